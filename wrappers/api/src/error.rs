@@ -1,0 +1,203 @@
+//! The one error type. It has the fields of a PostgreSQL error report, so nothing is lost on the way to the client.
+
+use std::fmt;
+use std::ops::Deref;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A five-character PostgreSQL error code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct SqlState([u8; 5]);
+
+macro_rules! states {
+    ($($name:ident = $code:literal,)*) => {
+        impl SqlState {
+            $(pub const $name: Self = Self(*$code);)*
+        }
+    };
+}
+
+states! {
+    SUCCESS = b"00000",
+    CANNOT_CONNECT = b"08001",
+    CONNECTION_FAILURE = b"08006",
+    OUTCOME_UNKNOWN = b"08007",
+    PROTOCOL_VIOLATION = b"08P01",
+    NOT_SUPPORTED = b"0A000",
+    CARDINALITY_VIOLATION = b"21000",
+    STRING_TOO_LONG = b"22001",
+    OUT_OF_RANGE = b"22003",
+    INVALID_DATETIME = b"22007",
+    DATETIME_OVERFLOW = b"22008",
+    SUBSTRING_ERROR = b"22011",
+    DIVISION_BY_ZERO = b"22012",
+    INVALID_LIMIT = b"2201W",
+    INVALID_OFFSET = b"2201X",
+    INVALID_CHARACTER = b"22021",
+    INVALID_PARAMETER_VALUE = b"22023",
+    INVALID_ESCAPE = b"22025",
+    INVALID_TEXT = b"22P02",
+    INVALID_BINARY = b"22P03",
+    INTEGRITY_VIOLATION = b"23000",
+    NOT_NULL_VIOLATION = b"23502",
+    FOREIGN_KEY_VIOLATION = b"23503",
+    UNIQUE_VIOLATION = b"23505",
+    CHECK_VIOLATION = b"23514",
+    ACTIVE_TRANSACTION = b"25001",
+    READ_ONLY_TRANSACTION = b"25006",
+    NO_ACTIVE_TRANSACTION = b"25P01",
+    IN_FAILED_TRANSACTION = b"25P02",
+    UNDEFINED_STATEMENT = b"26000",
+    INVALID_AUTHORIZATION = b"28000",
+    INVALID_PASSWORD = b"28P01",
+    DEPENDENT_OBJECTS = b"2BP01",
+    UNDEFINED_CURSOR = b"34000",
+    UNDEFINED_DATABASE = b"3D000",
+    UNDEFINED_SCHEMA = b"3F000",
+    SERIALIZATION_FAILURE = b"40001",
+    INSUFFICIENT_PRIVILEGE = b"42501",
+    SYNTAX_ERROR = b"42601",
+    DUPLICATE_COLUMN = b"42701",
+    AMBIGUOUS_COLUMN = b"42702",
+    UNDEFINED_COLUMN = b"42703",
+    UNDEFINED_OBJECT = b"42704",
+    DUPLICATE_OBJECT = b"42710",
+    DUPLICATE_ALIAS = b"42712",
+    GROUPING_ERROR = b"42803",
+    DATATYPE_MISMATCH = b"42804",
+    WRONG_OBJECT_TYPE = b"42809",
+    UNDEFINED_FUNCTION = b"42883",
+    RESERVED_NAME = b"42939",
+    UNDEFINED_TABLE = b"42P01",
+    UNDEFINED_PARAMETER = b"42P02",
+    DUPLICATE_CURSOR = b"42P03",
+    DUPLICATE_STATEMENT = b"42P05",
+    DUPLICATE_SCHEMA = b"42P06",
+    DUPLICATE_TABLE = b"42P07",
+    AMBIGUOUS_ALIAS = b"42P09",
+    INVALID_COLUMN_REFERENCE = b"42P10",
+    WINDOWING_ERROR = b"42P20",
+    INDETERMINATE_COLLATION = b"42P22",
+    DISK_FULL = b"53100",
+    OUT_OF_MEMORY = b"53200",
+    LIMIT_EXCEEDED = b"54000",
+    TOO_COMPLEX = b"54001",
+    WRONG_STATE = b"55000",
+    OBJECT_IN_USE = b"55006",
+    FIXED_SETTING = b"55P02",
+    QUERY_CANCELED = b"57014",
+    ADMIN_SHUTDOWN = b"57P01",
+    IO_ERROR = b"58030",
+    SOURCE_ERROR = b"HV000",
+    INVALID_OPTION_NAME = b"HV00D",
+    INVALID_OPTION_VALUE = b"HV024",
+    INTERNAL = b"XX000",
+    DATA_CORRUPTED = b"XX001",
+}
+
+impl SqlState {
+    /// The code that a source reported, if it has the form of one.
+    pub fn parse(code: &str) -> Option<Self> {
+        code.as_bytes().try_into().ok().map(Self)
+    }
+
+    pub fn code(&self) -> &str {
+        std::str::from_utf8(&self.0).expect("built from a str")
+    }
+}
+
+impl fmt::Debug for SqlState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.code())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub state: SqlState,
+    pub message: String,
+    pub detail: Option<String>,
+    /// How to mend it.
+    pub hint: Option<String>,
+    /// Where it happened, innermost first, one place a line.
+    pub context: Option<String>,
+    /// The character of the client's text that it is about, counted from 1.
+    pub position: Option<usize>,
+}
+
+/// A boxed [`Report`], which keeps `Result` small on the paths that run once per value.
+#[derive(Clone, Debug)]
+pub struct Error(Box<Report>);
+
+impl Error {
+    pub fn new(state: SqlState, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self(Box::new(Report { state, message, detail: None, hint: None, context: None, position: None }))
+    }
+
+    /// A refusal of something valid that the gateway cannot do exactly.
+    pub fn unsupported(what: impl fmt::Display) -> Self {
+        Self::new(SqlState::NOT_SUPPORTED, format!("{what} is not supported"))
+    }
+
+    /// A fault of the gateway itself.
+    pub fn internal(cause: impl fmt::Display) -> Self {
+        Self::new(SqlState::INTERNAL, format!("internal error: {cause}"))
+    }
+
+    pub fn io(action: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::new(SqlState::IO_ERROR, format!("could not {action}: {cause}"))
+    }
+
+    /// Puts `subject` before the message.
+    pub fn about(mut self, subject: impl fmt::Display) -> Self {
+        self.0.message = format!("{subject}: {}", self.0.message);
+        self
+    }
+
+    pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
+        self.0.detail = Some(detail.into());
+        self
+    }
+
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Adds a line to the context.
+    pub fn with_context(mut self, place: impl fmt::Display) -> Self {
+        self.0.context = Some(match &self.0.context {
+            Some(inner) => format!("{inner}\n{place}"),
+            None => place.to_string(),
+        });
+        self
+    }
+
+    pub fn with_position(mut self, position: usize) -> Self {
+        self.0.position = Some(position);
+        self
+    }
+}
+
+impl Deref for Error {
+    type Target = Report;
+
+    fn deref(&self) -> &Report {
+        &self.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (SQLSTATE {})", self.message, self.state.code())?;
+        for (label, text) in [("DETAIL", &self.detail), ("HINT", &self.hint), ("CONTEXT", &self.context)] {
+            if let Some(text) = text {
+                write!(f, "\n{label}: {text}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,28 @@
+//! The contract between the gateway and a source.
+//!
+//! A wrapper crate implements [`Wrapper`] and the traits it leads to. It sees no query engine: the gateway asks for a
+//! [`RemoteQuery`] and gets Arrow batches of the [`types`] that PostgreSQL would use. Nor does it manage lifetimes: a
+//! [`Pool`] owns every [`Connection`], and stops its work when the statement's [`Scope`] fires.
+
+mod dialect;
+mod error;
+mod options;
+mod pool;
+mod query;
+mod relay;
+mod scope;
+mod table;
+pub mod types;
+mod wrapper;
+
+pub use dialect::{Condition, Dialect, Fidelity, quote_identifier};
+pub use error::{Error, Report, Result, SqlState};
+pub use options::{OptionKind, OptionSpec, Options};
+pub use pool::{BatchSink, Lease, Pool, PoolHost, Spool};
+pub use query::{Comparison, Predicate, RemoteQuery, Test};
+pub use relay::{Format, Parameter, Relay, RelayEvent, RelayRequest, ResultColumn, Rows, Signature};
+pub use scope::{Scope, ScopeGuard};
+pub use table::{Collation, Column, Table, TableName, TableSelection};
+pub use wrapper::{
+    BatchStream, Canceller, Connection, Connector, LoadCounts, LoadMode, LoadRequest, Login, ReadRequest, Wrapper,
+};

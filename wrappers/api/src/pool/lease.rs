@@ -1,0 +1,161 @@
+//! A statement's handle on one connection. Each operation becomes a job for the task that owns it.
+
+use std::path::PathBuf;
+
+use arrow::array::RecordBatch;
+use futures::future::{BoxFuture, pending, try_join};
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::spool::{BatchSink, Spool};
+use super::worker::{Job, Queue};
+use crate::{
+    BatchStream, Connection, Error, LoadCounts, LoadRequest, ReadRequest, Relay, RelayEvent, RelayRequest, RemoteQuery,
+    Result, Scope, ScopeGuard, Signature, Table, TableSelection,
+};
+
+/// How many chunks may wait for their reader. Chunks are bounded in bytes, so a stalled reader costs little memory.
+const IN_FLIGHT: usize = 2;
+
+/// Operations run in the order of the calls. Dropping the future or stream of one stops it at the source. When the
+/// scope fires or the last clone is dropped, the transaction is rolled back and the connection returns to the pool.
+#[derive(Clone, Debug)]
+pub struct Lease {
+    scope: Scope,
+    jobs: mpsc::UnboundedSender<Job>,
+    /// How many jobs have not started yet.
+    waiting: watch::Sender<usize>,
+    spool_dir: PathBuf,
+}
+
+impl Lease {
+    pub(super) fn new(scope: Scope, spool_dir: PathBuf) -> (Self, Queue) {
+        let (jobs, receiver) = mpsc::unbounded_channel();
+        let waiting = watch::Sender::new(0);
+        let queue = Queue { scope: scope.clone(), jobs: receiver, waiting: waiting.clone() };
+        (Self { scope, jobs, waiting, spool_dir }, queue)
+    }
+
+    pub async fn describe(&self, schema: String, selection: TableSelection) -> Result<Vec<Table>> {
+        self.call(|connection| async move { connection.describe(&schema, &selection).await }.boxed()).await
+    }
+
+    pub async fn begin_read(&self, request: ReadRequest) -> Result<()> {
+        self.call(|connection| async move { connection.begin_read(&request).await }.boxed()).await
+    }
+
+    pub fn scan(&self, query: RemoteQuery) -> BatchStream {
+        let (sender, receiver) = mpsc::channel(IN_FLIGHT);
+        let mut sink = BatchSink::new(sender, self.waiting.subscribe(), self.spool_dir.clone());
+        let ending = self.call(|connection| {
+            async move {
+                connection.scan(&query, &mut sink).await?;
+                sink.finish().await
+            }
+            .boxed()
+        });
+        received(receiver).chain(stream::once(ending).try_flatten()).boxed()
+    }
+
+    pub async fn prepare(&self, sql: String, parameter_types: Vec<u32>) -> Result<Signature> {
+        self.call(|connection| async move { relay_of(connection)?.prepare(&sql, &parameter_types).await }.boxed()).await
+    }
+
+    pub fn relay(&self, request: RelayRequest) -> BoxStream<'static, Result<RelayEvent>> {
+        let (sender, receiver) = mpsc::channel(IN_FLIGHT);
+        let ending = self.call(|connection| async move { relay_of(connection)?.run(&request, &sender).await }.boxed());
+        let failure = stream::once(ending).filter_map(|outcome| async { outcome.err().map(Err) });
+        received(receiver).chain(failure).boxed()
+    }
+
+    /// Writes `rows` in a new transaction, which stays open for [`Lease::commit`].
+    pub async fn load(&self, request: LoadRequest, mut rows: BatchStream) -> Result<LoadCounts> {
+        // Only an explicit `None` ends the target's input. A source that fails must not look like one that is done.
+        let (sender, receiver) = mpsc::channel::<Option<RecordBatch>>(IN_FLIGHT);
+        let input = stream::unfold(receiver, |mut receiver| async {
+            match receiver.recv().await {
+                Some(batch) => Some((batch?, receiver)),
+                None => pending().await,
+            }
+        });
+        let writing = self.call(|connection| async move { connection.load(&request, input.boxed()).await }.boxed());
+        let feeding = async {
+            loop {
+                let batch = rows.try_next().await?;
+                let last = batch.is_none();
+                if sender.send(batch).await.is_err() || last {
+                    return Ok(());
+                }
+            }
+        };
+        Ok(try_join(writing, feeding).await?.0)
+    }
+
+    /// Once it has started, it runs to its end whatever the scope does: the caller must learn the outcome.
+    pub async fn commit(&self) -> Result<()> {
+        let scope = self.scope.clone();
+        let outcome = self.submit(|connection| {
+            async move {
+                scope.check()?;
+                connection.commit(&scope).await
+            }
+            .boxed()
+        });
+        outcome.await.unwrap_or_else(|_| Err(lost(&self.scope)))
+    }
+
+    pub async fn rollback(&self) -> Result<()> {
+        self.call(|connection| connection.rollback()).await
+    }
+
+    pub fn spool(&self) -> Spool {
+        Spool::new(self.spool_dir.clone())
+    }
+
+    /// Queues an operation now. It stops when the lease's scope fires or the returned future is dropped.
+    fn call<T, F>(&self, operation: F) -> BoxFuture<'static, Result<T>>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut dyn Connection) -> BoxFuture<'c, Result<T>> + Send + 'static,
+    {
+        let guard: ScopeGuard = self.scope.owned_child();
+        let scope = guard.clone();
+        let outcome = self.submit(|connection| async move { scope.run(operation(connection)).await }.boxed());
+        async move {
+            // An outcome that is there comes first: the scope may have fired since, because of that very failure.
+            tokio::select! {
+                biased;
+                outcome = outcome => outcome.unwrap_or_else(|_| Err(lost(&guard))),
+                reason = guard.cancelled() => Err(reason),
+            }
+        }
+        .boxed()
+    }
+
+    fn submit<T, F>(&self, operation: F) -> oneshot::Receiver<Result<T>>
+    where
+        T: Send + 'static,
+        F: for<'c> FnOnce(&'c mut dyn Connection) -> BoxFuture<'c, Result<T>> + Send + 'static,
+    {
+        let (report, outcome) = oneshot::channel();
+        let job: Job = Box::new(|connection| async move { drop(report.send(operation(connection).await)) }.boxed());
+        self.waiting.send_modify(|waiting| *waiting += 1);
+        // If the task is gone, the job is dropped here and the receiver says so.
+        drop(self.jobs.send(job));
+        outcome
+    }
+}
+
+/// Why a job was dropped without an outcome.
+fn lost(scope: &Scope) -> Error {
+    scope.check().err().unwrap_or_else(|| Error::internal("the task that owned a remote connection failed"))
+}
+
+fn received<T: Send + 'static>(mut receiver: mpsc::Receiver<T>) -> BoxStream<'static, Result<T>> {
+    stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed()
+}
+
+fn relay_of(connection: &mut dyn Connection) -> Result<&mut dyn Relay> {
+    connection.relay().ok_or_else(|| Error::internal("this wrapper has no relay"))
+}

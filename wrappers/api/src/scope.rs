@@ -1,0 +1,108 @@
+//! The cancel scope: a token that knows why it fired.
+//!
+//! Scopes form a tree: gateway, connection, statement, lease, remote statement. Firing one fires all below it, so each
+//! way of stopping work is a single call at the right level.
+
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Result, SqlState};
+
+#[derive(Clone, Debug, Default)]
+pub struct Scope(Arc<Node>);
+
+#[derive(Debug, Default)]
+struct Node {
+    token: CancellationToken,
+    reason: OnceLock<Error>,
+    parent: Option<Scope>,
+}
+
+impl Scope {
+    pub fn child(&self) -> Self {
+        Self(Arc::new(Node { token: self.0.token.child_token(), reason: OnceLock::new(), parent: Some(self.clone()) }))
+    }
+
+    /// A child that also fires when its owner drops it.
+    pub fn owned_child(&self) -> ScopeGuard {
+        ScopeGuard(self.child())
+    }
+
+    /// Fires the scope. The first reason stays.
+    pub fn cancel(&self, reason: Error) {
+        if !self.0.token.is_cancelled() {
+            self.0.reason.get_or_init(|| reason);
+            self.0.token.cancel();
+        }
+    }
+
+    /// Fails with the reason if the scope has fired.
+    pub fn check(&self) -> Result<()> {
+        if self.0.token.is_cancelled() { Err(self.reason()) } else { Ok(()) }
+    }
+
+    /// Waits until the scope fires, and gives the reason.
+    pub async fn cancelled(&self) -> Error {
+        self.0.token.cancelled().await;
+        self.reason()
+    }
+
+    /// Awaits `work`, or drops it as soon as the scope fires.
+    pub async fn run<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            reason = self.cancelled() => Err(reason),
+            outcome = work => outcome,
+        }
+    }
+
+    fn reason(&self) -> Error {
+        std::iter::successors(Some(self), |scope| scope.0.parent.as_ref())
+            .find_map(|scope| scope.0.reason.get().cloned())
+            .unwrap_or_else(|| Error::new(SqlState::QUERY_CANCELED, "the statement has ended"))
+    }
+}
+
+/// Fires its scope when dropped: work cannot outlive the one who wanted its result.
+#[derive(Debug)]
+pub struct ScopeGuard(Scope);
+
+impl Deref for ScopeGuard {
+    type Target = Scope;
+
+    fn deref(&self) -> &Scope {
+        &self.0
+    }
+}
+
+impl Drop for ScopeGuard {
+    fn drop(&mut self) {
+        self.0.0.token.cancel();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_reason_reaches_descendants_only() {
+        let root = Scope::default();
+        let (statement, sibling) = (root.child(), root.child());
+        let scan = statement.child();
+        statement.cancel(Error::new(SqlState::QUERY_CANCELED, "first"));
+        scan.cancel(Error::internal("second"));
+        assert_eq!(scan.check().unwrap_err().message, "first");
+        assert!(root.check().is_ok() && sibling.check().is_ok());
+    }
+
+    #[test]
+    fn dropping_the_owner_fires_the_scope() {
+        let owner = Scope::default().owned_child();
+        let scan = owner.child();
+        drop(owner);
+        assert_eq!(scan.check().unwrap_err().state, SqlState::QUERY_CANCELED);
+    }
+}

@@ -1,0 +1,62 @@
+//! What a source says about one of its tables. The catalog stores these, so their serde form is a stored format.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::types::Type;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableName {
+    pub schema: String,
+    pub name: String,
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub name: TableName,
+    pub columns: Vec<Column>,
+    /// Positions in `columns`; empty where there is no key.
+    pub primary_key: Vec<usize>,
+    /// The source's estimate, if it has one.
+    pub rows: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub ty: Type,
+    /// The type as the source spells it.
+    pub declared: String,
+    pub not_null: bool,
+    pub collation: Collation,
+}
+
+/// How a column's text sorts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Collation {
+    #[default]
+    Bytes,
+    Libc(String),
+    Icu(String),
+    /// Rules that only the source can apply, such as a collation under which different strings are equal.
+    SourceOnly,
+    /// The rules of an extension's string type, such as citext. Its operators are outside `pg_catalog`, where a
+    /// relayed statement would silently get those of `text` instead.
+    Extension,
+}
+
+/// Which tables of a remote schema to describe.
+#[derive(Clone, Debug)]
+pub enum TableSelection {
+    Only(Vec<String>),
+    Except(Vec<String>),
+}

@@ -1,0 +1,151 @@
+//! PostgreSQL's text form of each type.
+
+use std::borrow::Cow;
+use std::fmt::{self, LowerExp, Write};
+use std::num::IntErrorKind;
+
+use super::{DECIMAL_NAN, Interval, Numeric, Type, Value, Zone, datetime};
+use crate::{Error, Result, SqlState};
+
+impl Type {
+    /// Reads text as PostgreSQL does when it stores it in a column of this type.
+    pub fn parse<'a>(self, text: &'a str, zone: &Zone) -> Result<Value<'a>> {
+        let trimmed = text.trim_ascii();
+        let too_large =
+            || Error::new(SqlState::OUT_OF_RANGE, format!("value \"{text}\" is out of range for type {self}"));
+        Ok(match self {
+            Self::Bool => Value::Bool(parse_bool(trimmed).ok_or_else(|| self.invalid(text))?),
+            Self::Int2 | Self::Int4 | Self::Int8 => match trimmed.parse() {
+                Ok(number) => self.integer(number).map_err(|_| too_large())?,
+                Err(error) if matches!(error.kind(), IntErrorKind::PosOverflow | IntErrorKind::NegOverflow) => {
+                    return Err(too_large());
+                }
+                Err(_) => return Err(self.invalid(text)),
+            },
+            Self::Float4 | Self::Float8 => {
+                let number = if self == Self::Float4 { trimmed.parse::<f32>().map(f64::from) } else { trimmed.parse() };
+                let number = number.map_err(|_| self.invalid(text))?;
+                let mut mantissa = trimmed.bytes().take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'));
+                if (number == 0.0 || number.is_infinite()) && mantissa.any(|byte| matches!(byte, b'1'..=b'9')) {
+                    return Err(too_large());
+                }
+                Value::Float(number)
+            }
+            Self::Numeric(_) => Numeric::parse(text)?.to_value(self)?,
+            Self::Text | Self::Name | Self::Varchar(_) | Self::Char(_) | Self::Opaque(_) => {
+                Value::Text(self.fit(text, false)?)
+            }
+            Self::Bytea => Value::Bytes(parse_bytea(text).ok_or_else(|| self.invalid(text))?.into()),
+            Self::Uuid => {
+                let uuid = uuid::Uuid::try_parse(text).map_err(|_| self.invalid(text))?;
+                Value::Bytes(uuid.as_bytes().to_vec().into())
+            }
+            Self::Date | Self::Time | Self::Timestamp | Self::TimestampTz => {
+                Value::Int(datetime::parse(text, self, zone)?)
+            }
+            Self::Interval => Value::Interval(Interval::parse(text)?),
+        })
+    }
+
+    /// Pads or shortens a string to this type's length. Unless `truncate` is set, only spaces may be cut.
+    pub fn fit(self, text: &str, truncate: bool) -> Result<Cow<'_, str>> {
+        let (Self::Varchar(Some(length)) | Self::Char(Some(length))) = self else { return Ok(text.into()) };
+        match text.char_indices().nth(length as usize) {
+            Some((end, _)) if truncate || text[end..].bytes().all(|byte| byte == b' ') => Ok(text[..end].into()),
+            Some(_) => Err(Error::new(SqlState::STRING_TOO_LONG, format!("value too long for type {self}"))),
+            None if matches!(self, Self::Char(_)) => {
+                Ok((text.to_owned() + &" ".repeat(length as usize - text.chars().count())).into())
+            }
+            None => Ok(text.into()),
+        }
+    }
+
+    /// Bytes as a string that PostgreSQL could hold.
+    pub fn utf8(bytes: &[u8]) -> Result<&str> {
+        let text = std::str::from_utf8(bytes).ok().filter(|_| !bytes.contains(&0));
+        text.ok_or_else(|| Error::new(SqlState::INVALID_CHARACTER, "invalid byte sequence for encoding \"UTF8\""))
+    }
+
+    pub(super) fn invalid(self, text: &str) -> Error {
+        Error::new(SqlState::INVALID_TEXT, format!("invalid input syntax for type {self}: \"{text}\""))
+    }
+
+    /// Writes nothing for NULL.
+    pub fn write_text(self, value: &Value, zone: &Zone, out: &mut impl Write) -> Result<()> {
+        match (value, self) {
+            (Value::Null, _) => Ok(()),
+            (Value::Bool(value), _) => out.write_char(if *value { 't' } else { 'f' }),
+            (Value::Int(number), Self::Int2 | Self::Int4 | Self::Int8) => write!(out, "{number}"),
+            (Value::Int(moment), _) => datetime::write(*moment, self, zone, out),
+            (Value::Float(number), Self::Float4) => write_float(*number as f32, 6, out),
+            (Value::Float(number), _) => write_float(*number, 15, out),
+            (Value::Decimal(number), _) => write_decimal(*number, self.decimal_scale().unwrap_or(0), out),
+            (Value::Text(text), _) => out.write_str(text),
+            (Value::Bytes(bytes), Self::Uuid) => {
+                write!(out, "{}", uuid::Uuid::from_slice(bytes).map_err(|_| self.mismatch())?)
+            }
+            (Value::Bytes(bytes), _) => write!(out, "\\x{}", hex::encode(bytes)),
+            (Value::Interval(interval), _) => write!(out, "{interval}"),
+        }
+        .map_err(Error::internal)
+    }
+
+    pub fn to_text(self, value: &Value, zone: &Zone) -> Result<String> {
+        let mut text = String::new();
+        self.write_text(value, zone, &mut text)?;
+        Ok(text)
+    }
+}
+
+fn parse_bool(text: &str) -> Option<bool> {
+    let word = text.to_ascii_lowercase();
+    let abbreviates = |full: &str| !word.is_empty() && full.starts_with(&word);
+    if abbreviates("true") || abbreviates("yes") || matches!(word.as_str(), "on" | "1") {
+        Some(true)
+    } else {
+        (abbreviates("false") || abbreviates("no") || matches!(word.as_str(), "of" | "off" | "0")).then_some(false)
+    }
+}
+
+fn parse_bytea(text: &str) -> Option<Vec<u8>> {
+    if let Some(digits) = text.strip_prefix("\\x") {
+        return hex::decode(digits.split_ascii_whitespace().collect::<String>()).ok();
+    }
+    let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
+    loop {
+        let (byte, tail) = match rest {
+            [] => return Some(bytes),
+            [b'\\', b'\\', tail @ ..] => (b'\\', tail),
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', tail @ ..] => {
+                ((a & 7) << 6 | (b & 7) << 3 | c & 7, tail)
+            }
+            [b'\\', ..] => return None,
+            [byte, tail @ ..] => (*byte, tail),
+        };
+        bytes.push(byte);
+        rest = tail;
+    }
+}
+
+/// The shortest digits that read back as the same float, with an exponent from 10^`digits` up and below 0.0001.
+fn write_float<F>(number: F, digits: i32, out: &mut impl Write) -> fmt::Result
+where
+    F: Copy + Into<f64> + LowerExp + fmt::Display,
+{
+    let scientific = format!("{number:e}");
+    match scientific.split_once('e').and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i32>().ok()?))) {
+        Some((_, exponent)) if (-4..digits).contains(&exponent) => write!(out, "{number}"),
+        Some((mantissa, exponent)) => write!(out, "{mantissa}e{exponent:+03}"),
+        None if number.into().is_nan() => out.write_str("NaN"),
+        None => out.write_str(if number.into() > 0.0 { "Infinity" } else { "-Infinity" }),
+    }
+}
+
+fn write_decimal(number: i128, scale: u32, out: &mut impl Write) -> fmt::Result {
+    let (unit, magnitude, width) = (10_u128.pow(scale), number.unsigned_abs(), scale as usize);
+    match number {
+        DECIMAL_NAN => out.write_str("NaN"),
+        _ if scale == 0 => write!(out, "{number}"),
+        _ => write!(out, "{}{}.{:0width$}", if number < 0 { "-" } else { "" }, magnitude / unit, magnitude % unit),
+    }
+}

@@ -1,0 +1,44 @@
+//! Cancels a statement from a second socket.
+
+use std::io::Cursor;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use fedgate_api::{Canceller, Error, Result};
+use tokio::io::{AsyncWriteExt, copy, sink};
+use tokio::net::TcpStream;
+use tokio_postgres::{CancelToken, NoTls};
+
+/// After this long without confirmation, the request counts as lost and the pool sends another.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct CancelRequest {
+    /// The address that the connection reached, since its host name may stand for several machines.
+    peer: SocketAddr,
+    packet: Vec<u8>,
+}
+
+impl CancelRequest {
+    /// Keeps the token's packet to send it ourselves. tokio-postgres would return before the server has acted on it,
+    /// and the request would then hit the connection's next statement.
+    pub async fn new(peer: SocketAddr, token: &CancelToken) -> Result<Self> {
+        let mut packet = Cursor::new(Vec::new());
+        token.cancel_query_raw(&mut packet, NoTls).await.map_err(Error::internal)?;
+        Ok(Self { peer, packet: packet.into_inner() })
+    }
+}
+
+#[async_trait]
+impl Canceller for CancelRequest {
+    async fn cancel(&self) -> Result<()> {
+        let exchange = async {
+            let mut socket = TcpStream::connect(self.peer).await?;
+            socket.write_all(&self.packet).await?;
+            // The server closes the socket once it has signalled the backend.
+            copy(&mut socket, &mut sink()).await
+        };
+        let outcome = tokio::time::timeout(PATIENCE, exchange).await.unwrap_or_else(|late| Err(late.into()));
+        outcome.map(drop).map_err(|cause| Error::io("send a cancel request", cause))
+    }
+}

@@ -1,0 +1,142 @@
+//! A session at a PostgreSQL source: its transactions and what each of them sets.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use fedgate_api::{
+    BatchSink, Canceller, Connection, Dialect, Error, LoadCounts, LoadRequest, ReadRequest, Relay, RemoteQuery, Result,
+    Scope, SqlState, Table, TableSelection,
+};
+use futures::stream::BoxStream;
+
+use crate::cancel::CancelRequest;
+use crate::dialect::{PostgresDialect, literal};
+use crate::wire::{Transaction, Wire};
+use crate::{describe, load, scan};
+
+/// With it the source notices by itself that the gateway has died, and ends the statement.
+const WATCH_CLIENT: (&str, &str) = ("client_connection_check_interval", "500");
+
+/// The text forms that clients are told to expect, whatever the source's defaults are.
+const TEXT_FORMS: [(&str, &str); 4] =
+    [("DateStyle", "ISO, MDY"), ("IntervalStyle", "postgres"), ("extra_float_digits", "3"), ("bytea_output", "hex")];
+
+/// Only built-in names resolve, and nothing can be written.
+const READING: [(&str, &str); 2] = [("search_path", "pg_catalog"), ("transaction_read_only", "on")];
+
+pub struct PostgresConnection {
+    pub(crate) wire: Wire,
+    canceller: Arc<CancelRequest>,
+    can_watch_client: bool,
+}
+
+impl PostgresConnection {
+    pub async fn new(mut wire: Wire, canceller: Arc<CancelRequest>) -> Result<Self> {
+        // Servers before version 14, and those on Windows, refuse the setting.
+        let can_watch_client = wire.ask(&set_local([WATCH_CLIENT])).await.is_ok();
+        wire.check()?;
+        Ok(Self { wire, canceller, can_watch_client })
+    }
+
+    /// The statement that opens each transaction which reads.
+    pub(crate) fn read_settings(&self, time_zone: &str) -> String {
+        self.settings(time_zone, &READING)
+    }
+
+    fn settings(&self, time_zone: &str, more: &[(&str, &str)]) -> String {
+        let watch = self.can_watch_client.then_some(WATCH_CLIENT);
+        set_local(TEXT_FORMS.into_iter().chain([("TimeZone", time_zone)]).chain(watch).chain(more.iter().copied()))
+    }
+}
+
+fn set_local<'a>(settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let call = |(name, value)| format!("pg_catalog.set_config('{name}', {}, true)", literal(value));
+    format!("SELECT {}", settings.into_iter().map(call).collect::<Vec<_>>().join(", "))
+}
+
+#[async_trait]
+impl Connection for PostgresConnection {
+    async fn describe(&mut self, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
+        let settings = self.read_settings("UTC");
+        describe::tables(&mut self.wire, &settings, schema, selection).await
+    }
+
+    async fn begin_read(&mut self, request: &ReadRequest) -> Result<()> {
+        let settings = self.read_settings(&request.time_zone);
+        if request.scans.len() == 1 {
+            return self.wire.ask(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings}")).await.map(drop);
+        }
+        // The locks come before the snapshot. Otherwise a table that is truncated and refilled while a scan waits for
+        // it would read as empty. The savepoint keeps the snapshot alive when a scan is cancelled.
+        let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ";
+        let tables: Vec<_> = request.scans.iter().map(|table| PostgresDialect.table(table)).collect();
+        let (name, interval) = WATCH_CLIENT;
+        let watch = if self.can_watch_client { format!("SET LOCAL {name} = {interval};") } else { String::new() };
+        let lock = format!("LOCK TABLE {} IN ACCESS SHARE MODE", tables.join(", "));
+        match self.wire.ask(&format!("{begin}; {watch} {lock}; {settings}; SAVEPOINT scan")).await {
+            // LOCK refuses materialized views, foreign tables, and users who have rights on some columns only.
+            Err(error) if matches!(error.state, SqlState::WRONG_OBJECT_TYPE | SqlState::INSUFFICIENT_PRIVILEGE) => {
+                self.wire.ask(&format!("ROLLBACK; {begin}; {settings}; SAVEPOINT scan")).await.map(drop)
+            }
+            outcome => outcome.map(drop),
+        }
+    }
+
+    async fn scan(&mut self, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()> {
+        if self.wire.transaction == Transaction::Failed {
+            self.wire.ask("ROLLBACK TO scan").await?;
+        }
+        scan::run(&mut self.wire, query, sink).await
+    }
+
+    async fn load(&mut self, request: &LoadRequest, rows: BoxStream<'static, RecordBatch>) -> Result<LoadCounts> {
+        // The search path stays the user's own, because the target's triggers may rely on it.
+        let settings = self.settings(&request.time_zone, &[]);
+        self.wire.ask(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings}")).await?;
+        load::run(&mut self.wire, request, rows).await
+    }
+
+    async fn commit(&mut self, _scope: &Scope) -> Result<()> {
+        self.wire.check()?;
+        // COMMIT would answer a failed transaction with a quiet ROLLBACK.
+        if self.wire.transaction != Transaction::Open {
+            return Err(Error::internal("there is no transaction to commit"));
+        }
+        match self.wire.ask("COMMIT").await {
+            Err(error) if error.state == SqlState::CONNECTION_FAILURE => Err(Error::new(
+                SqlState::OUTCOME_UNKNOWN,
+                format!("the outcome of the commit is unknown: {}", error.message),
+            )
+            .with_hint("The target has either all of the change or none. Look before you run it again.")),
+            outcome => outcome.map(drop),
+        }
+    }
+
+    async fn rollback(&mut self) -> Result<()> {
+        if self.wire.transaction != Transaction::None {
+            self.wire.ask("ROLLBACK").await?;
+        }
+        self.wire.check()
+    }
+
+    fn relay(&mut self) -> Option<&mut dyn Relay> {
+        Some(self)
+    }
+
+    fn is_busy(&self) -> bool {
+        self.wire.is_busy()
+    }
+
+    async fn settle(&mut self) -> Result<()> {
+        self.wire.settle().await
+    }
+
+    fn canceller(&self) -> Arc<dyn Canceller> {
+        self.canceller.clone()
+    }
+
+    fn is_usable(&mut self) -> bool {
+        self.wire.is_quiet()
+    }
+}

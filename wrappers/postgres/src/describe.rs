@@ -1,0 +1,109 @@
+//! Reads tables and their columns from the source's system catalogs.
+
+use fedgate_api::types::Type;
+use fedgate_api::{Collation, Column, Error, Result, SqlState, Table, TableName, TableSelection};
+
+use crate::dialect::literal;
+use crate::wire::Wire;
+
+/// One row for each column, or one without a column for a table that has none. Domains resolve to their base type.
+/// Collations are read through JSON because their columns were renamed between versions.
+const COLUMNS: &str = "
+SELECT c.relname, CASE WHEN c.relkind <> 'v' AND c.reltuples >= 0 THEN c.reltuples::int8 END,
+       a.attname, base.oid, base.modifier, format_type(a.atttypid, a.atttypmod), a.attnotnull,
+       (SELECT array_position(k.conkey, a.attnum) FROM pg_constraint k WHERE k.conrelid = c.oid AND k.contype = 'p'),
+       CASE WHEN base.category = 'S' AND base.oid >= 16384 THEN 'extension'
+            WHEN NOT (l ->> 'collisdeterministic')::bool OR coalesce(l ->> 'collicurules', l ->> 'daticurules') <> ''
+                THEN 'special'
+            WHEN l IS NOT NULL THEN coalesce(l ->> 'collprovider', l ->> 'datlocprovider', 'c') END,
+       coalesce(l ->> 'colllocale', l ->> 'colliculocale', l ->> 'datlocale', l ->> 'daticulocale',
+                l ->> 'collcollate', l ->> 'datcollate'),
+       coalesce(l ->> 'collctype', l ->> 'datctype'), getdatabaseencoding()
+FROM pg_namespace n
+LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {selection}
+LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+LEFT JOIN LATERAL (
+    WITH RECURSIVE chain (oid, modifier) AS (
+        SELECT a.atttypid, a.atttypmod
+        UNION ALL
+        SELECT t.typbasetype, t.typtypmod FROM chain JOIN pg_type t USING (oid) WHERE t.typtype = 'd')
+    SELECT oid, modifier, t.typcategory AS category FROM chain JOIN pg_type t USING (oid) WHERE t.typtype <> 'd'
+) base ON true
+LEFT JOIN LATERAL (
+    SELECT to_jsonb(d) FROM pg_database d WHERE a.attcollation = 100 AND d.datname = current_database()
+    UNION ALL
+    SELECT to_jsonb(o) FROM pg_collation o WHERE a.attcollation <> 100 AND o.oid = a.attcollation
+) locale (l) ON true
+WHERE n.nspname = {schema}
+ORDER BY c.relname, a.attnum";
+
+pub async fn tables(wire: &mut Wire, settings: &str, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
+    let list = |names: &[String]| names.iter().map(|name| literal(name)).collect::<Vec<_>>().join(", ");
+    let selection = match selection {
+        TableSelection::Only(names) => format!("c.relname = ANY (ARRAY[{}]::name[])", list(names)),
+        // A partition's rows are read through its parent, unless it is asked for by name.
+        TableSelection::Except(names) => {
+            format!("c.relname <> ALL (ARRAY[{}]::name[]) AND NOT c.relispartition", list(names))
+        }
+    };
+    let (head, tail) = COLUMNS.split_once("{selection}").expect("in the template");
+    // The planner overrates this query enough to spend a second on compiling it.
+    let sql =
+        format!("{settings}; SET LOCAL jit = off; {head}{selection}{}", tail.replace("{schema}", &literal(schema)));
+    let rows = wire.ask(&sql).await?.rows;
+    if rows.is_empty() {
+        let message = format!("schema \"{schema}\" does not exist on server \"{}\"", wire.server);
+        return Err(Error::new(SqlState::UNDEFINED_SCHEMA, message)
+            .with_hint("Check the name and the server's DBNAME. A name with capitals needs double quotes."));
+    }
+    let tables = rows.chunk_by(|a, b| a.first() == b.first()).filter(|rows| matches!(rows[0].first(), Some(Some(_))));
+    tables.map(|rows| table(schema, rows).ok_or_else(|| wire.garbled())).collect()
+}
+
+fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
+    let (mut columns, mut key) = (Vec::new(), Vec::new());
+    for row in rows {
+        let [_, _, name, oid, modifier, declared, not_null, key_position, provider, locale, ctype, encoding] = &row[..]
+        else {
+            return None;
+        };
+        let Some(name) = name else { continue };
+        if let Some(position) = key_position {
+            key.push((position.parse::<u16>().ok()?, columns.len()));
+        }
+        let text = |field: &Option<String>| field.clone().unwrap_or_default();
+        columns.push(Column {
+            name: name.clone(),
+            ty: Type::from_oid(oid.as_ref()?.parse().ok()?, modifier.as_ref()?.parse().ok()?),
+            declared: declared.clone()?,
+            not_null: not_null.as_ref()? == "t",
+            collation: collation(&text(provider), text(locale), &text(ctype), &text(encoding)),
+        });
+    }
+    key.sort_unstable();
+    Some(Table {
+        name: TableName { schema: schema.to_owned(), name: rows[0][0].clone()? },
+        columns,
+        primary_key: key.into_iter().map(|(_, column)| column).collect(),
+        rows: rows[0][1].as_ref().and_then(|rows| rows.parse().ok()),
+    })
+}
+
+fn collation(provider: &str, locale: String, ctype: &str, encoding: &str) -> Collation {
+    let is_c = |locale: &str| matches!(locale, "C" | "POSIX");
+    match provider {
+        "" => Collation::Bytes,
+        "extension" => Collation::Extension,
+        "i" => Collation::Icu(locale),
+        // The bytes of other encodings are not in the order of UTF-8's. No such locale exists, so sorting is refused.
+        "c" if is_c(&locale) && !matches!(encoding, "UTF8" | "LATIN1" | "SQL_ASCII") => {
+            Collation::Libc(format!("C.{encoding}"))
+        }
+        "c" if is_c(&locale) && is_c(ctype) => Collation::Bytes,
+        "c" if !is_c(&locale) => Collation::Libc(locale),
+        "b" if is_c(&locale) => Collation::Bytes,
+        // Byte order, but with Unicode's upper and lower case.
+        "b" | "c" => Collation::Libc("C.UTF-8".to_owned()),
+        _ => Collation::SourceOnly,
+    }
+}

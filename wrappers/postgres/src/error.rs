@@ -1,0 +1,49 @@
+//! A source's error reports, as the gateway's client sees them.
+
+use fedgate_api::{Error, SqlState};
+
+/// Reads an ErrorResponse. It keeps its SQLSTATE, detail and hint, unless it ends the remote session: the client's own
+/// connection lives on, and a code such as 57P01 would tell it otherwise.
+pub fn from_response(server: &str, body: &[u8]) -> (Error, bool) {
+    let field = |tag: u8| {
+        body.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(&[tag])).map(String::from_utf8_lossy)
+    };
+    let message = field(b'M').unwrap_or_default();
+    if field(b'V').is_some_and(|severity| severity != "ERROR") {
+        return (lost(server, message), true);
+    }
+    let state = field(b'C').and_then(|code| SqlState::parse(&code)).unwrap_or(SqlState::SOURCE_ERROR);
+    let mut error = Error::new(state, message);
+    // Faults in the data or the SQL read as they would in PostgreSQL. Faults of the source say which source.
+    let missing_table = state == SqlState::UNDEFINED_TABLE && error.message.starts_with("relation");
+    if missing_table || state == SqlState::INSUFFICIENT_PRIVILEGE || state.code().starts_with(['3', '5', 'X']) {
+        error = error.about(format_args!("server \"{server}\""));
+    }
+    if missing_table {
+        error = error
+            .with_hint("Restore the remote table, or point the nickname at another with CREATE OR REPLACE NICKNAME.");
+    } else if state == SqlState::INSUFFICIENT_PRIVILEGE {
+        error = error.with_hint("At the source, grant it to the user mapping's REMOTE_AUTHID.");
+    } else if let Some(hint) = field(b'H') {
+        error = error.with_hint(hint);
+    } else if state == SqlState::UNDEFINED_COLUMN {
+        error = error.with_hint("If the remote table has changed, run ALTER NICKNAME ... REFRESH.");
+    }
+    if let Some(detail) = field(b'D') {
+        error = error.with_detail(detail);
+    }
+    if let Some(context) = field(b'W') {
+        error = error.with_context(context);
+    }
+    (error, false)
+}
+
+pub fn lost(server: &str, cause: impl std::fmt::Display) -> Error {
+    Error::new(SqlState::CONNECTION_FAILURE, format!("lost the connection to server \"{server}\": {cause}"))
+        .with_hint("Check that the source is running, then run the statement again.")
+}
+
+/// Adds the statement that failed.
+pub fn in_statement<'a>(server: &'a str, sql: &'a str) -> impl FnOnce(Error) -> Error + 'a {
+    move |error| error.with_context(format_args!("Remote SQL on server \"{server}\": {sql}"))
+}

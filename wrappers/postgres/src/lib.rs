@@ -1,0 +1,59 @@
+//! The wrapper for PostgreSQL.
+//!
+//! tokio-postgres logs in over a socket that it only borrows. From then on a thin client (`wire`) has the socket, since
+//! the relay needs raw rows and a cancelled operation must be drained to its end, and tokio-postgres offers neither.
+//! One kind of connection serves relays, scans and loads, so all of them count toward one limit and can share a
+//! transaction.
+//!
+//! Nothing is set for the session. Each transaction sets what it relies on, so no state passes between users.
+
+mod cancel;
+mod connect;
+mod connection;
+mod describe;
+mod dialect;
+mod error;
+mod load;
+mod relay;
+mod scan;
+mod wire;
+
+use fedgate_api::{Connector, Dialect, OptionKind, OptionSpec, Options, Result, Wrapper};
+
+pub struct Postgres;
+
+impl Wrapper for Postgres {
+    fn name(&self) -> &'static str {
+        "postgres"
+    }
+
+    fn server_options(&self) -> &'static [OptionSpec] {
+        const OPTIONS: &[OptionSpec] = &[
+            OptionSpec::required("HOST", OptionKind::Text),
+            OptionSpec::optional("PORT", OptionKind::Integer(1..=65_535)),
+            OptionSpec::required("DBNAME", OptionKind::Text),
+        ];
+        OPTIONS
+    }
+
+    fn dialect(&self) -> &dyn Dialect {
+        &dialect::PostgresDialect
+    }
+
+    fn connector(&self, server: &str, options: &Options) -> Result<Box<dyn Connector>> {
+        Ok(Box::new(connect::Address {
+            server: server.to_owned(),
+            host: options.require("HOST")?.to_owned(),
+            port: options.number("PORT").unwrap_or(5432),
+            database: options.require("DBNAME")?.to_owned(),
+        }))
+    }
+
+    fn needs_login(&self) -> bool {
+        true
+    }
+
+    fn relays(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,330 @@
+//! A thin client for PostgreSQL's protocol.
+//!
+//! Every method is safe to drop halfway: unsent and unread bytes stay in the buffers, and the count of unanswered
+//! requests says whether the source is still at work.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use fedgate_api::types::Type;
+use fedgate_api::{Error, Format, Parameter, Result, ResultColumn, Rows, SqlState};
+use postgres_protocol::IsNull;
+use postgres_protocol::message::frontend;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::error;
+
+pub const COMMAND_COMPLETE: u8 = b'C';
+pub const COPY_DATA: u8 = b'd';
+pub const COPY_IN: u8 = b'G';
+pub const DATA_ROW: u8 = b'D';
+pub const PARAMETER_DESCRIPTION: u8 = b't';
+pub const ROW_DESCRIPTION: u8 = b'T';
+const ERROR: u8 = b'E';
+const READY: u8 = b'Z';
+
+const HEADER: usize = 5;
+const READ_SIZE: usize = 64 * 1024;
+
+pub struct Message {
+    pub tag: u8,
+    pub body: Bytes,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Transaction {
+    None,
+    Open,
+    Failed,
+}
+
+/// The text rows and the row count of the last command of a request.
+#[derive(Default)]
+pub struct Answer {
+    pub rows: Vec<Vec<Option<String>>>,
+    pub count: u64,
+}
+
+pub struct Wire {
+    pub server: Arc<str>,
+    socket: TcpStream,
+    input: BytesMut,
+    output: BytesMut,
+    unanswered: usize,
+    copying_in: bool,
+    pub transaction: Transaction,
+    broken: Option<Error>,
+}
+
+impl Wire {
+    pub fn new(server: &str, socket: TcpStream) -> Self {
+        Self {
+            server: server.into(),
+            socket,
+            input: BytesMut::new(),
+            output: BytesMut::new(),
+            unanswered: 0,
+            copying_in: false,
+            transaction: Transaction::None,
+            broken: None,
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.unanswered > 0 && self.broken.is_none()
+    }
+
+    /// Fails if the connection is lost.
+    pub fn check(&self) -> Result<()> {
+        self.broken.clone().map_or(Ok(()), Err)
+    }
+
+    /// An idle connection has nothing to read. Anything else is the source's goodbye.
+    pub fn is_quiet(&mut self) -> bool {
+        self.input.is_empty()
+            && self.socket.try_read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    }
+
+    /// Queues a simple query, which is a whole request.
+    pub fn query(&mut self, sql: &str) -> Result<()> {
+        self.encode(|output| frontend::query(sql, output))?;
+        self.unanswered += 1;
+        Ok(())
+    }
+
+    /// Queues a request in the extended protocol.
+    pub fn request(&mut self, build: impl FnOnce(&mut Request) -> std::io::Result<()>) -> Result<()> {
+        self.encode(|output| build(&mut Request(output)))?;
+        frontend::sync(&mut self.output);
+        self.unanswered += 1;
+        Ok(())
+    }
+
+    pub fn copy_data(&mut self, data: &[u8]) -> Result<()> {
+        self.encode(|output| frontend::CopyData::new(data).map(|message| message.write(output)))
+    }
+
+    pub fn copy_done(&mut self) {
+        frontend::copy_done(&mut self.output);
+        self.copying_in = false;
+    }
+
+    fn encode(&mut self, write: impl FnOnce(&mut BytesMut) -> std::io::Result<()>) -> Result<()> {
+        let start = self.output.len();
+        write(&mut self.output).map_err(|cause| {
+            self.output.truncate(start);
+            Error::new(SqlState::LIMIT_EXCEEDED, format!("could not send to server \"{}\": {cause}", self.server))
+        })
+    }
+
+    /// Runs a simple query to its end.
+    pub async fn ask(&mut self, sql: &str) -> Result<Answer> {
+        self.query(sql)?;
+        self.answer().await
+    }
+
+    pub async fn answer(&mut self) -> Result<Answer> {
+        let mut answer = Answer::default();
+        while let Some(message) = self.next().await? {
+            match message.tag {
+                ROW_DESCRIPTION => answer.rows.clear(),
+                DATA_ROW => answer.rows.push(message.text_row().ok_or_else(|| self.garbled())?),
+                COMMAND_COMPLETE => answer.count = message.row_count().unwrap_or(0),
+                _ => {}
+            }
+        }
+        Ok(answer)
+    }
+
+    /// The next message of the current request, or `None` at its end. An error report ends the request too.
+    pub async fn next(&mut self) -> Result<Option<Message>> {
+        loop {
+            match self.buffered() {
+                Some(Message { tag: READY, .. }) => return Ok(None),
+                Some(Message { tag: ERROR, body }) => return Err(self.fail(&body).await),
+                Some(message) => return Ok(Some(message)),
+                None => self.exchange().await?,
+            }
+        }
+    }
+
+    /// Sends what is queued. It fails early if the source reports an error meanwhile.
+    pub async fn flush(&mut self) -> Result<()> {
+        loop {
+            match self.buffered() {
+                Some(Message { tag: ERROR, body }) => return Err(self.fail(&body).await),
+                Some(_) => {}
+                None if self.output.is_empty() => return Ok(()),
+                None => self.exchange().await?,
+            }
+        }
+    }
+
+    /// Discards messages until every request is answered.
+    pub async fn settle(&mut self) -> Result<()> {
+        while self.is_busy() {
+            if std::mem::take(&mut self.copying_in) {
+                self.encode(|output| frontend::copy_fail("the load was stopped", output))?;
+            }
+            if self.buffered().is_none() {
+                self.exchange().await?;
+            }
+        }
+        self.check()
+    }
+
+    async fn fail(&mut self, report: &[u8]) -> Error {
+        let (error, fatal) = error::from_response(&self.server, report);
+        if fatal {
+            self.broken = Some(error.clone());
+        }
+        self.copying_in = false;
+        // If the connection is lost meanwhile, the report is still the better account.
+        let _ = self.settle().await;
+        error
+    }
+
+    /// Whether [`Wire::next`] can return without waiting.
+    pub fn has_message(&self) -> bool {
+        message_length(&self.input).is_some()
+    }
+
+    /// Takes the DataRow messages at the front of the input, undecoded and without waiting.
+    pub fn buffered_rows(&mut self) -> Rows {
+        let (mut end, mut count) = (0, 0);
+        while let Some(length) = message_length(&self.input[end..]).filter(|_| self.input[end] == DATA_ROW) {
+            (end, count) = (end + length, count + 1);
+        }
+        Rows { messages: self.input.split_to(end).freeze(), count }
+    }
+
+    fn buffered(&mut self) -> Option<Message> {
+        let mut body = self.input.split_to(message_length(&self.input)?).freeze();
+        let tag = body[0];
+        body.advance(HEADER);
+        match tag {
+            COPY_IN => self.copying_in = true,
+            READY => {
+                self.unanswered = self.unanswered.saturating_sub(1);
+                self.copying_in = false;
+                self.transaction = match body.first() {
+                    Some(b'I') => Transaction::None,
+                    Some(b'T') => Transaction::Open,
+                    _ => Transaction::Failed,
+                };
+            }
+            _ => {}
+        }
+        Some(Message { tag, body })
+    }
+
+    /// Waits until some bytes are written or read. Doing both at once keeps two full socket buffers from blocking.
+    pub async fn exchange(&mut self) -> Result<()> {
+        self.check()?;
+        if self.input.capacity() - self.input.len() < READ_SIZE / 4 {
+            self.input.reserve(READ_SIZE);
+        }
+        let (mut reader, mut writer) = self.socket.split();
+        let moved = tokio::select! {
+            biased;
+            read = reader.read_buf(&mut self.input) => read,
+            written = writer.write_buf(&mut self.output), if !self.output.is_empty() => written,
+        };
+        match moved {
+            Ok(0) => self.broken = Some(error::lost(&self.server, "the source closed it")),
+            Ok(_) => {}
+            Err(cause) => self.broken = Some(error::lost(&self.server, cause)),
+        }
+        self.check()
+    }
+
+    pub fn garbled(&self) -> Error {
+        Error::new(SqlState::PROTOCOL_VIOLATION, format!("server \"{}\" sent a malformed message", self.server))
+    }
+}
+
+impl Drop for Wire {
+    /// Says goodbye if it can, which spares the source's log a complaint.
+    fn drop(&mut self) {
+        if self.output.is_empty() && self.unanswered == 0 {
+            frontend::terminate(&mut self.output);
+            let _ = self.socket.try_write(&self.output);
+        }
+    }
+}
+
+/// The length of the first message, if all of it is there.
+fn message_length(input: &[u8]) -> Option<usize> {
+    let length = (1 + input.get(1..HEADER)?.get_u32() as usize).max(HEADER);
+    (input.len() >= length).then_some(length)
+}
+
+/// Writes messages about the unnamed statement and portal.
+pub struct Request<'a>(&'a mut BytesMut);
+
+impl Request<'_> {
+    pub fn describe(&mut self, sql: &str, parameter_types: &[u32]) -> std::io::Result<()> {
+        frontend::parse("", sql, parameter_types.iter().copied(), self.0)?;
+        frontend::describe(b'S', "", self.0)
+    }
+
+    /// Runs a statement that has no parameters, without asking for its columns.
+    pub fn command(&mut self, sql: &str) -> std::io::Result<()> {
+        self.bind(sql, &[], &[])?;
+        frontend::execute("", 0, self.0)
+    }
+
+    pub fn select(&mut self, sql: &str, parameters: &[Parameter], formats: &[Format]) -> std::io::Result<()> {
+        self.bind(sql, parameters, formats)?;
+        frontend::describe(b'P', "", self.0)?;
+        frontend::execute("", 0, self.0)
+    }
+
+    fn bind(&mut self, sql: &str, parameters: &[Parameter], formats: &[Format]) -> std::io::Result<()> {
+        frontend::parse("", sql, parameters.iter().map(|parameter| parameter.oid), self.0)?;
+        let write = |parameter: &Parameter, output: &mut BytesMut| {
+            Ok(parameter.value.as_ref().map_or(IsNull::Yes, |value| {
+                output.put_slice(value);
+                IsNull::No
+            }))
+        };
+        let parameter_formats = parameters.iter().map(|parameter| parameter.format as i16);
+        let result_formats = formats.iter().map(|format| *format as i16);
+        frontend::bind("", "", parameter_formats, parameters, write, result_formats, self.0)
+            .map_err(|_| std::io::Error::other("too many or too large parameters"))
+    }
+}
+
+impl Message {
+    pub fn columns(&self) -> Option<Vec<ResultColumn>> {
+        self.list(|rest| {
+            let name = rest.split_off(..rest.iter().position(|byte| *byte == 0)?)?;
+            // After the name's terminator come a table and a column number, which mean nothing outside the source.
+            let mut fixed = &rest.split_off(..19)?[7..];
+            let (oid, size, modifier) = (fixed.get_u32(), fixed.get_i16(), fixed.get_i32());
+            Some(ResultColumn { name: Type::utf8(name).ok()?.to_owned(), oid, size, modifier })
+        })
+    }
+
+    pub fn parameter_types(&self) -> Option<Vec<u32>> {
+        self.list(|rest| rest.try_get_u32().ok())
+    }
+
+    fn text_row(&self) -> Option<Vec<Option<String>>> {
+        self.list(|rest| match usize::try_from(rest.try_get_i32().ok()?) {
+            Ok(length) => Some(Some(Type::utf8(rest.split_off(..length)?).ok()?.to_owned())),
+            Err(_) => Some(None),
+        })
+    }
+
+    fn row_count(&self) -> Option<u64> {
+        std::str::from_utf8(&self.body).ok()?.trim_end_matches('\0').rsplit(' ').next()?.parse().ok()
+    }
+
+    fn list<T>(&self, mut item: impl FnMut(&mut &[u8]) -> Option<T>) -> Option<Vec<T>> {
+        let mut rest = &self.body[..];
+        (0..rest.try_get_u16().ok()?).map(|_| item(&mut rest)).collect()
+    }
+}

@@ -1,0 +1,143 @@
+//! The asynchronous face of a [`Session`]. Each operation runs on a blocking thread.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use fedgate_api::{
+    BatchSink, Canceller, Connection, Connector, Error, LoadCounts, LoadRequest, Login, ReadRequest, RemoteQuery,
+    Result, Scope, Table, TableSelection,
+};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use crate::session::Session;
+use crate::{describe, load, scan};
+
+pub struct File {
+    pub server: String,
+    pub path: PathBuf,
+}
+
+#[async_trait]
+impl Connector for File {
+    async fn connect(&self, _login: Option<&Login>) -> Result<Box<dyn Connection>> {
+        let (server, path) = (self.server.clone(), self.path.clone());
+        let opening = spawn_blocking(move || {
+            let (stop, identity) = (Arc::default(), identity(&path));
+            let session = Arc::new(Mutex::new(Session::open(&server, &path, Arc::clone(&stop))?));
+            Ok(SqliteConnection { session, stop, running: None, path, identity })
+        });
+        Ok(Box::new(opening.await.map_err(Error::internal)??))
+    }
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+struct SqliteConnection {
+    session: Arc<Mutex<Session>>,
+    stop: Arc<AtomicBool>,
+    running: Option<JoinHandle<()>>,
+    path: PathBuf,
+    /// The file that was opened. Another may since have been moved to its path.
+    identity: Option<(u64, u64)>,
+}
+
+impl SqliteConnection {
+    async fn run<T: Send + 'static>(&mut self, work: impl FnOnce(&Session) -> Result<T> + Send + 'static) -> Result<T> {
+        let (session, (report, outcome)) = (self.session.clone(), oneshot::channel());
+        self.stop.store(false, Ordering::Relaxed);
+        self.running = Some(spawn_blocking(move || drop(report.send(work(&session.lock())))));
+        self.settle().await?;
+        outcome.await.map_err(Error::internal)?
+    }
+}
+
+#[async_trait]
+impl Connection for SqliteConnection {
+    async fn describe(&mut self, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
+        let (schema, selection) = (schema.to_owned(), selection.clone());
+        self.run(move |session| describe::tables(session, &schema, &selection)).await
+    }
+
+    async fn begin_read(&mut self, _request: &ReadRequest) -> Result<()> {
+        self.run(|session| session.execute("BEGIN")).await
+    }
+
+    async fn scan(&mut self, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()> {
+        let (query, (sender, mut receiver)) = (query.clone(), mpsc::channel(1));
+        let reading = self.run(move |session| scan::run(session, &query, &sender));
+        let passing = async move {
+            while let Some(batch) = receiver.recv().await {
+                sink.send(batch).await?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(reading, passing).map(drop)
+    }
+
+    async fn load(&mut self, request: &LoadRequest, mut rows: BoxStream<'static, RecordBatch>) -> Result<LoadCounts> {
+        let request = Arc::new(request.clone());
+        let shared = request.clone();
+        let mut counts =
+            LoadCounts { loaded: 0, deleted: self.run(move |session| load::begin(session, &shared)).await? };
+        while let Some(batch) = rows.next().await {
+            let request = request.clone();
+            counts.loaded += self.run(move |session| load::insert(session, &request, &batch)).await?;
+        }
+        Ok(counts)
+    }
+
+    /// A commit waits for the file's readers, and can be stopped until it has the lock.
+    async fn commit(&mut self, scope: &Scope) -> Result<()> {
+        let scope = scope.clone();
+        self.run(move |session| {
+            session.when_unlocked(|| match scope.check() {
+                Ok(()) => session.database.execute_batch("COMMIT").map(Ok),
+                Err(reason) => Ok(Err(reason)),
+            })?
+        })
+        .await
+    }
+
+    async fn rollback(&mut self) -> Result<()> {
+        self.run(|session| if session.database.is_autocommit() { Ok(()) } else { session.execute("ROLLBACK") }).await
+    }
+
+    fn is_busy(&self) -> bool {
+        self.running.is_some()
+    }
+
+    async fn settle(&mut self) -> Result<()> {
+        let Some(running) = &mut self.running else { return Ok(()) };
+        let outcome = running.await;
+        self.running = None;
+        outcome.map_err(Error::internal)
+    }
+
+    fn canceller(&self) -> Arc<dyn Canceller> {
+        Arc::new(StopFlag(self.stop.clone()))
+    }
+
+    fn is_usable(&mut self) -> bool {
+        identity(&self.path) == self.identity
+    }
+}
+
+struct StopFlag(Arc<AtomicBool>);
+
+#[async_trait]
+impl Canceller for StopFlag {
+    async fn cancel(&self) -> Result<()> {
+        self.0.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+}

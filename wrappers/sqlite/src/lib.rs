@@ -1,0 +1,39 @@
+//! The wrapper for SQLite files.
+//!
+//! SQLite stores any value in any column. The wrapper holds each column to its declared type: a value that does not
+//! fit is an error that names the column, never a silent conversion.
+
+mod connection;
+mod describe;
+mod dialect;
+mod load;
+mod scan;
+mod session;
+mod types;
+
+use fedgate_api::{Connector, Dialect, OptionKind, OptionSpec, Options, Result, Wrapper};
+
+pub struct Sqlite;
+
+impl Wrapper for Sqlite {
+    fn name(&self) -> &'static str {
+        "sqlite"
+    }
+
+    fn server_options(&self) -> &'static [OptionSpec] {
+        const OPTIONS: &[OptionSpec] = &[OptionSpec::required("PATH", OptionKind::Path)];
+        OPTIONS
+    }
+
+    fn dialect(&self) -> &dyn Dialect {
+        &dialect::SqliteDialect
+    }
+
+    fn connector(&self, server: &str, options: &Options) -> Result<Box<dyn Connector>> {
+        Ok(Box::new(connection::File { server: server.to_owned(), path: options.require("PATH")?.into() }))
+    }
+
+    fn converts_types(&self) -> bool {
+        true
+    }
+}

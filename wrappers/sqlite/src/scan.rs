@@ -1,0 +1,63 @@
+//! Reads a query's rows into Arrow batches.
+
+use arrow::array::RecordBatch;
+use fedgate_api::types::BatchBuilder;
+use fedgate_api::{Column, Dialect, Error, RemoteQuery, Result};
+use rusqlite::types::ValueRef;
+use tokio::sync::mpsc;
+
+use crate::dialect::{SqliteDialect, selected};
+use crate::session::Session;
+use crate::types::Codec;
+
+/// How much of a value an error shows.
+const SHOWN: usize = 60;
+
+pub fn run(session: &Session, query: &RemoteQuery, batches: &mpsc::Sender<RecordBatch>) -> Result<()> {
+    let sql = SqliteDialect.select(query)?;
+    let in_statement =
+        |error: Error| error.with_context(format_args!("Remote SQL on server \"{}\": {sql}", session.server));
+    // Takes the read lock, which the transaction then keeps, so that no later step can find the file locked.
+    session.execute("PRAGMA schema_version")?;
+    read(session, &sql, query, batches).map_err(in_statement)
+}
+
+fn read(session: &Session, sql: &str, query: &RemoteQuery, batches: &mpsc::Sender<RecordBatch>) -> Result<()> {
+    let columns = selected(query);
+    let codecs: Vec<_> = columns.iter().map(|column| Codec::new(column)).collect();
+    let mut batch = BatchBuilder::new(query.columns.iter().map(|column| (column.name.as_str(), column.ty)));
+    let mut statement = session.database.prepare(sql).map_err(|error| session.error(error))?;
+    let mut rows = statement.raw_query();
+    while let Some(row) = rows.next().map_err(|error| session.error(error))? {
+        let value = |index: usize| {
+            let stored = row.get_ref(index).map_err(|error| session.error(error))?;
+            codecs[index].read(stored).map_err(|cause| does_not_fit(session, query, columns[index], stored, &cause))
+        };
+        (query.columns.len()..columns.len()).try_for_each(|index| value(index).map(drop))?;
+        batch.push_row(|index, _| value(index))?;
+        if batch.is_full() && batches.blocking_send(batch.finish()?).is_err() {
+            return Ok(());
+        }
+    }
+    if !batch.is_empty() {
+        // A reader that has left needs no rows.
+        drop(batches.blocking_send(batch.finish()?));
+    }
+    Ok(())
+}
+
+fn does_not_fit(session: &Session, query: &RemoteQuery, column: &Column, stored: ValueRef, cause: &Error) -> Error {
+    let shown = match stored {
+        ValueRef::Null => "NULL".to_owned(),
+        ValueRef::Integer(number) => number.to_string(),
+        ValueRef::Real(number) => number.to_string(),
+        ValueRef::Text(text) => format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(SHOWN)])),
+        ValueRef::Blob(bytes) => format!("a blob of {} bytes", bytes.len()),
+    };
+    let (name, ty, table, server) = (&column.name, column.ty, &query.table, &session.server);
+    let message =
+        format!("column \"{name}\" of {table} on server \"{server}\" holds {shown}, which does not fit type {ty}");
+    Error::new(cause.state, message).with_detail(cause.message.clone()).with_hint(format!(
+        "Correct the value, or read the column as another type: ALTER NICKNAME ... ALTER COLUMN {name} LOCAL TYPE ..."
+    ))
+}
