@@ -1,0 +1,148 @@
+//! The engine path: the gateway evaluates the query itself, over scans of its sources.
+//!
+//! `bind` types the query by PostgreSQL's rules and builds a DataFusion plan from the operations in `ops`. DataFusion's
+//! own SQL planner and functions are not used, because their answers differ from PostgreSQL's in silent ways. What
+//! `ops` lacks is refused with 0A000. DataFusion then optimises and runs the plan, and `scan` feeds it.
+
+mod bind;
+mod ops;
+mod pushdown;
+mod scan;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
+use datafusion::prelude::SessionConfig;
+use fedgate_api::types::Type;
+use fedgate_api::{BatchStream, Error, Parameter, ReadRequest, Result, SqlState, TableName};
+use fedgate_catalog::Id;
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt};
+
+pub use ops::cast::Assignment;
+use scan::{RemoteScan, StatementLeases};
+
+use crate::plan::{Context, Resolved};
+use crate::sources::Leases;
+
+/// DataFusion's optimisers and runtime, shared by all statements.
+pub struct Engine(SessionState);
+
+impl Engine {
+    pub fn new() -> Self {
+        // One partition keeps the order of a subquery's rows, on which PostgreSQL's users rely.
+        let mut config = SessionConfig::new().with_target_partitions(1).with_create_default_catalog_and_schema(false);
+        config.options_mut().optimizer.enable_dynamic_filter_pushdown = false;
+        Self(SessionStateBuilder::new().with_config(config).build())
+    }
+}
+
+pub struct EnginePlan {
+    physical: Arc<dyn ExecutionPlan>,
+    /// The table of each scan, by server.
+    scans: BTreeMap<Id, Vec<TableName>>,
+    pub columns: Vec<(String, Type)>,
+    pub parameter_types: Vec<u32>,
+}
+
+impl EnginePlan {
+    pub async fn new(resolved: &Resolved, parameters: &[Parameter], context: &Context) -> Result<Self> {
+        let bind::Bound { plan, columns, parameter_types } = bind::query(resolved, parameters, context)?;
+        let physical = context.gateway.engine.0.create_physical_plan(&plan).await.map_err(from_datafusion)?;
+        let mut scans = BTreeMap::<_, Vec<_>>::new();
+        let prepared = physical.transform_up(|node| {
+            if let Some(scan) = node.downcast_ref::<RemoteScan>() {
+                scans.entry(scan.server.id).or_default().push(scan.query.table.clone());
+            }
+            // A join can compute for long without reading any input, so it too must pause to let a cancel in.
+            Ok(match node.name().ends_with("JoinExec") {
+                true => Transformed::yes(Arc::new(CooperativeExec::new(node)) as _),
+                false => Transformed::no(node),
+            })
+        });
+        Ok(Self { physical: prepared.map_err(from_datafusion)?.data, scans, columns, parameter_types })
+    }
+
+    pub fn servers(&self) -> BTreeSet<Id> {
+        self.scans.keys().copied().collect()
+    }
+
+    pub fn types(&self) -> Vec<Type> {
+        self.columns.iter().map(|(_, ty)| *ty).collect()
+    }
+
+    pub fn explain(&self) -> Result<Vec<String>> {
+        let (mut lines, mut pending) = (Vec::new(), vec![(&self.physical, 0)]);
+        while let Some((node, mut depth)) = pending.pop() {
+            if !node.is::<CooperativeExec>() {
+                let indent = "  ".repeat(depth);
+                lines.push(format!("{indent}{}", displayable(node.as_ref()).one_line().to_string().trim_end()));
+                if let Some(scan) = node.downcast_ref::<RemoteScan>() {
+                    lines.push(format!("{indent}  Remote SQL: {}", scan.sql()?));
+                }
+                depth += 1;
+            }
+            pending.extend(node.children().into_iter().rev().map(|child| (child, depth)));
+        }
+        Ok(lines)
+    }
+
+    /// Opens one transaction at each server, and starts the plan. The stream keeps those leases until it is dropped.
+    pub async fn batches(self, leases: &Leases, context: &Context) -> Result<BatchStream> {
+        let leases: Leases = self.scans.keys().map(|server| (*server, leases[server].clone())).collect();
+        let time_zone = context.settings.zone.name();
+        let begin =
+            |(server, scans)| leases[&server].begin_read(ReadRequest { scans, time_zone: time_zone.to_owned() });
+        try_join_all(self.scans.into_iter().map(begin)).await?;
+
+        let state = &context.gateway.engine.0;
+        let config = state.config().clone().with_extension(Arc::new(StatementLeases(leases)));
+        let (id, runtime) = (state.session_id().to_owned(), state.runtime_env().clone());
+        let task =
+            TaskContext::new(None, id, config, HashMap::new(), HashMap::new(), HashMap::new(), HashMap::new(), runtime);
+        Ok(execute_stream(self.physical, Arc::new(task)).map_err(from_datafusion)?.map_err(from_datafusion).boxed())
+    }
+}
+
+fn to_datafusion(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+fn from_datafusion(error: DataFusionError) -> Error {
+    match error.find_root() {
+        DataFusionError::External(cause) => cause.downcast_ref().cloned().unwrap_or_else(|| Error::internal(cause)),
+        DataFusionError::ResourcesExhausted(cause) => Error::new(SqlState::OUT_OF_MEMORY, cause),
+        DataFusionError::Execution(cause) if cause.contains("more than one row") => Error::new(
+            SqlState::CARDINALITY_VIOLATION,
+            "more than one row returned by a subquery used as an expression",
+        ),
+        // The binder has found the query valid, so it is a form that DataFusion cannot plan.
+        root @ (DataFusionError::NotImplemented(_) | DataFusionError::Plan(_) | DataFusionError::SchemaError(..)) => {
+            refusal("this form of query").with_detail(root.message().chars().take(300).collect::<String>())
+        }
+        root => Error::internal(root),
+    }
+}
+
+/// For what PostgreSQL can do and the engine cannot do exactly.
+fn refusal(what: impl std::fmt::Display) -> Error {
+    Error::unsupported(format_args!("{what} in a query that the gateway evaluates")).with_hint(
+        "Put that part in a view at its source and make a nickname for the view, or keep the query to one PostgreSQL server.",
+    )
+}
+
+/// Lets `?` take DataFusion's errors in the binder.
+trait Planned<T> {
+    fn planned(self) -> Result<T>;
+}
+
+impl<T> Planned<T> for datafusion::error::Result<T> {
+    fn planned(self) -> Result<T> {
+        self.map_err(from_datafusion)
+    }
+}

@@ -1,0 +1,198 @@
+//! Comparisons, and the conditional expressions that are built on them.
+
+use std::cmp::Ordering;
+
+use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
+use fedgate_api::types::{Numeric, Type, Value, Zone};
+use fedgate_api::{Comparison, Error, Result, SqlState};
+
+use super::cast::{common_type, decimal, digits, narrowed, wider};
+use super::function::{Function, Meaning};
+use super::keys::{Keys, Purpose};
+use super::{Derivation, Typed};
+
+const OPERATORS: [(Comparison, Operator); 6] = [
+    (Comparison::Equal, Operator::Eq),
+    (Comparison::NotEqual, Operator::NotEq),
+    (Comparison::Less, Operator::Lt),
+    (Comparison::LessOrEqual, Operator::LtEq),
+    (Comparison::Greater, Operator::Gt),
+    (Comparison::GreaterOrEqual, Operator::GtEq),
+];
+
+pub fn from_operator(operator: Operator) -> Option<Comparison> {
+    OPERATORS.iter().find(|pair| pair.1 == operator).map(|pair| pair.0)
+}
+
+/// Whether values of the two types compare by the same rules.
+pub fn alike(a: Type, b: Type) -> bool {
+    let class = |ty: Type| if matches!(ty, Type::Varchar(_)) { Type::Text } else { ty.unbounded() };
+    class(a) == class(b)
+}
+
+fn comparison_type(a: Type, b: Type) -> Option<Type> {
+    Some(match (a, b, digits(a), digits(b)) {
+        _ if a == b => a,
+        _ if a.is_integer() && b.is_integer() => wider(a, b)?,
+        (.., Some(x), Some(y)) => {
+            let whole = (x.precision as i16 - x.scale).max(y.precision as i16 - y.scale);
+            decimal(whole.into(), x.scale.max(y.scale).into()).unwrap_or(Type::NUMERIC)
+        }
+        (Type::Char(_), Type::Char(_) | Type::Varchar(_), ..) | (Type::Varchar(_), Type::Char(_), ..) => {
+            Type::Char(None)
+        }
+        _ => match wider(a, b)? {
+            Type::Float4 => Type::Float8,
+            ty if ty.is_string() => Type::Text,
+            ty => ty,
+        },
+    })
+}
+
+/// Casts all operands to the type and collation in which they compare.
+pub fn unify(operands: Vec<Typed>, zone: &Zone) -> Result<Vec<Typed>> {
+    let known = operands.iter().filter(|operand| operand.untyped.is_none()).map(|operand| operand.ty);
+    let suggested = match known.reduce(|a, b| wider(a, b).unwrap_or(a)) {
+        None | Some(Type::Varchar(_)) => Type::Text,
+        Some(ty) => ty,
+    };
+    let prepare = |operand: Typed| narrowed(without_trailing_zeros(operand.settle(suggested, zone)?)?);
+    let operands: Vec<_> = operands.into_iter().map(prepare).collect::<Result<_>>()?;
+    let mut ty = operands[0].ty;
+    for operand in &operands {
+        ty = comparison_type(ty, operand.ty).ok_or_else(|| {
+            let message = format!("operator does not exist: {} = {}", ty.unbounded(), operand.ty.unbounded());
+            Error::new(SqlState::UNDEFINED_FUNCTION, message).with_hint("Cast one side to the type of the other.")
+        })?;
+    }
+    let collation = Derivation::of(&operands);
+    operands
+        .into_iter()
+        .map(|operand| Ok(Typed { collation: collation.clone(), ..operand.coerce(ty, zone)? }))
+        .collect()
+}
+
+/// `price = 1.500` then compares at the column's own scale, and can go to its source.
+fn without_trailing_zeros(operand: Typed) -> Result<Typed> {
+    if let (Type::Numeric(_), Some(value @ (Value::Text(_) | Value::Decimal(_)))) = (operand.ty, operand.value())
+        && let Numeric::Finite(number) = Numeric::from_value(&value, operand.ty)?
+    {
+        return Typed::constant(&Numeric::finite(number.normalized())?.to_value(Type::NUMERIC)?, Type::NUMERIC);
+    }
+    Ok(operand)
+}
+
+pub fn unify_pair(left: Typed, right: Typed, zone: &Zone) -> Result<[Typed; 2]> {
+    unify(vec![left, right], zone)?.try_into().map_err(|_| Error::internal("two operands became another number"))
+}
+
+pub fn compare(left: Typed, comparison: Comparison, right: Typed, zone: &Zone) -> Result<Typed> {
+    let [left, right] = unify_pair(left, right, zone)?;
+    let (left, comparison, right) =
+        if left.value().is_some() { (right, comparison.mirrored(), left) } else { (left, comparison, right) };
+    let purpose = if comparison.needs_order() { Purpose::Order } else { Purpose::Equality };
+    // Against a constant the comparison stays in one piece, which pushdown can recognise. Keys are for joins.
+    if let Some(constant) = right.value().filter(|value| *value != Value::Null)
+        && let Some(keys) = Keys::new(left.ty, &left.collation, purpose)?
+    {
+        let (bound, meaning) = (keys.make(&constant)?, Meaning::Compare(comparison, left.ty, keys.collation.clone()));
+        let name = keys.name(&format!("{comparison:?}").to_ascii_lowercase());
+        let test = move |a: &[Value]| Ok(Value::Bool(holds(comparison, keys.make(&a[0])?.cmp(&bound))));
+        return Ok(Function::new(name, Type::Bool, test).meaning(meaning).call([left, right]));
+    }
+    let operator = OPERATORS.iter().find(|pair| pair.0 == comparison).map_or(Operator::Eq, |pair| pair.1);
+    Ok(Typed::boolean(binary_expr(left.key(purpose)?.expr, operator, right.key(purpose)?.expr)))
+}
+
+fn holds(comparison: Comparison, ordering: Ordering) -> bool {
+    match comparison {
+        Comparison::Equal => ordering.is_eq(),
+        Comparison::NotEqual => ordering.is_ne(),
+        Comparison::Less => ordering.is_lt(),
+        Comparison::LessOrEqual => ordering.is_le(),
+        Comparison::Greater => ordering.is_gt(),
+        Comparison::GreaterOrEqual => ordering.is_ge(),
+    }
+}
+
+/// The operands' keys for equality, in one type.
+pub fn equality_keys(operands: Vec<Typed>, zone: &Zone) -> Result<Vec<Expr>> {
+    unify(operands, zone)?.into_iter().map(|operand| Ok(operand.key(Purpose::Equality)?.expr)).collect()
+}
+
+/// `CASE`: the value of the first branch whose condition holds.
+pub fn choose(construct: &str, branches: Vec<(Expr, Typed)>, otherwise: Typed, zone: &Zone) -> Result<Typed> {
+    // PostgreSQL lets the ELSE branch have the first say in the type.
+    let values = || std::iter::once(&otherwise).chain(branches.iter().map(|branch| &branch.1));
+    let (ty, collation) = (common_type(construct, values())?, Derivation::of(values()));
+    let branch = |(condition, value): (Expr, Typed)| Ok((Box::new(condition), Box::new(value.coerce(ty, zone)?.expr)));
+    let branches: Vec<_> = branches.into_iter().map(branch).collect::<Result<_>>()?;
+    let otherwise = otherwise.coerce(ty, zone)?.expr;
+    let expr =
+        if branches.is_empty() { otherwise } else { Expr::Case(Case::new(None, branches, Some(Box::new(otherwise)))) };
+    Ok(Typed { expr, ty, collation, untyped: None })
+}
+
+fn in_common_type(construct: &str, operands: Vec<Typed>, zone: &Zone) -> Result<Vec<Typed>> {
+    let ty = common_type(construct, &operands)?;
+    operands.into_iter().map(|operand| operand.coerce(ty, zone)).collect()
+}
+
+pub fn coalesce(operands: Vec<Typed>, zone: &Zone) -> Result<Typed> {
+    let mut operands = in_common_type("COALESCE", operands, zone)?;
+    let last = operands.pop().ok_or_else(|| Error::new(SqlState::SYNTAX_ERROR, "COALESCE needs an argument"))?;
+    choose(
+        "COALESCE",
+        operands.into_iter().map(|operand| (operand.expr.clone().is_not_null(), operand)).collect(),
+        last,
+        zone,
+    )
+}
+
+/// The functions of this module, or `None` for another name.
+pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Typed>> {
+    Ok(Some(match (name, operands) {
+        ("coalesce", _) => coalesce(operands.to_vec(), zone)?,
+        ("nullif", [value, other]) => {
+            let value = value.clone().settle(other.ty, zone)?;
+            // The result has the type that the = operator takes on its left.
+            let ty = match (value.ty, other.ty) {
+                (Type::Varchar(_), Type::Char(_)) => Type::Char(None),
+                (Type::Varchar(_), _) => Type::Text,
+                (Type::Char(_), Type::Text) if other.untyped.is_none() => Type::Text,
+                (Type::Int2 | Type::Int4 | Type::Int8 | Type::Numeric(_), Type::Float4 | Type::Float8) => Type::Float8,
+                (Type::Int2 | Type::Int4 | Type::Int8, Type::Numeric(_)) => Type::NUMERIC,
+                (ty, _) => ty,
+            };
+            let same = compare(value.clone(), Comparison::Equal, other.clone(), zone)?;
+            choose("NULLIF", vec![(same.expr, Typed::literal(None))], value.coerce(ty, zone)?, zone)?
+        }
+        ("greatest" | "least", [_, ..]) => {
+            let operands = in_common_type(&name.to_ascii_uppercase(), operands.to_vec(), zone)?;
+            let (ty, count, collation) = (operands[0].ty, operands.len(), Derivation::of(&operands));
+            let wanted = if name == "least" { Ordering::Less } else { Ordering::Greater };
+            let key = |operand: &Typed| Typed { collation: collation.clone(), ..operand.clone() }.key(Purpose::Order);
+            let keys: Vec<_> = operands.iter().map(key).collect::<Result<_>>()?;
+            let pick = move |a: &[Value]| {
+                let present = (0..count).filter(|index| a[*index] != Value::Null);
+                let best = present
+                    .reduce(|best, next| if order(&a[count + next], &a[count + best]) == wanted { next } else { best });
+                Ok(best.map_or(Value::Null, |index| a[index].clone().into_owned()))
+            };
+            Function::new(name, ty, pick).taking_nulls().call([operands, keys].concat())
+        }
+        _ => return Ok(None),
+    }))
+}
+
+/// The order of two keys of one type.
+fn order(a: &Value, b: &Value) -> Ordering {
+    match (a, b) {
+        (Value::Bool(a), Value::Bool(b)) => a.cmp(b),
+        (Value::Int(a), Value::Int(b)) => a.cmp(b),
+        (Value::Decimal(a), Value::Decimal(b)) => a.cmp(b),
+        (Value::Text(a), Value::Text(b)) => a.cmp(b),
+        (Value::Bytes(a), Value::Bytes(b)) => a.cmp(b),
+        _ => Ordering::Equal,
+    }
+}

@@ -1,0 +1,80 @@
+//! Recognises the filters that can be put to a source. Whether the source takes one is for its dialect to say.
+
+use datafusion::logical_expr::expr::{InList, ScalarFunction};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use fedgate_api::types::Value;
+use fedgate_api::{Column, Comparison, Predicate, Test};
+
+use super::ops::function::{Call, Meaning};
+use super::ops::{compare, constant_value};
+
+/// A longer chain of AND and OR stays in the gateway: SQLite's parser takes only so many nested parentheses.
+const MAX_DEPTH: usize = 20;
+
+pub fn predicate<'a>(filter: &Expr, columns: &impl Fn(&str) -> Option<&'a Column>) -> Option<Predicate> {
+    Recogniser(columns).predicate(filter, MAX_DEPTH)
+}
+
+struct Recogniser<F>(F);
+
+impl<'a, F: Fn(&str) -> Option<&'a Column>> Recogniser<F> {
+    fn predicate(&self, filter: &Expr, depth: usize) -> Option<Predicate> {
+        if let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) = filter {
+            let depth = depth.checked_sub(1)?;
+            let join = if *op == Operator::And { Predicate::And } else { Predicate::Or };
+            return Some(join(Box::new(self.predicate(left, depth)?), Box::new(self.predicate(right, depth)?)));
+        }
+        let (operand, test) = self.test(filter)?;
+        Some(Predicate::Column(self.column(operand)?.clone(), test))
+    }
+
+    fn column(&self, expr: &Expr) -> Option<&'a Column> {
+        self.0(&expr.try_as_col()?.name)
+    }
+
+    fn test<'e>(&self, filter: &'e Expr) -> Option<(&'e Expr, Test)> {
+        let value = |expr| constant_value(expr).filter(|value| *value != Value::Null);
+        let is = |truth| Test::Compare(Comparison::Equal, Value::Bool(truth));
+        Some(match filter {
+            Expr::Column(_) => (filter, is(true)),
+            Expr::IsNull(operand) => (operand, Test::IsNull { negated: false }),
+            Expr::IsNotNull(operand) => (operand, Test::IsNull { negated: true }),
+            Expr::Not(inner) => match self.test(inner)? {
+                (operand, Test::Like { pattern, negated }) => (operand, Test::Like { pattern, negated: !negated }),
+                (operand @ Expr::Column(_), _) if **inner == *operand => (operand, is(false)),
+                _ => return None,
+            },
+            Expr::InList(InList { expr, list, negated }) => {
+                (expr, Test::In { values: list.iter().map(value).collect::<Option<_>>()?, negated: *negated })
+            }
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+                let comparison = compare::from_operator(*op)?;
+                let (operand, comparison, constant) = match **left {
+                    Expr::Literal(..) => (right, comparison.mirrored(), left),
+                    _ => (left, comparison, right),
+                };
+                // DataFusion's operators order text by bytes, which an explicit COLLATE can ask of any column.
+                if comparison.needs_order() && self.column(operand)?.collation != fedgate_api::Collation::Bytes {
+                    return None;
+                }
+                (operand, Test::Compare(comparison, value(constant)?))
+            }
+            Expr::ScalarFunction(ScalarFunction { func, args }) => {
+                let [operand, constant] = &args[..] else { return None };
+                let column = self.column(operand)?;
+                match (func.inner().downcast_ref::<Call>()?.function.meaning.as_ref()?, value(constant)?) {
+                    (Meaning::Like, Value::Text(pattern)) if column.ty.is_string() => {
+                        (operand, Test::Like { pattern: pattern.into_owned(), negated: false })
+                    }
+                    (Meaning::Compare(comparison, ty, collation), value)
+                        if compare::alike(*ty, column.ty) && *collation == column.collation =>
+                    {
+                        (operand, Test::Compare(*comparison, value))
+                    }
+                    _ => return None,
+                }
+            }
+            _ => return None,
+        })
+    }
+}

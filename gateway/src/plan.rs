@@ -1,0 +1,221 @@
+//! Resolves a query's names and chooses its path: the relay if it can take it, else the engine.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use fedgate_api::types::Type;
+use fedgate_api::{
+    BatchStream, Error, Format, Lease, Parameter, Result, ResultColumn, Rows, Scope, Signature, SqlState, Table,
+    TableName, TableSelection,
+};
+use fedgate_catalog::{Id, Nickname, Server, Snapshot, User};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+
+use crate::engine::EnginePlan;
+use crate::gateway::{DATABASE, Gateway};
+use crate::relay::{self, Declined, RelayPlan};
+use crate::session::Settings;
+use crate::sources::Leases;
+use crate::sql::{self, Name, Query, TableReference};
+use crate::wire::rows;
+
+/// What one statement sees of its session. Everything in it is fixed for the statement's length.
+pub struct Context {
+    pub gateway: Arc<Gateway>,
+    pub catalog: Snapshot,
+    pub settings: Arc<Settings>,
+    pub user: Arc<User>,
+    pub handle: i32,
+    /// When the transaction began, in microseconds since 1970.
+    pub now: i64,
+    pub scope: Scope,
+}
+
+/// A query and the nickname behind each of its tables.
+pub struct Resolved {
+    pub query: Arc<Query>,
+    pub tables: HashMap<TableReference, Arc<Nickname>>,
+}
+
+impl Context {
+    pub async fn resolve(&self, query: &Arc<Query>) -> Result<Resolved> {
+        let mut tables = HashMap::new();
+        for (reference, name) in sql::table_references(&query.tree)? {
+            tables.insert(reference, self.table(&name).await?);
+        }
+        Ok(Resolved { query: query.clone(), tables })
+    }
+
+    /// A nickname, or for `server.schema.table` one that is made for this statement.
+    pub async fn table(&self, name: &Name) -> Result<Arc<Nickname>> {
+        match &name.0[..] {
+            [server, schema, table] if server != DATABASE => {
+                let server = self.catalog.server(server)?;
+                let table =
+                    self.describe_table(server, &TableName { schema: schema.clone(), name: table.clone() }).await?;
+                Ok(Arc::new(Nickname::unnamed(server.id, table)))
+            }
+            _ => self.nickname(name).map(|(_, nickname)| nickname),
+        }
+    }
+
+    /// A nickname in the catalog, with the name of its schema.
+    pub fn nickname(&self, name: &Name) -> Result<(String, Arc<Nickname>)> {
+        let (schema, own_name) = split(name)?;
+        let find = |schema: &str| Some((schema.to_owned(), self.catalog.nickname(schema, own_name)?.clone()));
+        schema.map_or_else(|| self.search_path().find_map(find), find).ok_or_else(|| {
+            let hint = match schema {
+                Some("pg_catalog" | "information_schema") => "The gateway has no system catalogs.",
+                _ => "Check the name and the search_path, or define it with CREATE NICKNAME or IMPORT FOREIGN SCHEMA.",
+            };
+            Error::new(SqlState::UNDEFINED_TABLE, format!("relation \"{name}\" does not exist")).with_hint(hint)
+        })
+    }
+
+    /// The schemas of the search path that exist.
+    pub fn search_path(&self) -> impl Iterator<Item = &str> {
+        let names = self.settings.search_path.iter().map(|name| if name == "$user" { &self.user.name } else { name });
+        names.map(String::as_str).filter(|name| self.catalog.schema(name).is_ok())
+    }
+
+    pub async fn lease(&self, server: &Server) -> Result<Lease> {
+        self.gateway.sources.pool(&self.catalog, server.id, &self.user)?.lease(&self.scope).await
+    }
+
+    /// One lease for each server. They are taken in a fixed order, so two statements cannot wait for each other.
+    pub async fn leases(&self, servers: &BTreeSet<Id>) -> Result<Leases> {
+        let mut leases = Leases::new();
+        for id in servers {
+            leases.insert(*id, self.lease(self.catalog.server_by_id(*id)?).await?);
+        }
+        Ok(leases)
+    }
+
+    /// Fails if a table that is asked for by name is missing.
+    pub async fn describe(&self, server: &Server, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
+        let tables = self.lease(server).await?.describe(schema.to_owned(), selection.clone()).await?;
+        if let TableSelection::Only(names) = selection
+            && let Some(name) =
+                names.iter().find(|name| !tables.iter().any(|table| table.name.name.eq_ignore_ascii_case(name)))
+        {
+            let message = format!("table \"{schema}.{name}\" does not exist on server \"{}\"", server.name);
+            return Err(Error::new(SqlState::UNDEFINED_TABLE, message).with_hint(
+                "Check the name, or create the table at the source. A name with capitals needs double quotes.",
+            ));
+        }
+        Ok(tables)
+    }
+
+    pub async fn describe_table(&self, server: &Server, table: &TableName) -> Result<Table> {
+        let mut tables = self.describe(server, &table.schema, &TableSelection::Only(vec![table.name.clone()])).await?;
+        tables.pop().ok_or_else(|| Error::internal("a table was neither described nor missed"))
+    }
+}
+
+/// The schema, if it is given, and the last part of a nickname's name.
+pub fn split(name: &Name) -> Result<(Option<&str>, &str)> {
+    match &name.0[..] {
+        [name] => Ok((None, name)),
+        [schema, name] => Ok((Some(schema), name)),
+        [database, schema, name] if database == DATABASE => Ok((Some(schema), name)),
+        _ => Err(Error::new(SqlState::SYNTAX_ERROR, format!("\"{name}\" has too many parts for a nickname"))
+            .with_hint("Write name or schema.name.")),
+    }
+}
+
+pub enum Plan {
+    Relay(RelayPlan),
+    Engine(EnginePlan),
+}
+
+impl Plan {
+    pub async fn new(resolved: &Resolved, parameters: &[Parameter], context: &Context) -> Result<Self> {
+        let declined = match RelayPlan::new(resolved, parameters, context)? {
+            Some(Ok(plan)) => return Ok(Self::Relay(plan)),
+            Some(Err(Declined(reason))) => Some(reason),
+            None => None,
+        };
+        EnginePlan::new(resolved, parameters, context).await.map(Self::Engine).map_err(|error| match declined {
+            Some(reason) if error.state == SqlState::NOT_SUPPORTED => Error::new(error.state, &error.message)
+                .with_detail(format!("The server could not be given the whole statement: {reason}."))
+                .with_hint("Put that part in a view at the source, and make a nickname for the view."),
+            _ => error,
+        })
+    }
+
+    pub fn servers(&self) -> BTreeSet<Id> {
+        match self {
+            Self::Relay(plan) => [plan.server.id].into(),
+            Self::Engine(plan) => plan.servers(),
+        }
+    }
+
+    pub async fn signature(&self, context: &Context) -> Result<Signature> {
+        match self {
+            Self::Relay(plan) => plan.signature(&context.lease(&plan.server).await?).await,
+            Self::Engine(plan) => {
+                Ok(Signature { parameters: plan.parameter_types.clone(), columns: Some(columns(plan)) })
+            }
+        }
+    }
+
+    pub fn explain(&self) -> Result<Vec<String>> {
+        match self {
+            Self::Relay(plan) => {
+                Ok(vec![format!("Relay to server {}", plan.server.name), format!("  Remote SQL: {}", plan.sql)])
+            }
+            Self::Engine(plan) => plan.explain(),
+        }
+    }
+
+    /// Starts the query for a client.
+    pub async fn rows(
+        self,
+        formats: &[Format],
+        context: &Context,
+    ) -> Result<(Vec<ResultColumn>, BoxStream<'static, Result<Rows>>)> {
+        match self {
+            Self::Relay(plan) => {
+                let lease = context.lease(&plan.server).await?;
+                plan.rows(lease, formats).await
+            }
+            Self::Engine(plan) => {
+                let (columns, zone) = (columns(&plan), context.settings.zone.clone());
+                let layout: Vec<_> = plan.types().into_iter().zip(expand_formats(formats, columns.len())?).collect();
+                let leases = context.leases(&plan.servers()).await?;
+                let batches = plan.batches(&leases, context).await?;
+                let rows = batches.and_then(move |batch| futures::future::ready(rows::encode(&batch, &layout, &zone)));
+                Ok((columns, rows.boxed()))
+            }
+        }
+    }
+
+    /// Starts the query for a load. `leases` covers [`Plan::servers`].
+    pub async fn batches(self, leases: &Leases, context: &Context) -> Result<(Vec<Type>, BatchStream)> {
+        match self {
+            Self::Relay(plan) => {
+                let lease = &leases[&plan.server.id];
+                plan.batches(lease).await
+            }
+            Self::Engine(plan) => Ok((plan.types(), plan.batches(leases, context).await?)),
+        }
+    }
+}
+
+fn columns(plan: &EnginePlan) -> Vec<ResultColumn> {
+    relay::for_client(plan.columns.iter().map(|(name, ty)| rows::column(name, *ty)).collect())
+}
+
+/// The protocol's lists of formats have none for all text, one for all, or one for each.
+pub fn expand_formats(formats: &[Format], count: usize) -> Result<Vec<Format>> {
+    match formats {
+        [] => Ok(vec![Format::Text; count]),
+        [only] => Ok(vec![*only; count]),
+        each if each.len() == count => Ok(each.to_vec()),
+        _ => Err(Error::new(
+            SqlState::PROTOCOL_VIOLATION,
+            format!("{} formats were given for {count} values", formats.len()),
+        )),
+    }
+}

@@ -1,0 +1,80 @@
+//! What a relayed statement may name.
+//!
+//! It runs with the user mapping's rights, so it may use only what computes on its arguments. Being stable or immutable
+//! is not enough: `current_setting`, `query_to_xml` and a cast to `regclass` all are, and all read more than nicknames.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use postgres_types::Type as Known;
+
+const FUNCTIONS: &str = "
+    coalesce nullif greatest least array row grouping num_nulls num_nonnulls
+
+    abs cbrt ceil ceiling degrees div exp factorial floor gcd lcm ln log log10 min_scale mod pi pow power radians random
+    round scale sign sqrt trim_scale trunc width_bucket acos acosd acosh asin asind asinh atan atan2 atan2d atand atanh
+    cos cosd cosh cot cotd sin sind sinh tan tand tanh
+
+    ascii bit_count bit_length btrim char_length character_length chr concat concat_ws convert_from convert_to decode
+    encode format get_bit get_byte initcap left length lower lpad ltrim md5 normalize octet_length overlay position
+    quote_ident quote_literal quote_nullable regexp_count regexp_instr regexp_like regexp_match regexp_matches
+    regexp_replace regexp_split_to_array regexp_split_to_table regexp_substr repeat replace reverse right rpad rtrim
+    set_bit set_byte sha224 sha256 sha384 sha512 split_part starts_with string_to_array string_to_table strpos substr
+    substring to_hex translate unistr upper gen_random_uuid
+
+    age clock_timestamp current_date current_time current_timestamp date date_bin date_part date_trunc extract isfinite
+    justify_days justify_hours justify_interval localtime localtimestamp make_date make_interval make_time
+    make_timestamp make_timestamptz now pg_sleep statement_timestamp timezone to_char to_date to_number to_timestamp
+    transaction_timestamp
+
+    array_append array_cat array_dims array_fill array_length array_lower array_ndims array_position array_positions
+    array_prepend array_remove array_replace array_to_string array_upper cardinality generate_series generate_subscripts
+    trim_array unnest enum_first enum_last enum_range
+
+    array_to_json row_to_json to_json to_jsonb json_agg json_array_elements json_array_elements_text json_array_length
+    json_build_array json_build_object json_each json_each_text json_extract_path json_extract_path_text json_object
+    json_object_agg json_object_keys json_strip_nulls json_typeof jsonb_agg jsonb_array_elements
+    jsonb_array_elements_text jsonb_array_length jsonb_build_array jsonb_build_object jsonb_each jsonb_each_text
+    jsonb_extract_path jsonb_extract_path_text jsonb_insert jsonb_object jsonb_object_agg jsonb_object_keys
+    jsonb_path_exists jsonb_path_match jsonb_path_query jsonb_path_query_array jsonb_path_query_first jsonb_pretty
+    jsonb_set jsonb_strip_nulls jsonb_typeof
+
+    daterange int4range int8range numrange tsrange tstzrange isempty lower_inc lower_inf upper_inc upper_inf range_merge
+    abbrev broadcast family host hostmask masklen netmask network set_masklen
+
+    phraseto_tsquery plainto_tsquery setweight to_tsquery to_tsvector ts_headline ts_rank ts_rank_cd
+    websearch_to_tsquery
+
+    array_agg avg bit_and bit_or bit_xor bool_and bool_or corr count covar_pop covar_samp every max min mode
+    percentile_cont percentile_disc range_agg regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx
+    regr_sxy regr_syy stddev stddev_pop stddev_samp string_agg sum var_pop var_samp variance
+
+    cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank row_number";
+
+const TYPES: &str = "
+    bool boolean int2 smallint int4 int integer int8 bigint float4 real float8 float double numeric decimal dec money
+    text name varchar bpchar char character bytea bit varbit uuid date time timetz timestamp timestamptz interval json
+    jsonb jsonpath xml inet cidr macaddr macaddr8 tsvector tsquery point line lseg box path polygon circle int4range
+    int8range numrange daterange tsrange tstzrange";
+
+/// Bare words that PostgreSQL reads as facts of its own session. Those are the gateway's to answer.
+const SESSION_WORDS: &[&str] =
+    &["current_catalog", "current_role", "current_schema", "current_user", "session_user", "system_user", "user"];
+
+pub fn function(name: &str) -> bool {
+    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| FUNCTIONS.split_whitespace().collect());
+    NAMES.contains(name)
+}
+
+pub fn type_name(name: &str) -> bool {
+    TYPES.split_whitespace().any(|allowed| allowed == name)
+}
+
+/// Zero, which leaves the type open, or one of the types above or an array of it.
+pub fn parameter_type(oid: u32) -> bool {
+    oid == 0 || Known::from_oid(oid).is_some_and(|known| type_name(known.name().trim_start_matches('_')))
+}
+
+pub fn bare_word(word: &str) -> bool {
+    !SESSION_WORDS.iter().any(|session| session.eq_ignore_ascii_case(word))
+}

@@ -1,0 +1,143 @@
+//! The relay path: a query whose tables are all on one PostgreSQL server runs there whole, and its rows pass through
+//! undecoded. It offers PostgreSQL's own SQL at about the cost of a connection pooler.
+
+mod allowed;
+mod rewrite;
+
+use std::sync::Arc;
+
+use fedgate_api::types::{BatchBuilder, Type};
+use fedgate_api::{
+    BatchStream, Collation, Error, Format, Lease, Parameter, RelayEvent, RelayRequest, Result, ResultColumn, Rows,
+    Signature,
+};
+use fedgate_catalog::Server;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+
+use crate::plan::{Context, Resolved};
+use crate::sources;
+
+/// OIDs from here up belong to objects that a source's users made.
+const FIRST_USER_OID: u32 = 16_384;
+
+pub struct RelayPlan {
+    pub server: Arc<Server>,
+    pub sql: String,
+    parameters: Vec<Parameter>,
+    time_zone: String,
+    reads_user_types: bool,
+}
+
+/// Why a query that is on one relaying server was not relayed.
+pub struct Declined(pub String);
+
+impl RelayPlan {
+    /// `None` unless all tables are on one server that relays.
+    pub fn new(
+        resolved: &Resolved,
+        parameters: &[Parameter],
+        context: &Context,
+    ) -> Result<Option<Result<Self, Declined>>> {
+        let mut nicknames = resolved.tables.values();
+        let Some(first) = nicknames.next().filter(|first| nicknames.all(|other| other.server == first.server)) else {
+            return Ok(None);
+        };
+        let server = context.catalog.server_by_id(first.server)?.clone();
+        let wrapper = sources::wrapper(&server.wrapper)?;
+        if !wrapper.relays() || !sources::pushes_down(&server) {
+            return Ok(None);
+        }
+        let columns = || resolved.tables.values().flat_map(|nickname| &nickname.table.columns);
+        let sql = if let Some(column) = columns().find(|column| column.collation == Collation::Extension) {
+            Err(Declined(format!("column \"{}\" has the type {} of an extension", column.name, column.declared)))
+        } else if let Some(parameter) = parameters.iter().find(|parameter| !allowed::parameter_type(parameter.oid)) {
+            Err(Declined(format!("a parameter has the type with OID {}", parameter.oid)))
+        } else {
+            rewrite::remote_sql(resolved, wrapper.dialect())
+        };
+        Ok(Some(sql.map(|sql| Self {
+            server,
+            sql,
+            parameters: parameters.to_vec(),
+            time_zone: context.settings.zone.name().to_owned(),
+            reads_user_types: columns().any(|column| column.ty.oid() >= FIRST_USER_OID),
+        })))
+    }
+
+    pub async fn signature(&self, lease: &Lease) -> Result<Signature> {
+        let Signature { parameters, columns } = self.remote_signature(lease).await?;
+        let parameters = parameters.into_iter().map(|oid| if oid < FIRST_USER_OID { oid } else { Type::Text.oid() });
+        Ok(Signature { parameters: parameters.collect(), columns: columns.map(for_client) })
+    }
+
+    /// Starts the statement. `formats` has none, one for all columns, or one for each.
+    pub async fn rows(
+        self,
+        lease: Lease,
+        formats: &[Format],
+    ) -> Result<(Vec<ResultColumn>, BoxStream<'static, Result<Rows>>)> {
+        let mut formats = formats.to_vec();
+        if self.reads_user_types && formats.contains(&Format::Binary) {
+            // The client is told that such a column is text, and text's binary form is its text form.
+            let columns = self.remote_signature(&lease).await?.columns.unwrap_or_default();
+            formats = crate::plan::expand_formats(&formats, columns.len())?;
+            for (format, _) in formats.iter_mut().zip(columns).filter(|(_, column)| column.oid >= FIRST_USER_OID) {
+                *format = Format::Text;
+            }
+        }
+        let (columns, rows) = self.start(&lease, formats).await?;
+        Ok((for_client(columns), rows))
+    }
+
+    /// Starts the statement and decodes its rows.
+    pub async fn batches(self, lease: &Lease) -> Result<(Vec<Type>, BatchStream)> {
+        let described = self.remote_signature(lease).await?.columns.unwrap_or_default();
+        let types: Vec<_> = described.iter().map(|column| Type::from_oid(column.oid, column.modifier)).collect();
+        let format = |ty: &Type| if matches!(ty, Type::Opaque(_)) { Format::Text } else { Format::Binary };
+        let events = lease.relay(self.request(types.iter().map(format).collect()));
+        let mut batch = BatchBuilder::new(described.iter().map(|column| column.name.as_str()).zip(types.clone()));
+        let batches = events.try_filter_map(move |event| {
+            futures::future::ready(match event {
+                RelayEvent::Columns(columns) if columns == described => Ok(None),
+                RelayEvent::Columns(_) => {
+                    Err(Error::unsupported("a remote column that changes its type during a load"))
+                }
+                RelayEvent::Rows(rows) => {
+                    rows.tuples().try_for_each(|tuple| batch.push_tuple(tuple)).and_then(|()| batch.finish().map(Some))
+                }
+            })
+        });
+        Ok((types, batches.boxed()))
+    }
+
+    async fn remote_signature(&self, lease: &Lease) -> Result<Signature> {
+        lease.prepare(self.sql.clone(), self.parameters.iter().map(|parameter| parameter.oid).collect()).await
+    }
+
+    fn request(self, result_formats: Vec<Format>) -> RelayRequest {
+        RelayRequest { sql: self.sql, parameters: self.parameters, result_formats, time_zone: self.time_zone }
+    }
+
+    async fn start(
+        self,
+        lease: &Lease,
+        formats: Vec<Format>,
+    ) -> Result<(Vec<ResultColumn>, BoxStream<'static, Result<Rows>>)> {
+        let mut events = lease.relay(self.request(formats));
+        let Some(RelayEvent::Columns(columns)) = events.try_next().await? else {
+            return Err(Error::internal("a relayed query described no columns"));
+        };
+        let rows = events
+            .try_filter_map(|event| async { Ok(if let RelayEvent::Rows(rows) = event { Some(rows) } else { None }) });
+        Ok((columns, rows.boxed()))
+    }
+}
+
+/// A source's own types are shown as text, because their OIDs mean nothing at the gateway.
+pub fn for_client(mut columns: Vec<ResultColumn>) -> Vec<ResultColumn> {
+    for column in columns.iter_mut().filter(|column| column.oid >= FIRST_USER_OID) {
+        (column.oid, column.size, column.modifier) = (Type::Text.oid(), -1, -1);
+    }
+    columns
+}

@@ -1,0 +1,151 @@
+//! Cursors. DECLARE resolves the query's names; the first FETCH or a LOAD runs it, and takes the snapshot.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fedgate_api::{Error, Format, Parameter, Result, ResultColumn, Scope, ScopeGuard, SqlState};
+use futures::{StreamExt, stream};
+use tokio::sync::Mutex;
+
+use super::{RowStream, Session};
+use crate::plan::{Context, Plan, Resolved, expand_formats};
+use crate::sql::Query;
+
+pub(super) struct Cursor {
+    pub query: Resolved,
+    pub parameters: Vec<Parameter>,
+    life: Life,
+    /// Ends its remote work. It is the connection's child, since a cursor outlasts the statements that read it.
+    scope: ScopeGuard,
+    open: Option<Open>,
+}
+
+enum Life {
+    Transaction,
+    /// WITH HOLD, until its transaction commits.
+    Pending,
+    Session,
+}
+
+struct Open {
+    columns: Vec<ResultColumn>,
+    formats: Vec<Format>,
+    rows: Arc<Mutex<RowStream>>,
+}
+
+impl Cursor {
+    pub fn outlives_transaction(&mut self, committed: bool) -> bool {
+        if committed && matches!(self.life, Life::Pending) {
+            self.life = Life::Session;
+        }
+        matches!(self.life, Life::Session) && self.scope.check().is_ok()
+    }
+}
+
+impl Session {
+    pub(super) async fn declare(
+        &mut self,
+        name: &str,
+        hold: bool,
+        query: &Arc<Query>,
+        parameters: &[Parameter],
+        context: &Context,
+    ) -> Result<()> {
+        if self.cursor(name).is_ok() {
+            return Err(Error::new(SqlState::DUPLICATE_CURSOR, format!("cursor \"{name}\" already exists"))
+                .with_hint("CLOSE it first."));
+        }
+        let checking = async {
+            let query = context.resolve(query).await?;
+            Plan::new(&query, parameters, context).await?.signature(context).await?;
+            Ok(query)
+        };
+        let query = context.scope.run(checking).await?;
+        let life = if hold || !self.in_transaction_block() { Life::Pending } else { Life::Transaction };
+        let scope = self.application.scope.owned_child();
+        self.cursors
+            .insert(name.to_owned(), Cursor { query, parameters: parameters.to_vec(), life, scope, open: None });
+        Ok(())
+    }
+
+    pub(super) async fn cursor_columns(&mut self, name: &str, scope: &Scope) -> Result<Vec<ResultColumn>> {
+        let context = self.context(scope);
+        let Cursor { query, parameters, open, .. } = self.cursor(name)?;
+        if let Some(open) = open {
+            return Ok(open.columns.clone());
+        }
+        let describing = async { Plan::new(query, parameters, &context).await?.signature(&context).await };
+        Ok(scope.run(describing).await?.columns.unwrap_or_default())
+    }
+
+    /// A FETCH that does not run to its end closes the cursor, since rows may have been lost with it.
+    pub(super) async fn fetch(
+        &mut self,
+        name: &str,
+        count: Option<u64>,
+        formats: &[Format],
+        scope: &Scope,
+    ) -> Result<RowStream> {
+        let cursor_scope = Scope::clone(&self.cursor(name)?.scope);
+        let context = self.context(&cursor_scope);
+        let finished = Arc::new(AtomicBool::new(false));
+        let (statement, watched) = (scope.clone(), finished.clone());
+        tokio::spawn(async move {
+            let reason = statement.cancelled().await;
+            if !watched.load(Ordering::Acquire) {
+                cursor_scope.cancel(reason);
+            }
+        });
+
+        let Cursor { query, parameters, open, .. } = self.cursor(name)?;
+        let open = match open {
+            Some(open) => open,
+            None => {
+                let starting = async { Plan::new(query, parameters, &context).await?.rows(formats, &context).await };
+                let (columns, chunks) = scope.run(starting).await?;
+                let rows = Arc::new(Mutex::new(RowStream::counted("FETCH", columns.clone(), chunks, context.scope)));
+                open.insert(Open { formats: expand_formats(formats, columns.len())?, columns, rows })
+            }
+        };
+        if expand_formats(formats, open.columns.len())? != open.formats {
+            return Err(Error::unsupported("changing between text and binary results in one cursor"));
+        }
+        let chunks = stream::try_unfold((open.rows.clone(), count.unwrap_or(u64::MAX)), move |(rows, wanted)| {
+            let finished = finished.clone();
+            async move {
+                let chunk = if wanted == 0 { None } else { rows.lock().await.next(wanted).await? };
+                finished.store(chunk.is_none(), Ordering::Release);
+                Ok(chunk.map(|chunk| {
+                    let left = wanted - chunk.count;
+                    (chunk, (rows, left))
+                }))
+            }
+        });
+        Ok(RowStream::counted("FETCH", open.columns.clone(), chunks.boxed(), scope.clone()))
+    }
+
+    pub(super) fn close(&mut self, name: Option<&str>) -> Result<()> {
+        if let Some(name) = name {
+            self.cursor(name)?;
+        }
+        self.cursors.retain(|known, _| name.is_some_and(|name| name != known));
+        Ok(())
+    }
+
+    /// A cursor from which no row has been taken.
+    pub(super) fn unread_cursor(&mut self, name: &str) -> Result<&Cursor> {
+        let cursor = self.cursor(name)?;
+        if cursor.open.is_some() {
+            return Err(Error::new(SqlState::WRONG_STATE, format!("cursor \"{name}\" has been fetched from"))
+                .with_hint("A load takes all of a cursor's rows. CLOSE it and DECLARE it again."));
+        }
+        Ok(cursor)
+    }
+
+    fn cursor(&mut self, name: &str) -> Result<&mut Cursor> {
+        self.cursors.get_mut(name).filter(|cursor| cursor.scope.check().is_ok()).ok_or_else(|| {
+            Error::new(SqlState::UNDEFINED_CURSOR, format!("cursor \"{name}\" does not exist"))
+                .with_hint("DECLARE it in this connection. A LOAD that succeeds closes its cursor.")
+        })
+    }
+}

@@ -1,0 +1,265 @@
+//! One client's state, and what each statement does to it. It knows nothing of sockets or messages.
+
+mod cursor;
+mod define;
+mod load;
+mod output;
+mod settings;
+mod transaction;
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use fedgate_api::types::{Type, Value};
+use fedgate_api::{Error, Format, Parameter, Result, ResultColumn, Scope, ScopeGuard, Signature, SqlState};
+use fedgate_catalog::User;
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use output::{Outcome, RowStream};
+pub use settings::Settings;
+
+use crate::gateway::Gateway;
+use crate::plan::{Context, Plan};
+use crate::sql::{Query, Statement};
+use crate::system::{Application, Applications, Registration, State, Stop};
+use cursor::Cursor;
+use transaction::Transaction;
+
+const EXPLAIN_COLUMNS: [(&str, Type); 1] = [("QUERY PLAN", Type::Text)];
+
+pub struct Session {
+    gateway: Arc<Gateway>,
+    user: Arc<User>,
+    pub application: Registration,
+    pub settings: Arc<Settings>,
+    /// What RESET goes back to.
+    login_settings: Arc<Settings>,
+    transaction: Option<Transaction>,
+    cursors: HashMap<String, Cursor>,
+    pub prepared: HashMap<String, Arc<Prepared>>,
+    /// They end with their transaction.
+    pub portals: HashMap<String, Portal>,
+    /// For the client. One whose state is not SUCCESS is a warning.
+    pub notices: Vec<Error>,
+}
+
+/// A statement of the extended protocol. It is planned each time it runs, so it always sees the current catalog.
+pub struct Prepared {
+    /// `None` for empty text.
+    pub statement: Option<Statement>,
+    pub shown: Arc<str>,
+    /// One for each parameter; zero where the client left the type open.
+    pub parameter_types: Vec<u32>,
+    /// What the client was last told, and so encodes and decodes by.
+    pub told: Mutex<Signature>,
+}
+
+impl Prepared {
+    /// Fails if a change to the catalog or a source has made the client's idea of the columns wrong.
+    pub fn check_columns(&self, columns: &[ResultColumn]) -> Result<()> {
+        match &self.told.lock().columns {
+            Some(told) if !told.iter().map(|column| column.oid).eq(columns.iter().map(|column| column.oid)) => {
+                Err(Error::new(SqlState::NOT_SUPPORTED, "cached plan must not change result type")
+                    .with_hint("Prepare the statement again."))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub struct Portal {
+    pub prepared: Arc<Prepared>,
+    pub parameters: Vec<Parameter>,
+    pub formats: Vec<Format>,
+    pub scope: ScopeGuard,
+    /// Set once it has started.
+    pub outcome: Option<Outcome>,
+}
+
+/// While this lives, a cancel request or the statement timeout fires the statement's scope.
+pub struct Running {
+    application: Arc<Application>,
+    _timer: Option<AbortOnDropHandle<()>>,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.application.rest(State::InTransaction);
+    }
+}
+
+impl Session {
+    /// `scope` ends the connection.
+    pub fn new(
+        gateway: &Arc<Gateway>,
+        user: Arc<User>,
+        settings: Settings,
+        address: Option<SocketAddr>,
+        scope: Scope,
+    ) -> Self {
+        let settings = Arc::new(settings);
+        Self {
+            gateway: gateway.clone(),
+            application: gateway.applications.register(&user.name, address, scope),
+            user,
+            login_settings: settings.clone(),
+            settings,
+            transaction: None,
+            cursors: HashMap::new(),
+            prepared: HashMap::new(),
+            portals: HashMap::new(),
+            notices: Vec::new(),
+        }
+    }
+
+    pub fn running(&self, scope: &Scope, statement: &Arc<str>) -> Running {
+        self.application.start(scope.clone(), statement);
+        let (timeout, scope) = (self.settings.statement_timeout, scope.clone());
+        let timer = (!timeout.is_zero()).then(|| {
+            AbortOnDropHandle::new(tokio::spawn(async move {
+                tokio::time::sleep(timeout).await;
+                scope.cancel(Error::new(SqlState::QUERY_CANCELED, "canceling statement due to statement timeout"));
+            }))
+        });
+        Running { application: Arc::clone(&self.application), _timer: timer }
+    }
+
+    /// The types of a statement's parameters and columns. Only the types of `parameters` are used.
+    pub async fn describe(
+        &mut self,
+        statement: &Statement,
+        parameters: &[Parameter],
+        scope: &Scope,
+    ) -> Result<Signature> {
+        self.admit(statement)?;
+        let mut signature = match statement.query() {
+            Some(query) => {
+                let context = self.context(scope);
+                scope.run(async { plan(query, parameters, &context).await?.signature(&context).await }).await?
+            }
+            None => Signature { parameters: parameters.iter().map(|parameter| parameter.oid).collect(), columns: None },
+        };
+        signature.columns = match statement {
+            Statement::Query(_) => signature.columns,
+            Statement::Fetch { cursor, .. } => Some(self.cursor_columns(cursor, scope).await?),
+            Statement::Explain(_) => Some(output::columns(&EXPLAIN_COLUMNS)),
+            Statement::Load(_) => Some(output::columns(&load::COLUMNS)),
+            Statement::ListApplications => Some(output::columns(&Applications::COLUMNS)),
+            Statement::Show(name) => Some(output::columns(&[(self.settings.show(name)?.0, Type::Text)])),
+            _ => None,
+        };
+        Ok(signature)
+    }
+
+    /// Starts a statement. Its rows go on being produced until `scope` fires or they are dropped.
+    pub async fn execute(
+        &mut self,
+        statement: &Statement,
+        parameters: &[Parameter],
+        formats: &[Format],
+        scope: &Scope,
+    ) -> Result<Outcome> {
+        self.admit(statement)?;
+        let context = self.context(scope);
+        let done = |tag: &str| Ok(Outcome::Done(tag.to_owned()));
+        let text_row = |text: String| vec![Value::Text(text.into())];
+        match statement {
+            Statement::Query(query) => {
+                let starting = async { plan(query, parameters, &context).await?.rows(formats, &context).await };
+                let (columns, rows) = scope.run(starting).await?;
+                Ok(Outcome::Rows(RowStream::counted("SELECT", columns, rows, scope.clone())))
+            }
+            Statement::Explain(query) => {
+                let lines = scope.run(plan(query, parameters, &context)).await?.explain()?;
+                output::table("EXPLAIN", &EXPLAIN_COLUMNS, lines.into_iter().map(text_row).collect(), formats)
+            }
+            Statement::Declare { cursor, hold, query } => {
+                self.declare(cursor, *hold, query, parameters, &context).await.and_then(|()| done("DECLARE CURSOR"))
+            }
+            Statement::Fetch { cursor, count } => self.fetch(cursor, *count, formats, scope).await.map(Outcome::Rows),
+            Statement::Close(cursor) => self.close(cursor.as_deref()).and_then(|()| done("CLOSE CURSOR")),
+            Statement::Load(load) => {
+                crate::plan::expand_formats(formats, load::COLUMNS.len())?;
+                output::table("LOAD", &load::COLUMNS, vec![self.load(load, parameters, &context).await?], formats)
+            }
+            Statement::Deallocate(None) => {
+                self.prepared.clear();
+                done("DEALLOCATE ALL")
+            }
+            Statement::Deallocate(Some(name)) => {
+                self.prepared.remove(name).ok_or_else(|| missing_statement(name)).and_then(|_| done("DEALLOCATE"))
+            }
+            Statement::ListApplications => {
+                output::table("LIST APPLICATIONS", &Applications::COLUMNS, self.gateway.applications.list(), formats)
+            }
+            Statement::Force(handles) => self.force(handles.as_deref()).and_then(|()| done("FORCE APPLICATION")),
+            Statement::Set { name, value: Some(items), local } => {
+                self.set(*local, |settings, _| settings.set_list(name, items)).and_then(|()| done("SET"))
+            }
+            Statement::Set { name, value: None, local } => {
+                self.set(*local, |settings, login| settings.reset(Some(name), login)).and_then(|()| done("SET"))
+            }
+            Statement::Reset(name) => {
+                self.set(false, |settings, login| settings.reset(name.as_deref(), login)).and_then(|()| done("RESET"))
+            }
+            Statement::Show(name) => {
+                let (name, value) = self.settings.show(name)?;
+                output::table("SHOW", &[(name, Type::Text)], vec![text_row(value)], formats)
+            }
+            Statement::Begin { read_only } => {
+                self.begin(*read_only);
+                done("BEGIN")
+            }
+            Statement::Commit => done(self.end_block(true).await?),
+            Statement::Rollback => done(self.end_block(false).await?),
+            Statement::Define(definition) => {
+                self.define(definition, &context).await.and_then(|()| done(&definition.tag()))
+            }
+        }
+    }
+
+    fn context(&mut self, scope: &Scope) -> Context {
+        let newest = self.gateway.catalog.snapshot();
+        let transaction = self.transaction();
+        let (now, catalog) =
+            (transaction.began, transaction.draft.as_ref().map_or(newest, |draft| draft.snapshot().clone()));
+        Context {
+            gateway: self.gateway.clone(),
+            catalog,
+            settings: self.settings.clone(),
+            user: self.user.clone(),
+            handle: self.application.handle,
+            now,
+            scope: scope.clone(),
+        }
+    }
+
+    /// ALL spares the connection that asks, as in Db2.
+    fn force(&self, handles: Option<&[i32]>) -> Result<()> {
+        let applications = &self.gateway.applications;
+        let mut connected = applications.handles();
+        if let Some(unknown) = handles.unwrap_or_default().iter().find(|handle| !connected.contains(handle)) {
+            return Err(Error::new(
+                SqlState::UNDEFINED_OBJECT,
+                format!("there is no application with the handle {unknown}"),
+            )
+            .with_hint("LIST APPLICATIONS shows the handles."));
+        }
+        connected
+            .retain(|handle| handles.map_or(*handle != self.application.handle, |handles| handles.contains(handle)));
+        for handle in connected {
+            applications.stop(handle, Stop::Connection);
+        }
+        Ok(())
+    }
+}
+
+async fn plan(query: &Arc<Query>, parameters: &[Parameter], context: &Context) -> Result<Plan> {
+    Plan::new(&context.resolve(query).await?, parameters, context).await
+}
+
+pub fn missing_statement(name: &str) -> Error {
+    Error::new(SqlState::UNDEFINED_STATEMENT, format!("prepared statement \"{name}\" does not exist"))
+}

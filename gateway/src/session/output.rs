@@ -1,0 +1,75 @@
+//! What a statement gives back.
+
+use fedgate_api::types::{BatchBuilder, Type, Value, Zone};
+use fedgate_api::{Format, Result, ResultColumn, Rows, Scope};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use crate::plan::expand_formats;
+use crate::wire::rows;
+
+pub enum Outcome {
+    /// With the command tag.
+    Done(String),
+    Rows(RowStream),
+}
+
+/// Rows that are produced as they are asked for.
+pub struct RowStream {
+    pub columns: Vec<ResultColumn>,
+    /// Dropped at its end, which gives its connections back.
+    chunks: Option<BoxStream<'static, Result<Rows>>>,
+    rest: Rows,
+    scope: Scope,
+    command: &'static str,
+    counted: bool,
+}
+
+impl RowStream {
+    /// For a command whose tag ends in the number of rows.
+    pub fn counted(
+        command: &'static str,
+        columns: Vec<ResultColumn>,
+        chunks: BoxStream<'static, Result<Rows>>,
+        scope: Scope,
+    ) -> Self {
+        Self { columns, chunks: Some(chunks), rest: Rows::default(), scope, command, counted: true }
+    }
+
+    /// Between one and `most` rows, or `None` at the end.
+    pub async fn next(&mut self, most: u64) -> Result<Option<Rows>> {
+        while self.rest.count == 0 {
+            let Some(chunks) = &mut self.chunks else { return Ok(None) };
+            match self.scope.run(chunks.try_next()).await? {
+                Some(rows) => self.rest = rows,
+                None => self.chunks = None,
+            }
+        }
+        Ok(Some(self.rest.take(most)))
+    }
+
+    pub fn tag(&self, sent: u64) -> String {
+        if self.counted { format!("{} {sent}", self.command) } else { self.command.to_owned() }
+    }
+}
+
+pub fn columns(columns: &[(&str, Type)]) -> Vec<ResultColumn> {
+    columns.iter().map(|(name, ty)| rows::column(name, *ty)).collect()
+}
+
+/// A result that is already complete. No cancel can turn it into an error, since it may report what has been done.
+pub fn table(
+    command: &'static str,
+    layout: &[(&str, Type)],
+    values: Vec<Vec<Value>>,
+    formats: &[Format],
+) -> Result<Outcome> {
+    let mut batch = BatchBuilder::new(layout.iter().copied());
+    values.iter().try_for_each(|row| batch.push_row(|index, _| Ok(row[index].clone())))?;
+    let types: Vec<_> = layout.iter().map(|(_, ty)| *ty).zip(expand_formats(formats, layout.len())?).collect();
+    let chunks = stream::iter([rows::encode(&batch.finish()?, &types, &Zone::utc())]).boxed();
+    Ok(Outcome::Rows(RowStream {
+        counted: false,
+        ..RowStream::counted(command, columns(layout), chunks, Scope::default())
+    }))
+}

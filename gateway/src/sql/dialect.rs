@@ -1,0 +1,56 @@
+//! sqlparser's PostgreSQL dialect, corrected where it reads a query differently from PostgreSQL.
+
+use std::any::TypeId;
+
+use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+
+#[derive(Debug)]
+pub struct GatewayDialect;
+
+macro_rules! as_postgres {
+    ($($name:ident($($argument:ident: $ty:ty),*) -> $result:ty;)* @flags $($flag:ident)*) => {
+        $(fn $name(&self, $($argument: $ty),*) -> $result { PostgreSqlDialect {}.$name($($argument),*) })*
+        $(fn $flag(&self) -> bool { PostgreSqlDialect {}.$flag() })*
+    };
+}
+
+impl Dialect for GatewayDialect {
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<PostgreSqlDialect>()
+    }
+
+    /// sqlparser would read `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`.
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+        let node = if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
+            Expr::IsDistinctFrom
+        } else if parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]) {
+            Expr::IsNotDistinctFrom
+        } else {
+            return None;
+        };
+        Some(parser.parse_subexpr(precedence).map(|right| node(Box::new(left.clone()), Box::new(right))))
+    }
+
+    /// Where sqlparser fails inside one of these, it tries again with the keyword as a name, at every level of nesting.
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        matches!(keyword, Keyword::CASE | Keyword::CAST | Keyword::NOT)
+            || PostgreSqlDialect {}.is_reserved_for_identifier(keyword)
+    }
+
+    as_postgres! {
+        is_delimited_identifier_start(character: char) -> bool;
+        is_identifier_start(character: char) -> bool;
+        is_identifier_part(character: char) -> bool;
+        is_custom_operator_part(character: char) -> bool;
+        get_next_precedence(parser: &Parser) -> Option<Result<u8, ParserError>>;
+        prec_value(precedence: Precedence) -> u8;
+        @flags allow_extract_custom allow_extract_single_quotes supports_array_typedef_with_brackets
+            supports_bitwise_shift_operators supports_comma_separated_trim supports_empty_projections
+            supports_filter_during_aggregation supports_geometric_types supports_group_by_expr supports_interval_options
+            supports_named_fn_args_with_expr_name supports_nested_comments supports_notnull_operator
+            supports_string_escape_constant supports_unicode_string_literal supports_xml_expressions
+    }
+}

@@ -1,0 +1,145 @@
+//! From text to statements. Queries are parsed by sqlparser; all other statements by our own grammar on its tokens.
+
+mod ddl;
+mod dialect;
+mod grammar;
+mod names;
+mod script;
+mod tokens;
+
+use std::sync::Arc;
+
+pub use datafusion::sql::sqlparser::ast;
+use fedgate_api::types::Type;
+use fedgate_api::{LoadMode, TableName, TableSelection};
+use fedgate_catalog::{Existing, OptionEdit};
+
+pub use names::{Name, TableReference, fold, function_name, table_references};
+pub use script::{Script, needs_escaping};
+
+pub enum Statement {
+    Query(Arc<Query>),
+    Explain(Arc<Query>),
+    Declare {
+        cursor: String,
+        hold: bool,
+        query: Arc<Query>,
+    },
+    /// A `count` of `None` is ALL, as is a missing name in the next three.
+    Fetch {
+        cursor: String,
+        count: Option<u64>,
+    },
+    Close(Option<String>),
+    Deallocate(Option<String>),
+    Force(Option<Vec<i32>>),
+    Load(Load),
+    ListApplications,
+    /// A `value` of `None` is DEFAULT.
+    Set {
+        name: String,
+        value: Option<Vec<String>>,
+        local: bool,
+    },
+    Reset(Option<String>),
+    Show(String),
+    Begin {
+        read_only: Option<bool>,
+    },
+    Commit,
+    Rollback,
+    Define(Definition),
+}
+
+#[derive(Debug)]
+pub struct Query {
+    pub tree: ast::Query,
+    /// The highest `$n`.
+    pub parameters: usize,
+    /// How many of its strings and quoted names hold a quote or a backslash.
+    pub escapes: usize,
+}
+
+pub struct Load {
+    pub source: LoadSource,
+    pub mode: LoadMode,
+    pub target: Name,
+    pub columns: Option<Vec<String>>,
+}
+
+pub enum LoadSource {
+    Cursor(String),
+    Query(Arc<Query>),
+}
+
+/// A statement that changes the catalog.
+#[derive(Clone)]
+pub enum Definition {
+    CreateServer { name: String, wrapper: String, options: Vec<OptionEdit>, existing: Existing },
+    CreateMapping { user: MappingUser, server: String, options: Vec<OptionEdit>, existing: Existing },
+    CreateSchema { name: String, existing: Existing },
+    CreateNickname { name: Name, server: String, table: TableName, existing: Existing },
+    Import { remote_schema: String, selection: TableSelection, server: String, schema: String },
+    AlterServer { name: String, options: Vec<OptionEdit> },
+    AlterMapping { user: MappingUser, server: String, options: Vec<OptionEdit> },
+    RefreshNickname(Name),
+    RetypeColumn { name: Name, column: String, ty: Type },
+    Rename { object: Object, to: String },
+    Drop { objects: Vec<Object>, if_exists: bool, cascade: bool },
+}
+
+#[derive(Clone)]
+pub enum Object {
+    Server(String),
+    Mapping(MappingUser, String),
+    Schema(String),
+    Nickname(Name),
+}
+
+#[derive(Clone)]
+pub enum MappingUser {
+    Public,
+    Current,
+    Named(String),
+}
+
+impl Statement {
+    /// The query that it runs or plans, which is where its parameters are.
+    pub fn query(&self) -> Option<&Arc<Query>> {
+        match self {
+            Self::Query(query) | Self::Explain(query) | Self::Declare { query, .. } => Some(query),
+            Self::Load(Load { source: LoadSource::Query(query), .. }) => Some(query),
+            _ => None,
+        }
+    }
+}
+
+impl Definition {
+    /// Its command tag.
+    pub fn tag(&self) -> String {
+        let (verb, noun) = match self {
+            Self::CreateServer { .. } => ("CREATE", "SERVER"),
+            Self::CreateMapping { .. } => ("CREATE", "USER MAPPING"),
+            Self::CreateSchema { .. } => ("CREATE", "SCHEMA"),
+            Self::CreateNickname { .. } => ("CREATE", "NICKNAME"),
+            Self::Import { .. } => ("IMPORT", "FOREIGN SCHEMA"),
+            Self::AlterServer { .. } => ("ALTER", "SERVER"),
+            Self::AlterMapping { .. } => ("ALTER", "USER MAPPING"),
+            Self::RefreshNickname(_) | Self::RetypeColumn { .. } => ("ALTER", "NICKNAME"),
+            Self::Rename { object, .. } => ("ALTER", object.noun()),
+            Self::Drop { objects, .. } => ("DROP", objects.first().map_or("", Object::noun)),
+        };
+        format!("{verb} {noun}")
+    }
+}
+
+impl Object {
+    fn noun(&self) -> &'static str {
+        match self {
+            Self::Server(_) => "SERVER",
+            Self::Mapping(..) => "USER MAPPING",
+            Self::Schema(_) => "SCHEMA",
+            Self::Nickname(_) => "NICKNAME",
+        }
+    }
+}

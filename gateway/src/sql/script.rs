@@ -1,0 +1,99 @@
+//! Splits a client's text into statements, and refuses what is too large to parse safely.
+
+use std::sync::Arc;
+
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use fedgate_api::{Error, Result, SqlState};
+
+use super::dialect::GatewayDialect;
+use super::tokens::{Tokens, position};
+use super::{Statement, grammar};
+
+/// `1 + 1 + ...` parses in a loop but makes a tree as deep as it is long, and everything after the parser recurses.
+const MAX_DEPTH: usize = 2000;
+const MAX_TOKENS: usize = 1_000_000;
+
+pub struct Script {
+    pub statements: Vec<Statement>,
+    /// The line on which each starts.
+    pub lines: Vec<usize>,
+    /// The text as others may see it.
+    pub shown: Arc<str>,
+}
+
+impl Script {
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut tokens = Tokenizer::new(&GatewayDialect, text).tokenize_with_location().map_err(|error| {
+            Error::new(SqlState::SYNTAX_ERROR, format!("syntax error: {}", error.message))
+                .with_hint("Check that every quote and comment is closed.")
+                .with_position(position(text, error.location))
+        })?;
+        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        let secret = tokens.iter().any(|token| {
+            matches!(&token.token, Token::Word(word)
+                if ["mapping", "remote_password"].iter().any(|mark| word.value.eq_ignore_ascii_case(mark)))
+        });
+        let statements = tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
+        let lines = statements.clone().map(|tokens| tokens[0].span.start.line as usize).collect();
+        let statements = statements.map(|tokens| {
+            within_limits(tokens)?;
+            grammar::statement(&mut Tokens::new(text, tokens, secret))
+        });
+        let shown = if secret { "(hidden: it may hold a password)" } else { text };
+        Ok(Self { statements: statements.collect::<Result<_>>()?, lines, shown: shown.into() })
+    }
+}
+
+/// Whether a string or name has a character that sqlparser's printer escapes wrongly.
+pub fn needs_escaping(text: &str) -> bool {
+    text.contains(['\'', '"', '\\'])
+}
+
+/// Bounds the depth of the tree from above, by the operators in a row at each level of parentheses.
+fn within_limits(tokens: &[TokenWithSpan]) -> Result<()> {
+    #[derive(Default)]
+    struct Level {
+        /// Operators since the last comma.
+        run: usize,
+        /// Set operations and joins, whose chains pass over commas.
+        chain: usize,
+        /// The deepest group that has closed inside this one.
+        inner: usize,
+    }
+    if tokens.len() > MAX_TOKENS {
+        return Err(Error::new(SqlState::LIMIT_EXCEEDED, format!("the statement has more than {MAX_TOKENS} tokens"))
+            .with_hint("Put long lists of values in a table."));
+    }
+    let (mut outer, mut level) = (Vec::new(), Level::default());
+    for token in tokens {
+        match &token.token {
+            Token::LParen | Token::LBracket => outer.push(std::mem::take(&mut level)),
+            Token::RParen | Token::RBracket => {
+                let depth = level.run + level.chain + level.inner + 1;
+                level = outer.pop().unwrap_or_default();
+                level.inner = level.inner.max(depth);
+                level.run += usize::from(token.token == Token::RBracket);
+            }
+            Token::Comma => level.run = 0,
+            Token::Word(word) => match word.keyword {
+                Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::MINUS | Keyword::JOIN => {
+                    level.chain += 1
+                }
+                Keyword::NoKeyword => {}
+                _ => level.run += 1,
+            },
+            Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) | Token::Period => {}
+            _ => level.run += 1,
+        }
+        if outer.len() + level.run + level.chain + level.inner > MAX_DEPTH {
+            return Err(too_deep());
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn too_deep() -> Error {
+    Error::new(SqlState::TOO_COMPLEX, "the statement is nested too deeply")
+        .with_hint("Use fewer levels of parentheses, and IN (...) in place of a long chain of OR.")
+}

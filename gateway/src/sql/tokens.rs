@@ -1,0 +1,201 @@
+//! A cursor over one statement's tokens, for the grammar. Its errors point at the token and show the statement's form.
+
+use std::sync::Arc;
+
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+use fedgate_api::{Error, Result, SqlState};
+
+use super::dialect::GatewayDialect;
+use super::script::{needs_escaping, too_deep};
+use super::{Name, Query};
+
+const MAX_NESTING: usize = 100;
+const MAX_PARAMETERS: usize = u16::MAX as usize;
+
+pub struct Tokens<'a> {
+    text: &'a str,
+    rest: &'a [TokenWithSpan],
+    end: Location,
+    /// The text may hold a password, so no token of it is repeated in an error.
+    secret: bool,
+    /// The form of the statement being read, once that is known.
+    pub form: Option<&'static str>,
+}
+
+impl<'a> Tokens<'a> {
+    pub fn new(text: &'a str, tokens: &'a [TokenWithSpan], secret: bool) -> Self {
+        let end = tokens.last().map_or(Location::new(1, 1), |token| token.span.end);
+        Self { text, rest: tokens, end, secret, form: None }
+    }
+
+    pub fn peek(&self) -> Option<&'a Token> {
+        self.rest.first().map(|token| &token.token)
+    }
+
+    /// Whether the next tokens are these words, which are separated by spaces.
+    pub fn at(&self, words: &str) -> bool {
+        words.split(' ').enumerate().all(|(index, expected)| {
+            matches!(self.rest.get(index).map(|token| &token.token), Some(Token::Word(word))
+                if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected))
+        })
+    }
+
+    pub fn eat(&mut self, words: &str) -> bool {
+        let found = self.at(words);
+        if found {
+            self.rest = &self.rest[words.split(' ').count()..];
+        }
+        found
+    }
+
+    pub fn eat_any(&mut self, choices: &[&str]) -> bool {
+        choices.iter().any(|words| self.eat(words))
+    }
+
+    pub fn expect(&mut self, words: &str) -> Result<()> {
+        words.split(' ').try_for_each(|word| if self.eat(word) { Ok(()) } else { Err(self.unexpected(word)) })
+    }
+
+    pub fn eat_symbol(&mut self, symbol: &Token) -> bool {
+        self.take(|token| (token == symbol).then_some(())).is_some()
+    }
+
+    pub fn expect_symbol(&mut self, symbol: &Token) -> Result<()> {
+        if self.eat_symbol(symbol) { Ok(()) } else { Err(self.unexpected(&format!("\"{symbol}\""))) }
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        if self.rest.is_empty() { Ok(()) } else { Err(self.unexpected("the end of the statement")) }
+    }
+
+    fn take<T>(&mut self, read: impl FnOnce(&Token) -> Option<T>) -> Option<T> {
+        let value = read(self.peek()?)?;
+        self.rest = &self.rest[1..];
+        Some(value)
+    }
+
+    /// Consumes the next token if `read` accepts it.
+    pub fn next<T>(&mut self, what: &str, read: impl FnOnce(&Token) -> Option<T>) -> Result<T> {
+        self.take(read).ok_or_else(|| self.unexpected(what))
+    }
+
+    /// A name, in lower case unless it is quoted.
+    pub fn identifier(&mut self) -> Result<String> {
+        self.next("a name", |token| match token {
+            Token::Word(word) if word.quote_style.is_none() => Some(word.value.to_ascii_lowercase()),
+            Token::Word(word) if !word.value.is_empty() => Some(word.value.clone()),
+            _ => None,
+        })
+    }
+
+    pub fn string(&mut self) -> Result<String> {
+        self.next("a string in single quotes", |token| string_value(token).map(str::to_owned))
+    }
+
+    pub fn number<T: std::str::FromStr>(&mut self) -> Result<T> {
+        self.next(
+            "a whole number",
+            |token| if let Token::Number(digits, _) = token { digits.parse().ok() } else { None },
+        )
+    }
+
+    pub fn name(&mut self) -> Result<Name> {
+        self.separated(&Token::Period, Self::identifier).map(Name)
+    }
+
+    pub fn separated<T>(&mut self, separator: &Token, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat_symbol(separator) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    /// `(item, ...)`.
+    pub fn list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.expect_symbol(&Token::LParen)?;
+        let items = self.separated(&Token::Comma, item)?;
+        self.expect_symbol(&Token::RParen)?;
+        Ok(items)
+    }
+
+    /// The remaining tokens, separated by spaces.
+    pub fn remainder(&mut self) -> String {
+        std::mem::take(&mut self.rest).iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn query(&mut self) -> Result<Arc<Query>> {
+        let parser = Parser::new(&GatewayDialect).with_recursion_limit(MAX_NESTING);
+        let mut parser = parser.with_tokens_with_locations(self.rest.to_vec());
+        let tree = *parser.parse_query().map_err(|error| self.rejected(error))?;
+        let (mut parameters, mut escapes) = (0, 0);
+        let mut after_string = false;
+        for _ in 0..parser.index().min(self.rest.len()) {
+            let text = match &self.rest[0].token {
+                Token::Placeholder(mark) => {
+                    let number = mark.strip_prefix('$').and_then(|number| number.parse().ok());
+                    let number = number.filter(|number| (1..=MAX_PARAMETERS).contains(number));
+                    parameters = parameters.max(number.ok_or_else(|| self.unexpected("a parameter such as $1"))?);
+                    None
+                }
+                // sqlparser would take the second string for the name of the first.
+                token if after_string && string_value(token).is_some() => {
+                    return Err(self.unexpected("an operator such as ||"));
+                }
+                Token::Word(word) => Some(word.value.as_str()),
+                Token::HexStringLiteral(text) | Token::SingleQuotedByteStringLiteral(text) => Some(text.as_str()),
+                Token::DoubleQuotedByteStringLiteral(text) | Token::NationalStringLiteral(text) => Some(text.as_str()),
+                token => string_value(token),
+            };
+            escapes += usize::from(text.is_some_and(needs_escaping));
+            after_string = string_value(&self.rest[0].token).is_some();
+            self.rest = &self.rest[1..];
+        }
+        Ok(Arc::new(Query { tree, parameters, escapes }))
+    }
+
+    /// sqlparser gives the place of an error only as the end of its message.
+    fn rejected(&mut self, error: ParserError) -> Error {
+        let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
+            return too_deep();
+        };
+        let place = message.rsplit_once(" at Line: ").and_then(|(_, place)| place.split_once(", Column: "));
+        let place = place.and_then(|(line, column)| Some(Location::new(line.parse().ok()?, column.parse().ok()?)));
+        let index = self.rest.iter().position(|token| Some(token.span.start) == place);
+        self.rest = &self.rest[index.unwrap_or(self.rest.len())..];
+        let expected = message.strip_prefix("Expected: ").and_then(|rest| rest.split_once(", found"));
+        self.unexpected(expected.map_or("PostgreSQL's query syntax", |(expected, _)| expected))
+    }
+
+    pub fn unexpected(&self, expected: &str) -> Error {
+        let message = match self.peek() {
+            None => "syntax error at end of input".to_owned(),
+            Some(_) if self.secret => "syntax error".to_owned(),
+            Some(token) if string_value(token).is_some() => "syntax error at a string".to_owned(),
+            Some(token) => format!("syntax error at or near \"{token}\""),
+        };
+        let hint = match self.form {
+            Some(form) => format!("Expected {expected}. The form is: {form}"),
+            None => format!("Expected {expected}."),
+        };
+        let place = self.rest.first().map_or(self.end, |token| token.span.start);
+        Error::new(SqlState::SYNTAX_ERROR, message).with_hint(hint).with_position(position(self.text, place))
+    }
+}
+
+pub fn string_value(token: &Token) -> Option<&str> {
+    match token {
+        Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) | Token::UnicodeStringLiteral(text) => {
+            Some(text)
+        }
+        Token::DollarQuotedString(quoted) => Some(&quoted.value),
+        _ => None,
+    }
+}
+
+/// The number of the character at a line and column, counted from 1.
+pub fn position(text: &str, place: Location) -> usize {
+    let before = text.split_inclusive('\n').take((place.line as usize).saturating_sub(1));
+    before.map(|line| line.chars().count()).sum::<usize>() + place.column as usize
+}

@@ -1,0 +1,80 @@
+//! PostgreSQL's protocol, toward clients.
+//!
+//! pgwire supplies the messages and SCRAM. The loop is ours, because it must keep reading while a statement runs, to
+//! notice a client that has gone, and must write rows as they come, at the client's pace.
+
+mod codec;
+mod login;
+mod protocol;
+pub mod rows;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fedgate_api::{Error, Result, Scope, SqlState};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::TcpStream;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+pub use login::verifier;
+
+use crate::gateway::Gateway;
+use codec::{Incoming, Reader, Writer};
+
+const LOGIN_TIME: Duration = Duration::from_secs(60);
+/// How long a client that is being dropped gets to take the reason.
+const FAREWELL_TIME: Duration = Duration::from_secs(1);
+/// How many messages are read ahead of the one being served.
+const READ_AHEAD: usize = 8;
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
+
+pub async fn serve(gateway: Arc<Gateway>, socket: TcpStream, peer: SocketAddr) {
+    if let Err(cause) = socket.set_nodelay(true).and_then(|()| SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE)) {
+        return tracing::debug!(%peer, %cause, "the connection ended at once");
+    }
+    let scope = gateway.scope.owned_child();
+    let (input, output) = socket.into_split();
+    let (mut reader, mut writer) = (Reader::new(input), Writer::new(output, scope.clone()));
+    if let Err(reason) = converse(&gateway, &mut reader, &mut writer, peer, &scope).await {
+        // Remote work stops now, not after the farewell.
+        scope.cancel(reason.clone());
+        if reason.state != SqlState::CONNECTION_FAILURE {
+            tracing::info!(%peer, state = reason.state.code(), reason = reason.message, "closing a connection");
+        }
+        let _ = timeout(FAREWELL_TIME, writer.farewell(&reason)).await;
+    }
+}
+
+async fn converse(
+    gateway: &Arc<Gateway>,
+    reader: &mut Reader,
+    writer: &mut Writer,
+    peer: SocketAddr,
+    scope: &Scope,
+) -> Result<()> {
+    let logging_in = timeout(LOGIN_TIME, scope.run(login::run(gateway, reader, writer, peer, scope)));
+    let late = |_| Error::new(SqlState::PROTOCOL_VIOLATION, "the login took too long");
+    let Some(session) = logging_in.await.map_err(late)?? else { return Ok(()) };
+    let (sender, messages) = mpsc::channel(READ_AHEAD);
+    tokio::select! {
+        biased;
+        never = read_ahead(reader, sender, scope) => never,
+        outcome = protocol::run(session, messages, writer) => outcome,
+    }
+}
+
+/// Passes messages on. When they end, it fires the scope and leaves the statement to wind down: that may be a commit.
+async fn read_ahead(reader: &mut Reader, messages: mpsc::Sender<Incoming>, scope: &Scope) -> Result<()> {
+    loop {
+        match reader.next().await {
+            Ok(message) => drop(messages.send(message).await),
+            Err(reason) => {
+                scope.cancel(reason);
+                return std::future::pending().await;
+            }
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! The simple and the extended query protocol, as a state machine over a logged-in [`Session`].
+
+use std::sync::Arc;
+
+use fedgate_api::{Error, Format, Parameter, Result, Signature, SqlState};
+use pgwire::messages::PgWireFrontendMessage as Frontend;
+use pgwire::messages::data::{NoData, ParameterDescription};
+use pgwire::messages::extendedquery::{
+    Bind, BindComplete, Close, CloseComplete, Describe, Execute, Parse, ParseComplete, PortalSuspended,
+    TARGET_TYPE_BYTE_PORTAL as PORTAL, TARGET_TYPE_BYTE_STATEMENT as STATEMENT,
+};
+use pgwire::messages::response::{CommandComplete, EmptyQueryResponse, ReadyForQuery, TransactionStatus};
+use pgwire::messages::startup::ParameterStatus;
+use tokio::sync::mpsc;
+
+use super::codec::{Incoming, Writer, violation};
+use crate::plan::expand_formats;
+use crate::session::{Outcome, Portal, Prepared, Session, Settings, missing_statement};
+use crate::sql::Script;
+use crate::system::State;
+
+/// A client may give this type to leave a parameter's type open.
+const UNKNOWN_OID: u32 = 705;
+
+struct Protocol<'a> {
+    session: Session,
+    messages: mpsc::Receiver<Incoming>,
+    /// A message that was looked at ahead of its turn.
+    peeked: Option<Incoming>,
+    writer: &'a mut Writer,
+    /// The settings that the client was last told of.
+    reported: Option<Arc<Settings>>,
+}
+
+/// Serves the client until it leaves. An error is the reason for ending the connection.
+pub async fn run(session: Session, messages: mpsc::Receiver<Incoming>, writer: &mut Writer) -> Result<()> {
+    let mut protocol = Protocol { session, messages, peeked: None, writer, reported: None };
+    protocol.ready().await?;
+    // After an error in the extended protocol, everything up to the next Sync is skipped.
+    let mut skipping = false;
+    loop {
+        let (outcome, ends_request) = match protocol.next().await? {
+            Incoming::Message(Frontend::Terminate(_)) => return Ok(()),
+            Incoming::Message(Frontend::Sync(_)) => (protocol.session.end_implicit_transaction().await, true),
+            _ if skipping => continue,
+            Incoming::BadText { simple, error } => (Err(error), simple),
+            Incoming::Message(Frontend::Query(query)) => (protocol.simple(&query.query).await, true),
+            Incoming::Message(message) => (protocol.extended(message).await, false),
+        };
+        skipping = outcome.is_err() && !ends_request;
+        if let Err(error) = outcome {
+            protocol.fail(&error).await?;
+        }
+        if ends_request { protocol.ready().await? } else { protocol.writer.flush_if_full().await? }
+    }
+}
+
+impl Protocol<'_> {
+    async fn next(&mut self) -> Result<Incoming> {
+        if let Some(message) = self.peeked.take() {
+            return Ok(message);
+        }
+        let receiving = async { self.messages.recv().await.ok_or_else(|| Error::internal("the reader has stopped")) };
+        self.session.application.scope.run(receiving).await
+    }
+
+    async fn fail(&mut self, error: &Error) -> Result<()> {
+        self.session.abort();
+        self.session.application.scope.check()?;
+        if error.state == SqlState::INTERNAL {
+            tracing::error!(handle = self.session.application.handle, error = error.message, "a statement failed");
+        }
+        self.notices()?;
+        self.writer.error("ERROR", error)?;
+        // A Flush that follows will be skipped.
+        self.writer.flush().await
+    }
+
+    async fn ready(&mut self) -> Result<()> {
+        let (application, settings) = (&self.session.application, &self.session.settings);
+        if !self.reported.as_ref().is_some_and(|reported| Arc::ptr_eq(reported, settings)) {
+            let known = self.reported.replace(settings.clone()).map(|reported| reported.reported()).unwrap_or_default();
+            for (name, value) in settings.reported().into_iter().filter(|setting| !known.contains(setting)) {
+                self.writer.send(ParameterStatus::new(name.to_owned(), value))?;
+            }
+            application.set_name(&settings.application_name);
+        }
+        let state = self.session.state();
+        self.writer.send(ReadyForQuery::new(match state {
+            State::InTransaction => TransactionStatus::Transaction,
+            State::InFailedTransaction => TransactionStatus::Error,
+            _ => TransactionStatus::Idle,
+        }))?;
+        application.rest(state);
+        self.writer.flush().await
+    }
+
+    fn notices(&mut self) -> Result<()> {
+        for notice in std::mem::take(&mut self.session.notices) {
+            let level = if notice.state == SqlState::SUCCESS { "notice" } else { "warning" };
+            if self.session.settings.wants(level) {
+                self.writer.notice(&level.to_ascii_uppercase(), &notice)?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn simple(&mut self, text: &str) -> Result<()> {
+        let Script { statements, shown, .. } = Script::parse(text)?;
+        if statements.is_empty() {
+            return self.writer.send(EmptyQueryResponse::new());
+        }
+        for (index, statement) in statements.iter().enumerate() {
+            let scope = self.session.application.scope.owned_child();
+            let _running = self.session.running(&scope, &shown);
+            let mut outcome = self.session.execute(statement, &[], &[], &scope).await?;
+            if let Outcome::Rows(rows) = &outcome {
+                self.writer.describe_rows(&rows.columns, &[])?;
+            }
+            let tag = self.deliver(&mut outcome, u64::MAX).await?.unwrap_or_default();
+            // The last tag says that the request's changes are durable.
+            if index + 1 == statements.len() {
+                self.session.end_implicit_transaction().await?;
+            }
+            self.writer.send(CommandComplete::new(tag))?;
+        }
+        Ok(())
+    }
+
+    /// Sends up to `most` rows. Returns the command tag, or `None` if it stopped at that number.
+    async fn deliver(&mut self, outcome: &mut Outcome, most: u64) -> Result<Option<String>> {
+        self.notices()?;
+        let rows = match outcome {
+            Outcome::Done(tag) => return Ok(Some(tag.clone())),
+            Outcome::Rows(rows) => rows,
+        };
+        let mut sent = 0;
+        while sent < most {
+            let Some(chunk) = rows.next(most - sent).await? else { return Ok(Some(rows.tag(sent))) };
+            sent += chunk.count;
+            self.writer.rows(&chunk);
+            self.writer.flush_if_full().await?;
+        }
+        Ok(None)
+    }
+
+    async fn extended(&mut self, message: Frontend) -> Result<()> {
+        match message {
+            Frontend::Parse(parse) => self.parse(parse),
+            Frontend::Bind(bind) => self.bind(bind),
+            Frontend::Describe(Describe { target_type: STATEMENT, name, .. }) => {
+                let prepared = self.prepared(name)?;
+                let signature = self.signature(&prepared).await?;
+                self.writer.send(ParameterDescription::new(signature.parameters.clone()))?;
+                self.describe_result(signature, &[])
+            }
+            Frontend::Describe(Describe { target_type: PORTAL, name, .. }) => self.describe_portal(name).await,
+            Frontend::Execute(execute) => self.execute(execute, false).await,
+            Frontend::Close(Close { target_type: STATEMENT, name, .. }) => {
+                self.session.prepared.remove(&name.unwrap_or_default());
+                self.writer.send(CloseComplete::new())
+            }
+            Frontend::Close(Close { target_type: PORTAL, name, .. }) => {
+                self.session.portals.remove(&name.unwrap_or_default());
+                self.writer.send(CloseComplete::new())
+            }
+            Frontend::Flush(_) => self.writer.flush().await,
+            // What is left of a COPY that was refused.
+            Frontend::CopyData(_) | Frontend::CopyDone(_) | Frontend::CopyFail(_) => Ok(()),
+            _ => Err(violation("it has no place in a query")),
+        }
+    }
+
+    fn parse(&mut self, parse: Parse) -> Result<()> {
+        let name = parse.name.unwrap_or_default();
+        if name.is_empty() {
+            self.session.prepared.remove(&name);
+        } else if self.session.prepared.contains_key(&name) {
+            return Err(Error::new(
+                SqlState::DUPLICATE_STATEMENT,
+                format!("prepared statement \"{name}\" already exists"),
+            ));
+        }
+        let Script { mut statements, shown, .. } = Script::parse(&parse.query)?;
+        let statement = statements.pop();
+        if !statements.is_empty() {
+            return Err(Error::new(
+                SqlState::SYNTAX_ERROR,
+                "cannot insert multiple commands into a prepared statement",
+            ));
+        }
+        let used = statement.as_ref().and_then(|statement| statement.query()).map_or(0, |query| query.parameters);
+        let mut parameter_types: Vec<_> =
+            parse.type_oids.iter().map(|oid| if *oid == UNKNOWN_OID { 0 } else { *oid }).collect();
+        parameter_types.resize(used.max(parameter_types.len()), 0);
+        self.session
+            .prepared
+            .insert(name, Arc::new(Prepared { statement, shown, parameter_types, told: Default::default() }));
+        self.writer.send(ParseComplete::new())
+    }
+
+    fn bind(&mut self, bind: Bind) -> Result<()> {
+        let (prepared, name) = (self.prepared(bind.statement_name)?, bind.portal_name.unwrap_or_default());
+        if !name.is_empty() && self.session.portals.contains_key(&name) {
+            return Err(Error::new(SqlState::DUPLICATE_CURSOR, format!("portal \"{name}\" already exists")));
+        }
+        let (given, needed) = (bind.parameters.len(), prepared.parameter_types.len());
+        if given != needed {
+            return Err(violation(format_args!("it binds {given} parameters, but the statement has {needed}")));
+        }
+        let values = bind.parameters.into_iter().zip(expand_formats(&formats(&bind.parameter_format_codes)?, given)?);
+        let parameters = values.enumerate().map(|(index, (value, format))| {
+            // Binary values are in the types that the client was told, even if the statement would now infer others.
+            let told = prepared.told.lock().parameters.get(index).copied();
+            let told = told.filter(|oid| format == Format::Binary && *oid != postgres_types::Type::TEXT.oid());
+            Parameter { oid: told.unwrap_or(prepared.parameter_types[index]), format, value }
+        });
+        let (parameters, formats) = (parameters.collect(), formats(&bind.result_column_format_codes)?);
+        let scope = self.session.application.scope.owned_child();
+        self.session.portals.insert(name, Portal { prepared, parameters, formats, scope, outcome: None });
+        self.writer.send(BindComplete::new())
+    }
+
+    async fn describe_portal(&mut self, name: Option<String>) -> Result<()> {
+        // Clients mostly execute a portal right after describing it. Its columns then come with its rows, in one round
+        // trip to the source.
+        match self.messages.try_recv() {
+            Ok(Incoming::Message(Frontend::Execute(execute))) if execute.name == name => {
+                return self.execute(execute, true).await;
+            }
+            other => self.peeked = other.ok(),
+        }
+        let name = name.unwrap_or_default();
+        let portal = self.session.portals.get(&name).ok_or_else(|| missing_portal(&name))?;
+        if let Some(Outcome::Rows(rows)) = &portal.outcome {
+            return self.writer.describe_rows(&rows.columns, &portal.formats);
+        }
+        let (prepared, formats) = (portal.prepared.clone(), portal.formats.clone());
+        let signature = self.signature(&prepared).await?;
+        self.describe_result(signature, &formats)
+    }
+
+    async fn execute(&mut self, execute: Execute, describe: bool) -> Result<()> {
+        let name = execute.name.unwrap_or_default();
+        let mut portal = self.session.portals.remove(&name).ok_or_else(|| missing_portal(&name))?;
+        let Portal { prepared, parameters, formats, scope, outcome } = &mut portal;
+        let Some(statement) = &prepared.statement else {
+            describe.then(|| self.writer.send(NoData::new())).transpose()?;
+            return self.writer.send(EmptyQueryResponse::new());
+        };
+        let _running = self.session.running(scope, &prepared.shown);
+        let outcome = match outcome {
+            Some(outcome) => outcome,
+            None => outcome.insert(self.session.execute(statement, parameters, formats, scope).await?),
+        };
+        match &*outcome {
+            Outcome::Rows(rows) if describe => {
+                prepared.told.lock().columns = Some(rows.columns.clone());
+                self.writer.describe_rows(&rows.columns, formats)?;
+            }
+            Outcome::Rows(rows) => prepared.check_columns(&rows.columns)?,
+            Outcome::Done(_) if describe => self.writer.send(NoData::new())?,
+            Outcome::Done(_) => {}
+        }
+        let most = u64::try_from(execute.max_rows).ok().filter(|most| *most > 0).unwrap_or(u64::MAX);
+        match self.deliver(outcome, most).await? {
+            Some(tag) => self.writer.send(CommandComplete::new(tag))?,
+            None => self.writer.send(PortalSuspended::new())?,
+        }
+        self.session.portals.insert(name, portal);
+        Ok(())
+    }
+
+    fn prepared(&self, name: Option<String>) -> Result<Arc<Prepared>> {
+        let name = name.unwrap_or_default();
+        self.session.prepared.get(&name).cloned().ok_or_else(|| missing_statement(&name))
+    }
+
+    async fn signature(&mut self, prepared: &Prepared) -> Result<Signature> {
+        let Some(statement) = &prepared.statement else { return Ok(Signature::default()) };
+        let parameter = |oid: &u32| Parameter { oid: *oid, format: Format::Text, value: None };
+        let parameters: Vec<_> = prepared.parameter_types.iter().map(parameter).collect();
+        let scope = self.session.application.scope.owned_child();
+        let _running = self.session.running(&scope, &prepared.shown);
+        let signature = self.session.describe(statement, &parameters, &scope).await?;
+        *prepared.told.lock() = signature.clone();
+        Ok(signature)
+    }
+
+    fn describe_result(&mut self, signature: Signature, formats: &[Format]) -> Result<()> {
+        match signature.columns {
+            Some(columns) => self.writer.describe_rows(&columns, formats),
+            None => self.writer.send(NoData::new()),
+        }
+    }
+}
+
+fn formats(codes: &[i16]) -> Result<Vec<Format>> {
+    let format = |code: &i16| match code {
+        0 => Ok(Format::Text),
+        1 => Ok(Format::Binary),
+        _ => Err(violation(format_args!("there is no format {code}"))),
+    };
+    codes.iter().map(format).collect()
+}
+
+fn missing_portal(name: &str) -> Error {
+    Error::new(SqlState::UNDEFINED_CURSOR, format!("portal \"{name}\" does not exist"))
+}
