@@ -8,6 +8,7 @@ mod bind;
 mod ops;
 mod pushdown;
 mod scan;
+mod short_circuit;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -15,6 +16,9 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
 use datafusion::prelude::SessionConfig;
@@ -38,7 +42,10 @@ impl Engine {
         // One partition keeps the order of a subquery's rows, on which PostgreSQL's users rely.
         let mut config = SessionConfig::new().with_target_partitions(1).with_create_default_catalog_and_schema(false);
         config.options_mut().optimizer.enable_dynamic_filter_pushdown = false;
-        Self(SessionStateBuilder::new().with_config(config).build())
+        // This rule moves a select list below its filter, where `10 / n` would meet the rows that `n <> 0` rules out.
+        let mut rules = PhysicalOptimizer::new().rules;
+        rules.retain(|rule| rule.name() != ProjectionPushdown::new().name());
+        Self(SessionStateBuilder::new().with_config(config).with_physical_optimizer_rules(rules).build())
     }
 }
 
@@ -53,7 +60,9 @@ pub struct EnginePlan {
 impl EnginePlan {
     pub async fn new(resolved: &Resolved, parameters: &[Parameter], context: &Context) -> Result<Self> {
         let bind::Bound { plan, columns, parameter_types } = bind::query(resolved, parameters, context)?;
-        let physical = context.gateway.engine.0.create_physical_plan(&plan).await.map_err(from_datafusion)?;
+        let state = &context.gateway.engine.0;
+        let plan = state.optimize(&plan).and_then(short_circuit::rewrite).planned()?;
+        let physical = state.query_planner().create_physical_plan(&plan, state).await.planned()?;
         let mut scans = BTreeMap::<_, Vec<_>>::new();
         let prepared = physical.transform_up(|node| {
             if let Some(scan) = node.downcast_ref::<RemoteScan>() {

@@ -31,11 +31,11 @@ const FUNCTIONS: &str = "
     array_prepend array_remove array_replace array_to_string array_upper cardinality generate_series generate_subscripts
     trim_array unnest enum_first enum_last enum_range
 
-    array_to_json row_to_json to_json to_jsonb json_agg json_array_elements json_array_elements_text json_array_length
+    array_to_json row_to_json to_json to_jsonb json_array_elements json_array_elements_text json_array_length
     json_build_array json_build_object json_each json_each_text json_extract_path json_extract_path_text json_object
-    json_object_agg json_object_keys json_strip_nulls json_typeof jsonb_agg jsonb_array_elements
+    json_object_keys json_strip_nulls json_typeof jsonb_array_elements
     jsonb_array_elements_text jsonb_array_length jsonb_build_array jsonb_build_object jsonb_each jsonb_each_text
-    jsonb_extract_path jsonb_extract_path_text jsonb_insert jsonb_object jsonb_object_agg jsonb_object_keys
+    jsonb_extract_path jsonb_extract_path_text jsonb_insert jsonb_object jsonb_object_keys
     jsonb_path_exists jsonb_path_match jsonb_path_query jsonb_path_query_array jsonb_path_query_first jsonb_pretty
     jsonb_set jsonb_strip_nulls jsonb_typeof
 
@@ -45,11 +45,13 @@ const FUNCTIONS: &str = "
     phraseto_tsquery plainto_tsquery setweight to_tsquery to_tsvector ts_headline ts_rank ts_rank_cd
     websearch_to_tsquery
 
+    cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank row_number";
+
+const AGGREGATES: &str = "
+    json_agg json_object_agg jsonb_agg jsonb_object_agg
     array_agg avg bit_and bit_or bit_xor bool_and bool_or corr count covar_pop covar_samp every max min mode
     percentile_cont percentile_disc range_agg regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx
-    regr_sxy regr_syy stddev stddev_pop stddev_samp string_agg sum var_pop var_samp variance
-
-    cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank row_number";
+    regr_sxy regr_syy stddev stddev_pop stddev_samp string_agg sum var_pop var_samp variance";
 
 const TYPES: &str = "
     bool boolean int2 smallint int4 int integer int8 bigint float4 real float8 float double numeric decimal dec money
@@ -63,7 +65,11 @@ const SESSION_WORDS: &[&str] =
 
 pub fn function(name: &str) -> bool {
     static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| FUNCTIONS.split_whitespace().collect());
-    NAMES.contains(name)
+    NAMES.contains(name) || aggregate(name)
+}
+
+pub fn aggregate(name: &str) -> bool {
+    AGGREGATES.split_whitespace().any(|allowed| allowed == name)
 }
 
 pub fn type_name(name: &str) -> bool {

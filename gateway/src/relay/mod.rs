@@ -2,6 +2,7 @@
 //! undecoded. It offers PostgreSQL's own SQL at about the cost of a connection pooler.
 
 mod allowed;
+mod grouping;
 mod rewrite;
 
 use std::sync::Arc;

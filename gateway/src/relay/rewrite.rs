@@ -9,11 +9,12 @@ use std::ops::ControlFlow;
 use fedgate_api::{Dialect, TableName, quote_identifier};
 use fedgate_catalog::{Id, Nickname};
 
+use super::grouping::add_dependent_columns;
 use super::{Declined, allowed};
 use crate::plan::Resolved;
 use crate::sql::ast::{
-    AccessExpr, ArrayElemTypeDef, BinaryOperator, CastKind, DataType, Expr, Ident, ObjectName, TableAlias, TableFactor,
-    Value, ValueWithSpan, VisitMut, VisitorMut,
+    AccessExpr, ArrayElemTypeDef, BinaryOperator, CastKind, DataType, Expr, Ident, ObjectName, Query, SetExpr,
+    TableAlias, TableFactor, Value, ValueWithSpan, VisitMut, VisitorMut,
 };
 use crate::sql::{TableReference, fold, function_name, needs_escaping};
 
@@ -59,6 +60,20 @@ fn flow(checked: Checked) -> ControlFlow<Declined> {
 
 impl VisitorMut for Rewriter<'_> {
     type Break = Declined;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Declined> {
+        let mut pending = vec![(&mut *query.body, query.order_by.as_ref())];
+        while let Some((body, order_by)) = pending.pop() {
+            match body {
+                SetExpr::Select(select) => add_dependent_columns(select, order_by, self.resolved),
+                SetExpr::SetOperation { left, right, .. } => {
+                    pending.extend([(&mut **left, None), (&mut **right, None)])
+                }
+                _ => {}
+            }
+        }
+        ControlFlow::Continue(())
+    }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Declined> {
         flow(self.table(factor))

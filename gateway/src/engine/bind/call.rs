@@ -37,6 +37,9 @@ impl<'a> Binder<'a> {
                 (if star { Vec::new() } else { positional(&list.args)? }, distinct, order_by)
             }
         };
+        if !is_aggregate && (distinct || !order_by.is_empty() || call.filter.is_some()) {
+            return Err(refusal(format_args!("the aggregate {name}")));
+        }
         if let Some(window) = &call.over {
             refuse_if(distinct || !order_by.is_empty(), "DISTINCT or ORDER BY in a window function's arguments")?;
             return self.window_call(&name, &arguments, call.filter.as_deref(), window);
@@ -44,11 +47,8 @@ impl<'a> Binder<'a> {
         if is_aggregate {
             return self.aggregate_call(&name, &arguments, distinct, order_by, call.filter.as_deref());
         }
-        let value = self.scalar_call(&name, &arguments)?;
-        if distinct || !order_by.is_empty() || call.filter.is_some() {
-            return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("{name} is not an aggregate function")));
-        }
-        Ok(value)
+        let operands: Vec<_> = arguments.iter().map(|argument| self.repeatable(argument)).collect::<Result<_>>()?;
+        self.apply(&name, &operands)
     }
 
     /// The functions that SQL spells with keywords.
@@ -92,11 +92,6 @@ impl<'a> Binder<'a> {
         let is_function =
             word.quote_style.is_none() && matches!(fold(word).as_str(), "current_role" | "current_schema");
         is_function.then(|| self.apply(&fold(word), &[])).transpose()
-    }
-
-    fn scalar_call(&mut self, name: &str, arguments: &[&'a ast::Expr]) -> Result<Typed> {
-        let operands: Vec<_> = arguments.iter().map(|argument| self.repeatable(argument)).collect::<Result<_>>()?;
-        self.apply(name, &operands)
     }
 
     fn apply(&self, name: &str, operands: &[Typed]) -> Result<Typed> {
@@ -156,8 +151,7 @@ impl<'a> Binder<'a> {
             Error::new(SqlState::GROUPING_ERROR, "aggregate functions are not allowed here")
                 .with_hint("They may stand in the select list, HAVING and ORDER BY, but not inside each other.")
         })?;
-        let operands = self.operands(arguments)?;
-        let filter = filter.map(|filter| self.condition(filter).map(Box::new)).transpose()?;
+        let operands = self.operands(name, arguments, filter)?;
         let order: Vec<_> =
             order_by.iter().map(|item| sort_key(&self.expr(&item.expr)?, item)).collect::<Result<_>>()?;
         refuse_if(
@@ -166,15 +160,34 @@ impl<'a> Binder<'a> {
         )?;
         refuse_if(name == "string_agg" && distinct && order.is_empty(), "string_agg(DISTINCT ...) without ORDER BY")?;
         let value = aggregate::build(name, &operands, distinct, self.zone, &mut |function, arguments| {
-            let call = AggregateFunction::new_udf(function, arguments, distinct, filter.clone(), order.clone(), None);
+            let call = AggregateFunction::new_udf(function, arguments, distinct, None, order.clone(), None);
             self.computed_once(&mut aggregates, name, Expr::AggregateFunction(call))
         })?;
         (self.level().aggregates, self.level().windows) = (Some(aggregates), windows);
         Ok(value)
     }
 
-    pub(super) fn operands(&mut self, arguments: &[&'a ast::Expr]) -> Result<Vec<Typed>> {
-        arguments.iter().map(|argument| self.expr(argument)?.settle(Type::Text, self.zone)).collect()
+    /// An aggregate skips NULLs, so FILTER makes its operand NULL. The operand is then not computed for those rows.
+    pub(super) fn operands(
+        &mut self,
+        name: &str,
+        arguments: &[&'a ast::Expr],
+        filter: Option<&'a ast::Expr>,
+    ) -> Result<Vec<Typed>> {
+        let operands = arguments.iter().map(|argument| self.expr(argument)?.settle(Type::Text, self.zone));
+        let mut operands: Vec<_> = operands.collect::<Result<_>>()?;
+        if name == "count" && operands.is_empty() {
+            operands.push(Typed::constant(&Value::Int(1), Type::Int8)?);
+        }
+        if let (Some(filter), Some(first)) = (filter, operands.first_mut()) {
+            *first = compare::choose(
+                "FILTER",
+                vec![(self.condition(filter)?, first.clone())],
+                Typed::literal(None),
+                self.zone,
+            )?;
+        }
+        Ok(operands)
     }
 
     /// Adds a call to the list of those to compute first, unless it is there, and gives its column.

@@ -9,7 +9,7 @@ use fedgate_api::{Collation, Comparison, Error, Result, SqlState};
 use super::{Binder, refuse_if};
 use crate::engine::ops::arithmetic::Arithmetic;
 use crate::engine::ops::cast::{Coercion, is_number, narrowed};
-use crate::engine::ops::compare::{choose, compare, equality_keys};
+use crate::engine::ops::compare::{choose, compare, equality_keys, null_tested};
 use crate::engine::ops::{Derivation, Typed, Untyped, numbers, strings};
 use crate::engine::{Planned, refusal};
 use crate::sql::ast::{self, BinaryOperator, CastKind, UnaryOperator};
@@ -60,13 +60,9 @@ impl<'a> Binder<'a> {
             }
             E::UnaryOp { op, expr } => self.unary(op, expr)?,
             E::BinaryOp { left, op, right } => self.binary(left, op, right)?,
-            E::IsNull(operand) | E::IsNotNull(operand) => {
-                let operand = self.expr(operand)?.settle(Type::Text, zone)?;
-                Typed::boolean(if matches!(expr, E::IsNull(_)) {
-                    operand.expr.is_null()
-                } else {
-                    operand.expr.is_not_null()
-                })
+            E::IsNull(operand) => Typed::boolean(null_tested(self.expr(operand)?.settle(Type::Text, zone)?).is_null()),
+            E::IsNotNull(operand) => {
+                Typed::boolean(null_tested(self.expr(operand)?.settle(Type::Text, zone)?).is_not_null())
             }
             E::IsTrue(operand) => Typed::boolean(self.condition(operand)?.is_true()),
             E::IsNotTrue(operand) => Typed::boolean(self.condition(operand)?.is_not_true()),

@@ -147,6 +147,11 @@ impl<'a> Binder<'a> {
             }
             fields.push(Field { table: table.clone(), ..Field::new(&column.name, value) });
         }
+        if !nickname.table.primary_key.is_empty() {
+            let columns: Vec<_> = fields.iter().map(|field| field.value.expr.clone()).collect();
+            self.keyed_tables
+                .push((nickname.table.primary_key.iter().map(|index| columns[*index].clone()).collect(), columns));
+        }
         let server = self.context.catalog.server_by_id(nickname.server)?.clone();
         let provider = RemoteTable { nickname: nickname.clone(), server, schema: Arc::new(Schema::new(layout)) };
         Ok(Relation { plan: scan(qualifier, provider)?, fields })
@@ -163,7 +168,7 @@ impl<'a> Binder<'a> {
         self.with.extend(later);
         self.levels.extend(inner);
         let relation = relation?;
-        refuse_if(nested && relation.plan.contains_outer_reference(), "a correlated WITH query")?;
+        refuse_if(nested && !relation.plan.all_out_ref_exprs().is_empty(), "a correlated WITH query")?;
         aliased(relation, &cte.alias)
     }
 

@@ -3,6 +3,7 @@
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::expr_fn::first_value;
 use datafusion::logical_expr::{Expr, LogicalPlan, ident};
+use fedgate_api::types::Type;
 use fedgate_api::{Error, Result, SqlState};
 
 use super::select::Clauses;
@@ -15,6 +16,7 @@ impl Binder<'_> {
     /// Adds the grouping and HAVING, and rewrites the later clauses to read the groups.
     pub(super) fn group(&mut self, input: LogicalPlan, clauses: &mut Clauses) -> Result<LogicalPlan> {
         let ungrouped = input.schema().clone();
+        self.add_dependent_columns(clauses);
         let (mut plan, results) = self.aggregate(input, &clauses.groups, std::mem::take(&mut clauses.aggregates))?;
         let rewrite = |expr: Expr| {
             let rewritten =
@@ -39,6 +41,21 @@ impl Binder<'_> {
             *expr = rewrite(std::mem::take(expr))?;
         }
         Ok(plan)
+    }
+
+    /// Grouping by a table's primary key lets the query use its other columns. Grouping by them too changes no group.
+    fn add_dependent_columns(&self, clauses: &mut Clauses) {
+        let grouped = |column: &Expr| clauses.groups.iter().any(|group| group.expr == *column);
+        let later =
+            clauses.outputs.iter().map(|field| &field.value.expr).chain(&clauses.having).chain(&clauses.windows);
+        let used: Vec<_> = later.flat_map(Expr::column_refs).collect();
+        let columns =
+            self.keyed_tables.iter().filter(|(key, _)| key.iter().all(grouped)).flat_map(|(_, columns)| columns);
+        let dependent = columns
+            .filter(|column| !grouped(column) && column.try_as_col().is_some_and(|column| used.contains(&column)));
+        // Passed off as a type that is its own key, since a group has only one value of each.
+        let dependent: Vec<_> = dependent.map(|column| Typed::new(column.clone(), Type::Bytea)).collect();
+        clauses.groups.extend(dependent);
     }
 
     /// One row for each distinct row of the fields, with `aggregates` computed beside them.

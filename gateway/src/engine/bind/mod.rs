@@ -46,6 +46,7 @@ pub fn query(resolved: &Resolved, parameters: &[Parameter], context: &Context) -
         parameters: parameters.iter().map(slot).collect(),
         names: HashMap::new(),
         selects: 0,
+        keyed_tables: Vec::new(),
         with: Vec::new(),
         levels: Vec::new(),
     };
@@ -65,6 +66,8 @@ struct Binder<'a> {
     /// How often each name has been asked for.
     names: HashMap<String, usize>,
     selects: usize,
+    /// For each mention of a nickname that has a primary key: the key's columns, and all its columns.
+    keyed_tables: Vec<(Vec<Expr>, Vec<Expr>)>,
     /// The WITH queries in scope, innermost last, each with the number of levels around it.
     with: Vec<(&'a ast::Cte, usize)>,
     /// The SELECTs around the expression being bound, innermost last.

@@ -1,6 +1,6 @@
 //! One SELECT, clause by clause in the order of evaluation.
 
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Result, SqlState};
 
@@ -20,6 +20,20 @@ pub struct Clauses {
     pub aggregates: Vec<Expr>,
     pub having: Option<Expr>,
     pub windows: Vec<Expr>,
+}
+
+impl Clauses {
+    fn depend_on_row_order(&self) -> bool {
+        let joins_strings = |call: &Expr| matches!(call.clone().unalias(), Expr::AggregateFunction(call) if call.func.name() == "string_agg");
+        !self.windows.is_empty() || self.aggregates.iter().any(joins_strings)
+    }
+}
+
+fn is_sorted(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(projection) => is_sorted(&projection.input),
+        other => matches!(other, LogicalPlan::Sort(_)),
+    }
 }
 
 impl<'a> Binder<'a> {
@@ -55,8 +69,14 @@ impl<'a> Binder<'a> {
             Ok((filter, Clauses { outputs, groups, aggregates, having, windows }, width, sorted))
         })?;
 
-        let mut plan =
-            filter.into_iter().try_fold(input.plan, |plan, filter| step(plan, |plan| plan.filter(filter)))?;
+        let mut plan = input.plan;
+        if clauses.depend_on_row_order() && is_sorted(&plan) {
+            // DataFusion drops a subquery's sort, unless a limit depends on it.
+            plan = step(plan, |plan| plan.limit(0, Some(i64::MAX as usize)))?;
+        }
+        if let Some(filter) = filter {
+            plan = step(plan, |plan| plan.filter(filter))?;
+        }
         if !clauses.groups.is_empty() || !clauses.aggregates.is_empty() || clauses.having.is_some() {
             plan = self.group(plan, &mut clauses)?;
         }

@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use datafusion::functions_aggregate::expr_fn::count;
-use datafusion::logical_expr::{Expr, LogicalPlan, exists, ident, lit, not_exists, scalar_subquery, when};
+use datafusion::logical_expr::{
+    Expr, FetchType, JoinType, LogicalPlan, SkipType, exists, ident, lit, not_exists, scalar_subquery, when,
+};
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Result, SqlState};
 
@@ -34,7 +36,7 @@ impl<'a> Binder<'a> {
                 Ok(self.filter(left)?.and(self.filter(right)?))
             }
             ast::Expr::Exists { subquery, negated } => {
-                let rows = Arc::new(self.query(subquery)?.plan);
+                let rows = Arc::new(self.rows_that_exist(subquery)?);
                 Ok(if *negated { not_exists(rows) } else { exists(rows) })
             }
             ast::Expr::InSubquery { expr, subquery, negated } => {
@@ -51,6 +53,7 @@ impl<'a> Binder<'a> {
 
     pub(super) fn scalar_subquery(&mut self, query: &'a ast::Query) -> Result<Typed> {
         let (plan, field) = self.single_column(query)?;
+        check_correlation(&plan, true)?;
         let collation = match &field.value.collation {
             Derivation::Explicit(collation) => Derivation::Column(collation.clone()),
             other => other.clone(),
@@ -59,7 +62,7 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn exists(&mut self, query: &'a ast::Query) -> Result<Expr> {
-        let rows = self.query(query)?.plan;
+        let rows = self.rows_that_exist(query)?;
         self.any_row(rows)
     }
 
@@ -73,6 +76,26 @@ impl<'a> Binder<'a> {
             .planned()
     }
 
+    /// What EXISTS tests: the subquery without its select list, or a LIMIT that leaves a row.
+    fn rows_that_exist(&mut self, query: &'a ast::Query) -> Result<LogicalPlan> {
+        let mut rows = self.query(query)?.plan;
+        loop {
+            let input = match &rows {
+                LogicalPlan::Projection(projection) => &projection.input,
+                LogicalPlan::Limit(limit) => {
+                    match (limit.get_skip_type().planned()?, limit.get_fetch_type().planned()?) {
+                        (SkipType::Literal(0), FetchType::Literal(Some(1..))) => &limit.input,
+                        _ => break,
+                    }
+                }
+                _ => break,
+            };
+            rows = LogicalPlan::clone(input);
+        }
+        check_correlation(&rows, false)?;
+        step(rows, |plan| plan.project([lit(true).alias(self.unique("exists"))]))
+    }
+
     fn single_column(&mut self, query: &'a ast::Query) -> Result<(LogicalPlan, Field)> {
         let Relation { plan, fields } = self.query(query)?;
         let [field] = fields
@@ -83,6 +106,7 @@ impl<'a> Binder<'a> {
 
     fn membership(&mut self, value: &'a ast::Expr, query: &'a ast::Query) -> Result<Membership> {
         let (value, (rows, field)) = (self.repeatable(value)?, self.single_column(query)?);
+        check_correlation(&rows, false)?;
         refuse_if(value.expr.contains_outer(), "IN of an outer query's column in a subquery")?;
         let [value, member] = unify_pair(value, field.value, self.zone)?;
         let Relation { plan, fields } =
@@ -109,4 +133,23 @@ impl<'a> Binder<'a> {
         })?;
         Ok(scalar_subquery(Arc::new(counted)).gt(lit(0_i64)))
     }
+}
+
+/// DataFusion makes a join of a correlated subquery by lifting its filters to the top. It also does so past nodes where
+/// that changes the answer, such as OFFSET and windows, so only the safe paths are let through. A scalar subquery may
+/// end in one aggregate of all its rows. Returns whether the plan is correlated.
+fn check_correlation(plan: &LogicalPlan, may_aggregate: bool) -> Result<bool> {
+    let mut below = false;
+    for input in plan.inputs() {
+        below |= check_correlation(input, may_aggregate && matches!(plan, LogicalPlan::Projection(_)))?;
+    }
+    let here = plan.contains_outer_reference();
+    let safe = match plan {
+        LogicalPlan::Filter(_) => true,
+        LogicalPlan::Projection(_) | LogicalPlan::Sort(_) => !here,
+        LogicalPlan::Join(join) if join.join_type == JoinType::Inner => !here,
+        LogicalPlan::Aggregate(aggregate) if may_aggregate && aggregate.group_expr.is_empty() => !here,
+        _ => !here && !below,
+    };
+    refuse_if(!safe, "this form of correlated subquery").map(|()| here || below)
 }

@@ -39,14 +39,18 @@ impl<'a> Binder<'a> {
             // All rows are peers then, but DataFusion needs something to find them equal by.
             order_by.push(lit(1).sort(true, false));
         }
-        let filter = filter.map(|filter| self.condition(filter).map(Box::new)).transpose()?;
-        let (operands, zone) = (self.operands(arguments)?, self.zone);
+        let (operands, zone) = (self.operands(name, arguments, filter)?, self.zone);
+
+        // DataFusion slides a sum by subtracting, which floats do not survive.
+        let adds_floats = matches!(name, "sum" | "avg")
+            && operands.iter().any(|operand| matches!(operand.ty, Type::Float4 | Type::Float8));
+        refuse_if(adds_floats && !frame.start_bound.is_unbounded(), "a sum of floats over a moving frame")?;
 
         let mut compute = |function: WindowFunctionDefinition, arguments| {
             let mut call = WindowFunction::new(function, arguments);
             let parts = &mut call.params;
             (parts.partition_by, parts.order_by) = (partition_by.clone(), order_by.clone());
-            (parts.window_frame, parts.filter) = (frame.clone(), filter.clone());
+            parts.window_frame = frame.clone();
             self.computed_once(&mut windows, name, Expr::from(call))
         };
         let position = |column| Typed::new(cast(column, Type::Int8.arrow()), Type::Int8);
@@ -93,11 +97,14 @@ impl<'a> Binder<'a> {
         Ok(spec)
     }
 
+    /// Without offsets a RANGE frame is a GROUPS frame, and DataFusion has only the latter for every type of key.
     fn frame(&mut self, spec: &'a WindowSpec) -> Result<WindowFrame> {
         let Some(frame) = &spec.window_frame else {
             let start = WindowFrameBound::Preceding(ScalarValue::UInt64(None));
-            return Ok(WindowFrame::new_bounds(WindowFrameUnits::Range, start, WindowFrameBound::CurrentRow));
+            return Ok(WindowFrame::new_bounds(WindowFrameUnits::Groups, start, WindowFrameBound::CurrentRow));
         };
+        let units =
+            if frame.units == ast::WindowFrameUnits::Rows { WindowFrameUnits::Rows } else { WindowFrameUnits::Groups };
         let mut offset = |expr: &'a Option<Box<ast::Expr>>| match expr {
             None => Ok(ScalarValue::UInt64(None)),
             Some(expr) => match (self.standalone(expr)?.coerce(Type::Int8, self.zone)?.value(), frame.units) {
@@ -112,10 +119,6 @@ impl<'a> Binder<'a> {
             Some(ast::WindowFrameBound::Preceding(expr)) => offset(expr).map(WindowFrameBound::Preceding),
             Some(ast::WindowFrameBound::Following(expr)) => offset(expr).map(WindowFrameBound::Following),
         };
-        Ok(WindowFrame::new_bounds(
-            frame.units.into(),
-            bound(Some(&frame.start_bound))?,
-            bound(frame.end_bound.as_ref())?,
-        ))
+        Ok(WindowFrame::new_bounds(units, bound(Some(&frame.start_bound))?, bound(frame.end_bound.as_ref())?))
     }
 }

@@ -25,7 +25,6 @@ pub const NAMES: &[&str] = &["avg", "bool_and", "bool_or", "count", "every", "ma
 /// Registers an accumulator with its arguments, in a grouping or over a window, and gives its result column.
 pub type Accumulate<'a> = &'a mut dyn FnMut(Arc<AggregateUDF>, Vec<Expr>) -> Expr;
 
-/// `count(*)` has no operands.
 pub fn build(name: &str, operands: &[Typed], distinct: bool, zone: &Zone, accumulate: Accumulate) -> Result<Typed> {
     if let (true, Some(operand)) = (distinct && !matches!(name, "count" | "min" | "max"), operands.first())
         && Keys::new(operand.ty, &operand.collation, Purpose::Equality)?.is_some()
@@ -37,7 +36,6 @@ pub fn build(name: &str, operands: &[Typed], distinct: bool, zone: &Zone, accumu
         Typed::new(apply(count::count_udaf(), operand).expr, Type::Int8)
     };
     match (name, operands) {
-        ("count", []) => Ok(counted(Typed::constant(&Value::Int(1), Type::Int8)?, &mut apply)),
         ("count", [operand]) if distinct => Ok(counted(operand.clone().key(Purpose::Equality)?, &mut apply)),
         ("count", [operand]) => Ok(counted(operand.clone(), &mut apply)),
         ("min" | "max", [operand]) if !matches!(operand.ty, Type::Bool | Type::Uuid | Type::Bytea) => {

@@ -7,9 +7,10 @@ use fedgate_api::types::{Numeric, Type, Value, Zone};
 use fedgate_api::{Comparison, Error, Result, SqlState};
 
 use super::cast::{common_type, decimal, digits, narrowed, wider};
-use super::function::{Function, Meaning};
+use super::function::{Arguments, Function, Meaning};
 use super::keys::{Keys, Purpose};
 use super::{Derivation, Typed};
+use crate::engine::refusal;
 
 const OPERATORS: [(Comparison, Operator); 6] = [
     (Comparison::Equal, Operator::Eq),
@@ -118,6 +119,20 @@ fn holds(comparison: Comparison, ordering: Ordering) -> bool {
 /// The operands' keys for equality, in one type.
 pub fn equality_keys(operands: Vec<Typed>, zone: &Zone) -> Result<Vec<Expr>> {
     unify(operands, zone)?.into_iter().map(|operand| Ok(operand.key(Purpose::Equality)?.expr)).collect()
+}
+
+/// The operand of IS NULL. For a row value that test looks at the fields, which the engine holds only as text.
+pub fn null_tested(operand: Typed) -> Expr {
+    if operand.ty.internal_name().is_some() {
+        return operand.expr;
+    }
+    let checked = |a: &[Value]| match a.text(0)? {
+        row if row.starts_with('(') && ["()", "(,", ",,", ",)"].iter().any(|gap| row.contains(gap)) => {
+            Err(refusal("IS NULL of a row value with NULL fields"))
+        }
+        _ => Ok(Value::Bool(true)),
+    };
+    Function::new("present", Type::Bool, checked).call([operand]).expr
 }
 
 /// `CASE`: the value of the first branch whose condition holds.

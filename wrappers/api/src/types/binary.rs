@@ -161,7 +161,8 @@ impl<'a> Groups<'a> {
 
 fn write_numeric(text: &str, out: &mut BytesMut) {
     if let Some((sign, _)) = SPECIALS.iter().find(|special| special.1 == text) {
-        return [0, 0, *sign, 0].into_iter().for_each(|word| out.put_u16(word));
+        // PostgreSQL sends this scale with an infinity.
+        return [0, 0, *sign, if text == "NaN" { 0 } else { 32 }].into_iter().for_each(|word| out.put_u16(word));
     }
     let unsigned = text.trim_start_matches('-');
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
@@ -175,7 +176,7 @@ fn write_numeric(text: &str, out: &mut BytesMut) {
         _ => (0, 0),
     };
     out.put_u16((end - start) as u16);
-    out.put_i16((whole.len().div_ceil(4) as i32 - 1 - start as i32) as i16);
+    out.put_i16(if start == end { 0 } else { (whole.len().div_ceil(4) as i32 - 1 - start as i32) as i16 });
     out.put_u16(if text.starts_with('-') { NEGATIVE } else { POSITIVE });
     out.put_u16(fraction.len() as u16);
     groups[start..end].iter().for_each(|group| out.put_u16(*group));

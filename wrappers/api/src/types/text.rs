@@ -1,8 +1,10 @@
 //! PostgreSQL's text form of each type.
 
 use std::borrow::Cow;
-use std::fmt::{self, LowerExp, Write};
+use std::fmt::{self, Write};
 use std::num::IntErrorKind;
+
+use bigdecimal::BigDecimal;
 
 use super::{DECIMAL_NAN, Interval, Numeric, Type, Value, Zone, datetime};
 use crate::{Error, Result, SqlState};
@@ -77,8 +79,7 @@ impl Type {
             (Value::Bool(value), _) => out.write_char(if *value { 't' } else { 'f' }),
             (Value::Int(number), Self::Int2 | Self::Int4 | Self::Int8) => write!(out, "{number}"),
             (Value::Int(moment), _) => datetime::write(*moment, self, zone, out),
-            (Value::Float(number), Self::Float4) => write_float(*number as f32, 6, out),
-            (Value::Float(number), _) => write_float(*number, 15, out),
+            (Value::Float(number), _) => write_float(*number, self == Self::Float4, out),
             (Value::Decimal(number), _) => write_decimal(*number, self.decimal_scale().unwrap_or(0), out),
             (Value::Text(text), _) => out.write_str(text),
             (Value::Bytes(bytes), Self::Uuid) => {
@@ -127,18 +128,38 @@ fn parse_bytea(text: &str) -> Option<Vec<u8>> {
     }
 }
 
-/// The shortest digits that read back as the same float, with an exponent from 10^`digits` up and below 0.0001.
-fn write_float<F>(number: F, digits: i32, out: &mut impl Write) -> fmt::Result
-where
-    F: Copy + Into<f64> + LowerExp + fmt::Display,
-{
-    let scientific = format!("{number:e}");
-    match scientific.split_once('e').and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i32>().ok()?))) {
-        Some((_, exponent)) if (-4..digits).contains(&exponent) => write!(out, "{number}"),
-        Some((mantissa, exponent)) => write!(out, "{mantissa}e{exponent:+03}"),
-        None if number.into().is_nan() => out.write_str("NaN"),
-        None => out.write_str(if number.into() > 0.0 { "Infinity" } else { "-Infinity" }),
+/// The shortest digits that are nearer to the float than to any other, with an exponent if it is large or small.
+fn write_float(number: f64, single: bool, out: &mut impl Write) -> fmt::Result {
+    if !number.is_finite() {
+        return out.write_str(if number.is_nan() {
+            "NaN"
+        } else if number > 0.0 {
+            "Infinity"
+        } else {
+            "-Infinity"
+        });
     }
+    let narrow = number as f32;
+    let (plain_below, neighbours) = match single {
+        true => (1e6, [narrow.next_down().into(), narrow.next_up().into()]),
+        false => (1e15, [number.next_down(), number.next_up()]),
+    };
+    let plain_from = if single { 1e-4_f32.into() } else { 1e-4 };
+    if number == 0.0 || (plain_from..plain_below).contains(&number.abs()) {
+        return if single { write!(out, "{narrow}") } else { write!(out, "{number}") };
+    }
+    // Rust's shortest form may lie exactly halfway to a neighbour, as 1e23 does. PostgreSQL then prints more digits.
+    let exact = |float: f64| BigDecimal::try_from(float).ok();
+    let halfway = |text: &String| {
+        let doubled = text.parse::<BigDecimal>().ok().map(|decimal| decimal.double());
+        neighbours.iter().any(|neighbour| exact(*neighbour).zip(exact(number)).map(|(a, b)| a + b) == doubled)
+    };
+    let shortest = if single { format!("{narrow:e}") } else { format!("{number:e}") };
+    let digits = shortest.bytes().take_while(|byte| *byte != b'e').filter(u8::is_ascii_digit).count();
+    let mut candidates = std::iter::once(shortest).chain((digits..).map(|decimals| format!("{number:.decimals$e}")));
+    let text = candidates.find(|text| number.abs() < 1.0 || !halfway(text)).ok_or(fmt::Error)?;
+    let (mantissa, exponent) = text.split_once('e').ok_or(fmt::Error)?;
+    write!(out, "{mantissa}e{:+03}", exponent.parse::<i32>().map_err(|_| fmt::Error)?)
 }
 
 fn write_decimal(number: i128, scale: u32, out: &mut impl Write) -> fmt::Result {

@@ -1,0 +1,234 @@
+//! Wherever a query runs, it answers as one PostgreSQL database that holds all the tables.
+
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use tokio_postgres::types::{FromSql, Type};
+
+use crate::rig::{Client, Failure, Gateway, Source, project_file};
+
+const FIRST_USER_OID: u32 = 16_384;
+
+/// A value in binary form, whatever its type.
+#[derive(Debug, PartialEq)]
+struct Binary(Option<Vec<u8>>);
+
+impl FromSql<'_> for Binary {
+    fn from_sql(_: &Type, bytes: &[u8]) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
+        Ok(Self(Some(bytes.to_vec())))
+    }
+
+    fn from_sql_null(_: &Type) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
+        Ok(Self(None))
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+}
+
+/// Column names and types, and the rows as text. A source's own types count as text.
+async fn answer(client: &Client, query: &str) -> Result<String, Failure> {
+    let rows = client.attempt(query).await?;
+    let statement = client.prepare(query).await?;
+    let columns = statement.columns().iter().map(|column| {
+        format!(
+            "{} {}",
+            column.name(),
+            if column.type_().oid() < FIRST_USER_OID { column.type_() } else { &Type::TEXT }
+        )
+    });
+    Ok(format!("{}\n{rows}", columns.collect::<Vec<_>>().join(", ")))
+}
+
+async fn binary_rows(client: &Client, query: &str) -> Vec<Vec<Binary>> {
+    let rows = client.query(query, &[]).await.expect(query);
+    rows.iter().map(|row| (0..row.len()).map(|index| row.get(index)).collect()).collect()
+}
+
+/// Compares answers, or SQLSTATEs, and reports all differences together.
+async fn compare(gateway: &Client, oracle: &Client, queries: &[String], may_refuse: bool) {
+    let mut differences = Vec::new();
+    for query in queries {
+        match (answer(gateway, query).await, answer(oracle, query).await) {
+            (_, Err(broken)) if broken.state.starts_with("42") != query.ends_with("-- invalid") => {
+                panic!("{query}\n{broken:?}")
+            }
+            (Ok(got), Ok(wanted)) if got == wanted => {}
+            (Err(got), Err(wanted)) if got.state == wanted.state => {}
+            (Err(got), _) if may_refuse && got.state == "0A000" => {}
+            (Ok(got), Ok(wanted)) => {
+                let first = got.lines().zip(wanted.lines()).find(|(got, wanted)| got != wanted);
+                let (got, wanted) = first.unwrap_or((&got, &wanted));
+                differences.push(format!("{query}\n     got: {got}\n  wanted: {wanted}"));
+            }
+            (got, wanted) => {
+                differences.push(format!("{query}\n     got: {got:.300?}\n  wanted: {:?}", wanted.map(drop)))
+            }
+        }
+    }
+    assert!(differences.is_empty(), "{} of {} differ:\n{}", differences.len(), queries.len(), differences.join("\n"));
+}
+
+/// One query a line. One that PostgreSQL must reject as it reads it ends in `-- invalid`.
+fn cases(name: &str) -> Vec<String> {
+    let text = project_file(&format!("tests/cases/{name}.sql"));
+    let cases: Vec<_> =
+        text.lines().filter(|line| !line.is_empty() && !line.starts_with("--")).map(str::to_owned).collect();
+    assert!(!cases.is_empty());
+    cases
+}
+
+enum Layout {
+    OneServer,
+    /// `books` on one server and the other tables on a second.
+    Split,
+    NoPushdown,
+    /// `books` in SQLite.
+    PostgresAndSqlite,
+    Sqlite,
+}
+
+/// The gateway, a client whose search path finds the tables, and the oracle.
+async fn library(layout: Layout) -> (Gateway, Client, Client) {
+    let portable = project_file("tests/cases/library.sql");
+    let source = Source::new(&(portable.clone() + &project_file("tests/cases/postgres_types.sql"))).await;
+    let (gateway, client) = Gateway::new().await;
+    gateway.attach("main", &source, if matches!(layout, Layout::NoPushdown) { ", PUSHDOWN 'N'" } else { "" }).await;
+    match layout {
+        Layout::OneServer | Layout::NoPushdown => {}
+        Layout::Split => gateway.attach("other", &source, "").await,
+        Layout::PostgresAndSqlite | Layout::Sqlite => drop(gateway.attach_sqlite("other", &portable, "").await),
+    }
+    if matches!(layout, Layout::Split | Layout::PostgresAndSqlite) {
+        client.run("DROP NICKNAME other.authors, other.loans").await;
+    }
+    client.run("SET search_path = other, main").await;
+    for session in [&client, &source.admin] {
+        session.run("SET TimeZone = 'America/St_Johns'").await;
+    }
+    (gateway, client, source.admin)
+}
+
+#[tokio::test]
+async fn relayed() {
+    let (_gateway, client, oracle) = library(Layout::OneServer).await;
+    compare(&client, &oracle, &[cases("tables"), cases("values"), cases("relay_only")].concat(), false).await;
+}
+
+#[tokio::test]
+async fn across_two_servers() {
+    let (_gateway, client, oracle) = library(Layout::Split).await;
+    compare(&client, &oracle, &cases("tables"), false).await;
+}
+
+#[tokio::test]
+async fn across_postgres_and_sqlite() {
+    let (_gateway, client, oracle) = library(Layout::PostgresAndSqlite).await;
+    compare(&client, &oracle, &cases("tables"), false).await;
+}
+
+#[tokio::test]
+async fn in_sqlite() {
+    let (_gateway, client, oracle) = library(Layout::Sqlite).await;
+    compare(&client, &oracle, &cases("tables"), false).await;
+}
+
+#[tokio::test]
+async fn with_nothing_pushed_down() {
+    let (_gateway, client, oracle) = library(Layout::NoPushdown).await;
+    compare(&client, &oracle, &[cases("tables"), cases("values")].concat(), false).await;
+    compare(&client, &oracle, &cases("relay_only"), true).await;
+}
+
+#[tokio::test]
+async fn binary_results_have_postgres_bytes() {
+    for layout in [Layout::OneServer, Layout::NoPushdown] {
+        let (_gateway, client, oracle) = library(layout).await;
+        for table in
+            ["books", "loans", "numbers", "moments", "words", "(SELECT id, doc, state, key, raw FROM others) o"]
+        {
+            let query = format!("SELECT * FROM {table} ORDER BY id");
+            assert_eq!(binary_rows(&client, &query).await, binary_rows(&oracle, &query).await, "{query}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_database_collation_orders_its_columns() {
+    let script = "CREATE TABLE t (v text); INSERT INTO t VALUES ('b'), ('A'), ('é'), ('a b'), ('ab'), ('Z'), ('_c')";
+    let (gateway, client) = Gateway::new().await;
+    for (name, options) in [("libc", "LOCALE 'en_US.UTF-8'"), ("icu", "LOCALE_PROVIDER icu ICU_LOCALE 'sv'")] {
+        let source = Source::with_options(options, script).await;
+        gateway.attach(name, &source, ", PUSHDOWN 'N'").await;
+        client.run(&format!("SET search_path = {name}")).await;
+        compare(&client, &source.admin, &["SELECT v, upper(v), v < 'b' FROM t ORDER BY v".to_owned()], false).await;
+    }
+    client.fails("SELECT * FROM libc.t a, icu.t b WHERE a.v < b.v").await.is("42P22", &["COLLATE"]);
+}
+
+fn random_filter(random: &mut StdRng, depth: u32) -> String {
+    const COLUMNS: [(&str, &[&str]); 5] = [
+        ("pages", &["0", "96", "320", "-1", "320.0", "320.5", "3000000000", "NULL"]),
+        ("price", &["0", "7.5", "12.99", "12.991", "0.3", "-2.5", "'NaN'", "NULL"]),
+        ("title", &["''", "'Salt'", "'salt'", "'Salt '", "'It''s 100% \\ true'", "'Ørn'", "NULL"]),
+        ("rating", &["0", "4.5", "0.1", "'NaN'", "-1"]),
+        ("published", &["'2001-02-28'", "'2020-02-29'", "'infinity'"]),
+    ];
+    if depth > 0 && random.random_bool(0.6) {
+        let (left, right) = (random_filter(random, depth - 1), random_filter(random, depth - 1));
+        return format!(
+            "{}({left} {} {right})",
+            ["", "", "NOT "].choose(random).unwrap(),
+            ["AND", "OR"].choose(random).unwrap()
+        );
+    }
+    let (column, values) = COLUMNS.choose(random).unwrap();
+    let (a, b) = (values.choose(random).unwrap(), values.choose(random).unwrap());
+    match random.random_range(0..10) {
+        0 => format!("{column} IS NULL"),
+        1 => format!("{column} IN ({a}, {b}, {a}, {b}, {b})"),
+        2 => format!("{column} NOT IN ({a}, {b})"),
+        3 => format!("{column} BETWEEN {a} AND {b}"),
+        4 => format!("{column} IS DISTINCT FROM {a}"),
+        5 => format!("{a} < {column}"),
+        _ => format!("{column} {} {a}", ["=", "<>", "<", "<=", ">", ">="].choose(random).unwrap()),
+    }
+}
+
+#[tokio::test]
+async fn pushing_a_filter_down_never_changes_the_rows() {
+    let mut random = StdRng::seed_from_u64(1);
+    let query = |_| format!("SELECT id FROM books, (VALUES (1)) v WHERE {} ORDER BY id", random_filter(&mut random, 2));
+    let queries: Vec<_> = (0..150).map(query).collect();
+    let (_gateway, client, oracle) = library(Layout::Sqlite).await;
+    compare(&client, &oracle, &queries, false).await;
+    // A table on a second server keeps the query off the relay.
+    let (_gateway, client, oracle) = library(Layout::Split).await;
+    let queries: Vec<_> =
+        queries.iter().map(|query| query.replace("(VALUES (1)) v", "(SELECT 1 FROM authors LIMIT 1) v")).collect();
+    compare(&client, &oracle, &queries, false).await;
+}
+
+#[tokio::test]
+async fn numeric_arithmetic_is_exact() {
+    let mut random = StdRng::seed_from_u64(2);
+    let mut number = || {
+        let sign = if random.random() { "-" } else { "" };
+        let mut digits = |most| {
+            (0..random.random_range(0..most))
+                .map(|_| *b"0001599".choose(&mut random).unwrap() as char)
+                .collect::<String>()
+        };
+        format!("({sign}0{}.{})", digits(24), digits(22))
+    };
+    let query = |_| {
+        let (a, b) = (number(), number());
+        format!(
+            "SELECT {a} + {b}, {a} - {b}, {a} * {b}, {a} / {b}, {a} % {b}, {a} < {b}, round({a}, 3), {a}::float8, {b}::float4::numeric"
+        )
+    };
+    let queries: Vec<_> = (0..300).map(query).collect();
+    let ((_gateway, client), source) = (Gateway::new().await, Source::new("").await);
+    compare(&client, &source.admin, &queries, false).await;
+}

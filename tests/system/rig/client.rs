@@ -1,0 +1,97 @@
+//! tokio-postgres with the conveniences that tests want.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use tokio::task::JoinHandle;
+use tokio_postgres::{Config, NoTls, SimpleQueryMessage};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{assert_contains, patiently};
+
+/// Dropping the last clone closes the socket without a goodbye.
+#[derive(Clone)]
+pub struct Client(Arc<(tokio_postgres::Client, AbortOnDropHandle<Result<(), tokio_postgres::Error>>)>);
+
+#[derive(Debug, PartialEq)]
+pub struct Failure {
+    pub state: String,
+    /// The message, detail, hint and context.
+    pub text: String,
+}
+
+impl From<tokio_postgres::Error> for Failure {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let Some(report) = error.as_db_error() else {
+            return Self { state: String::new(), text: format!("{error:?}") };
+        };
+        let parts = [Some(report.message()), report.detail(), report.hint(), report.where_()];
+        Self {
+            state: report.code().code().to_owned(),
+            text: parts.into_iter().flatten().collect::<Vec<_>>().join("\n"),
+        }
+    }
+}
+
+impl Failure {
+    #[track_caller]
+    pub fn is(&self, state: &str, mentions: &[&str]) {
+        assert_eq!(self.state, state, "{}", self.text);
+        assert_contains(&self.text, mentions);
+    }
+}
+
+impl Client {
+    pub async fn connect(port: u16, database: &str, user: &str, password: &str) -> Result<Self, Failure> {
+        let mut config = Config::new();
+        config.host("127.0.0.1").port(port).dbname(database).user(user).password(password);
+        let (client, connection) = patiently(config.connect(NoTls)).await?;
+        Ok(Self(Arc::new((client, AbortOnDropHandle::new(tokio::spawn(connection))))))
+    }
+
+    /// The rows, one a line, with `|` between values and `∅` for NULL.
+    pub async fn attempt(&self, sql: &str) -> Result<String, Failure> {
+        let rows = patiently(self.simple_query(sql)).await?.into_iter().filter_map(|message| match message {
+            SimpleQueryMessage::Row(row) => {
+                Some((0..row.len()).map(|index| row.get(index).unwrap_or("∅")).collect::<Vec<_>>().join("|"))
+            }
+            _ => None,
+        });
+        Ok(rows.collect::<Vec<_>>().join("\n"))
+    }
+
+    pub async fn run(&self, sql: &str) -> String {
+        self.attempt(sql).await.unwrap_or_else(|failure| panic!("{sql}\n{}: {}", failure.state, failure.text))
+    }
+
+    pub async fn fails(&self, sql: &str) -> Failure {
+        self.attempt(sql).await.expect_err(sql)
+    }
+
+    /// Runs a statement in the background.
+    pub fn start(&self, sql: &str) -> JoinHandle<Result<String, Failure>> {
+        let (client, sql) = (self.clone(), sql.to_owned());
+        tokio::spawn(async move { client.attempt(&sql).await })
+    }
+
+    pub async fn cancel(&self) {
+        self.cancel_token().cancel_query(NoTls).await.unwrap();
+    }
+
+    /// The `Remote SQL` lines of a query's plan, sorted.
+    pub async fn remote_sql(&self, query: &str) -> Vec<String> {
+        let plan = self.run(&format!("EXPLAIN {query}")).await;
+        let mut lines: Vec<_> =
+            plan.lines().filter_map(|line| line.trim().strip_prefix("Remote SQL: ")).map(str::to_owned).collect();
+        lines.sort();
+        lines
+    }
+}
+
+impl Deref for Client {
+    type Target = tokio_postgres::Client;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0.0
+    }
+}

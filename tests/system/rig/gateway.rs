@@ -1,0 +1,122 @@
+//! A gateway process in a directory of its own.
+
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+use super::{Client, PASSWORD, Source, patiently, postgres, until};
+
+pub struct Gateway {
+    process: Option<Child>,
+    pub dir: TempDir,
+    pub port: u16,
+}
+
+impl Gateway {
+    /// A directory in which no gateway has started yet.
+    pub fn unstarted() -> Self {
+        Self { process: None, dir: tempfile::tempdir().unwrap(), port: 0 }
+    }
+
+    /// A running gateway and its admin's connection.
+    pub async fn new() -> (Self, Client) {
+        let mut gateway = Self::unstarted();
+        let client = gateway.start().await;
+        (gateway, client)
+    }
+
+    /// The binary, set to take a free port.
+    pub fn command(&self, subcommand: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fedgate"));
+        command.arg(subcommand).current_dir(self.dir.path()).kill_on_drop(true).stdin(Stdio::null());
+        command.env_clear().env("LOCPATH", postgres::locales());
+        command.envs([
+            ("FEDGATE_LISTEN", "127.0.0.1:0"),
+            ("FEDGATE_DATA_DIR", "data"),
+            ("FEDGATE_ADMIN_PASSWORD", PASSWORD),
+        ]);
+        command
+    }
+
+    pub async fn start(&mut self) -> Client {
+        self.launch(&mut self.command("serve"), "listening on 127.0.0.1:").await;
+        self.connect().await
+    }
+
+    /// Starts the command, and waits until its output has `mark` and a port.
+    pub async fn launch(&mut self, command: &mut Command, mark: &str) {
+        let log = std::fs::File::create(self.path("log")).unwrap();
+        let mut process = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
+        let port = || self.log().split_once(mark)?.1.split_once(|c: char| !c.is_ascii_digit())?.0.parse().ok();
+        until("listening", async || {
+            assert!(process.try_wait().unwrap().is_none(), "the gateway ended:\n{}", self.log());
+            port().is_some()
+        })
+        .await;
+        (self.port, self.process) = (port().unwrap(), Some(process));
+    }
+
+    /// Sends a signal and waits for the end.
+    pub async fn stop(&mut self, signal: &str) -> ExitStatus {
+        let mut process = self.process.take().unwrap();
+        let kill = format!("kill -{signal} {}", process.id().unwrap());
+        assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+        patiently(process.wait()).await.unwrap()
+    }
+
+    pub async fn connect(&self) -> Client {
+        Client::connect(self.port, "fedgate", "admin", PASSWORD).await.unwrap()
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgresql://admin:{PASSWORD}@127.0.0.1:{}/fedgate", self.port)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.path("log")).unwrap()
+    }
+
+    pub fn resident_megabytes(&self) -> u64 {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.as_ref().unwrap().id().unwrap())).unwrap();
+        let kilobytes = status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap();
+        kilobytes.parse::<u64>().unwrap() / 1024
+    }
+
+    /// Defines a server for the source. `options` is empty or starts with a comma.
+    pub async fn add_server(&self, name: &str, source: &Source, options: &str) {
+        let Source { name: database, port, .. } = source;
+        let sql = format!(
+            "CREATE SERVER {name} WRAPPER postgres OPTIONS (HOST '127.0.0.1', PORT '{port}', DBNAME '{database}'{options});
+             CREATE USER MAPPING FOR PUBLIC SERVER {name} OPTIONS (REMOTE_AUTHID '{database}', REMOTE_PASSWORD '{PASSWORD}')"
+        );
+        self.connect().await.run(&sql).await;
+    }
+
+    /// Defines a server, and imports its tables into a schema of the same name.
+    pub async fn attach(&self, name: &str, source: &Source, options: &str) {
+        self.add_server(name, source, options).await;
+        self.connect()
+            .await
+            .run(&format!("CREATE SCHEMA {name}; IMPORT FOREIGN SCHEMA public FROM SERVER {name} INTO {name}"))
+            .await;
+    }
+
+    /// The same for a new SQLite file. Returns a direct connection to it.
+    pub async fn attach_sqlite(&self, name: &str, script: &str, options: &str) -> rusqlite::Connection {
+        let file = rusqlite::Connection::open(self.path(&format!("{name}.db"))).unwrap();
+        file.execute_batch(script).unwrap();
+        let sql = format!(
+            "CREATE SERVER {name} WRAPPER sqlite OPTIONS (PATH '{name}.db'{options});
+             CREATE SCHEMA {name}; IMPORT FOREIGN SCHEMA main FROM SERVER {name} INTO {name}"
+        );
+        self.connect().await.run(&sql).await;
+        file
+    }
+}

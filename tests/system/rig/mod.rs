@@ -1,0 +1,44 @@
+//! Throwaway servers and small clients for the tests.
+
+mod client;
+mod gateway;
+mod postgres;
+mod raw;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+pub use client::{Client, Failure};
+pub use gateway::Gateway;
+pub use postgres::Source;
+pub use raw::Raw;
+
+/// The password of every login that the tests make.
+pub const PASSWORD: &str = "rig-s3cret";
+/// Far longer than anything should take. It only turns a hang into a failure.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Waits for a condition.
+pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let started = Instant::now();
+    while !condition().await {
+        assert!(started.elapsed() < PATIENCE, "still not {what}");
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
+
+pub async fn patiently<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, work).await.expect("it never finished")
+}
+
+/// A file of the repository.
+pub fn project_file(path: &str) -> String {
+    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).expect(path)
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
