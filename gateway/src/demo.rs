@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use fedgate_api::{Error, Result};
 use tokio_postgres::{Client, Config, NoTls, SimpleQueryMessage};
 
+use crate::engine::Engine;
 use crate::gateway::DATABASE;
 use crate::server::{ADMIN, FirstStart, Server, generate_password};
 
@@ -22,11 +23,11 @@ GROUP BY p.category";
 
 const PATIENCE: Duration = Duration::from_millis(500);
 
-pub async fn run(address: &str) -> Result<()> {
+pub async fn run(address: &str, engine: Engine) -> Result<()> {
     let dir = tempfile::tempdir().map_err(|cause| Error::io("make a temporary directory", cause))?;
     let password = generate_password();
     let first_start = FirstStart { password: Some(password.clone()), script: None };
-    let server = Server::start(&dir.path().join("gateway"), address, first_start).await?;
+    let server = Server::start(&dir.path().join("gateway"), address, first_start, engine).await?;
     let (address, serving) = (server.address, tokio::spawn(server.serve()));
 
     let mut config = Config::new();

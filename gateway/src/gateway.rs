@@ -26,17 +26,11 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn open(data_dir: &Path) -> Result<Arc<Self>> {
+    pub fn open(data_dir: &Path, engine: Engine) -> Result<Arc<Self>> {
         let catalog = Catalog::open(data_dir)?;
         let host = PoolHost { tasks: TaskTracker::new(), spool_dir: data_dir.to_owned() };
         let sources = Sources::new(catalog.keyring().clone(), host);
-        Ok(Arc::new(Self {
-            catalog,
-            sources,
-            engine: Engine::new(),
-            applications: Applications::default(),
-            scope: Scope::default(),
-        }))
+        Ok(Arc::new(Self { catalog, sources, engine, applications: Applications::default(), scope: Scope::default() }))
     }
 
     pub async fn commit(self: &Arc<Self>, draft: Draft) -> Result<()> {

@@ -20,6 +20,7 @@ use clap::{Args, Parser};
 use fedgate_api::{Error, Result};
 use tracing_subscriber::EnvFilter;
 
+use engine::Engine;
 use server::{FirstStart, Server};
 
 /// Planning recurses over a statement's tree, whose depth `sql` limits. Only the pages in use take memory.
@@ -61,13 +62,7 @@ fn main() -> ExitCode {
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .init();
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build();
-    let outcome = runtime.map_err(|cause| Error::io("start", cause)).and_then(|runtime| {
-        let outcome = runtime.block_on(runtime.spawn(run(command)));
-        runtime.shutdown_background();
-        outcome.map_err(Error::internal)?
-    });
-    match outcome {
+    match run_on_threads(command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("fedgate: {error}");
@@ -76,13 +71,29 @@ fn main() -> ExitCode {
     }
 }
 
-async fn run(command: Command) -> Result<()> {
+fn run_on_threads(command: Command) -> Result<()> {
+    let runtime = |name| {
+        let built = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .thread_name(name)
+            .thread_stack_size(STACK_SIZE)
+            .build();
+        built.map_err(|cause| Error::io("start threads", cause))
+    };
+    let (connections, engine) = (runtime("connections")?, runtime("engine")?);
+    let outcome = connections.block_on(connections.spawn(run(command, Engine::new(engine.handle().clone()))));
+    connections.shutdown_background();
+    engine.shutdown_background();
+    outcome.map_err(Error::internal)?
+}
+
+async fn run(command: Command, engine: Engine) -> Result<()> {
     match command {
         Command::Serve { data_dir, listen, init } => {
             let first_start = FirstStart { password: std::env::var("FEDGATE_ADMIN_PASSWORD").ok(), script: init };
-            Server::start(&data_dir, &listen.address, first_start).await?.serve().await;
+            Server::start(&data_dir, &listen.address, first_start, engine).await?.serve().await;
             Ok(())
         }
-        Command::Demo(listen) => demo::run(&listen.address).await,
+        Command::Demo(listen) => demo::run(&listen.address, engine).await,
     }
 }

@@ -12,6 +12,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::TaskTracker;
 
+use crate::engine::Engine;
 use crate::gateway::Gateway;
 use crate::session::{Outcome, Session, Settings};
 use crate::sql::Script;
@@ -36,8 +37,8 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(data_dir: &Path, address: &str, first_start: FirstStart) -> Result<Self> {
-        let gateway = Gateway::open(data_dir)?;
+    pub async fn start(data_dir: &Path, address: &str, first_start: FirstStart, engine: Engine) -> Result<Self> {
+        let gateway = Gateway::open(data_dir, engine)?;
         let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) = bound.map_err(|cause| {
             Error::io(format_args!("listen on {address}"), cause)

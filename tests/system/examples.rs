@@ -1,1 +1,63 @@
+//! The demo, `examples/`, and the SQL in the documentation.
 
+use tokio::process::Command;
+
+use crate::rig::{Gateway, PASSWORD, Source, assert_contains, java, output, project_file, psql};
+
+#[tokio::test]
+async fn the_demo_tours_then_serves() {
+    let mut gateway = Gateway::unstarted();
+    gateway.launch(gateway.command("demo").env("TMPDIR", gateway.dir.path()), "jdbc:postgresql://127.0.0.1:").await;
+    let shown = gateway.log();
+    assert_contains(
+        &shown,
+        &["Office |    358 | 20277.00", "Remote SQL", "SQLSTATE 57014", "3 |           3 |            1"],
+    );
+
+    let url = shown.lines().find_map(|line| line.strip_prefix("psql ")).unwrap();
+    let mut psql = Command::new(std::env::var("PG_BIN").unwrap() + "/psql");
+    assert_eq!(output(psql.args([url, "-XAtc", "SELECT sum(orders) FROM warehouse.revenue"])).await, "750\n");
+    assert!(gateway.stop("INT").await.success());
+    assert_eq!(std::fs::read_dir(gateway.dir.path()).unwrap().count(), 1, "only the log is left");
+}
+
+/// The examples' sources, with a function that points an example at them.
+async fn sources(gateway: &Gateway) -> impl Fn(&str) -> String + use<> {
+    let source = Source::new(&project_file("examples/erp.postgres.sql")).await;
+    let file = rusqlite::Connection::open(gateway.path("music.db")).unwrap();
+    file.execute_batch(&project_file("examples/music.sqlite.sql")).unwrap();
+    move |sql| {
+        let sql = sql.replace("'5432'", &format!("'{}'", source.port)).replace("'change me'", &format!("'{PASSWORD}'"));
+        sql.replace("DBNAME 'erp'", &format!("DBNAME '{}'", source.name))
+            .replace("'app'", &format!("'{}'", source.name))
+    }
+}
+
+#[tokio::test]
+async fn the_examples_run() {
+    let mut gateway = Gateway::unstarted();
+    std::fs::write(gateway.path("init.sql"), sources(&gateway).await(&project_file("examples/init.sql"))).unwrap();
+    let mut serve = gateway.command("serve");
+    gateway.launch(serve.args(["--init", "init.sql"]).env("ERP_PASSWORD", PASSWORD), "listening on 127.0.0.1:").await;
+    assert_contains(
+        &output(psql(&gateway).args(["-At", "-f", "examples/refresh.sql"])).await,
+        &["2|2|0|", "Jazz|8.94\nFolk|2.58"],
+    );
+    assert_eq!(
+        output(&mut java("examples/Report.java", &gateway)).await,
+        "Blue Harbour 5\nNorth Road 2\nSlow Tram 1\n"
+    );
+}
+
+#[tokio::test]
+async fn the_sql_in_the_documentation_runs() {
+    for page in ["README.md", "docs/sql.md"] {
+        let (gateway, client) = Gateway::new().await;
+        let (localize, text) = (sources(&gateway).await, project_file(page));
+        let blocks: Vec<_> = text.split("```sql\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
+        assert!(!blocks.is_empty());
+        for block in blocks {
+            client.run(&localize(block)).await;
+        }
+    }
+}

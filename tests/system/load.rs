@@ -1,1 +1,216 @@
+//! LOAD puts all of a query's rows in the target, or none.
 
+use crate::rig::{Client, Gateway, Source, project_file, until};
+
+const TARGET: &str = "CREATE TABLE copy (id integer PRIMARY KEY, label varchar(4) DEFAULT 'none', amount numeric(5,2));
+                      INSERT INTO copy VALUES (0, 'old', 0)";
+const SOURCE: &str = "
+    CREATE TABLE fresh AS SELECT i AS id, 'n' || i AS label, i / 8.0 AS amount FROM generate_series(1, 3) i;
+    CREATE VIEW halfway AS SELECT generate_series(1, 30000) AS id UNION ALL SELECT -1 FROM pg_sleep(600)";
+const OLD: &str = "0|old|0.00";
+const FRESH: &str = "1|n1|0.13\n2|n2|0.25\n3|n3|0.38";
+const TARGETS: [&str; 2] = ["pg.copy", "lite.copy"];
+
+struct Scene {
+    gateway: Gateway,
+    client: Client,
+    source: Source,
+    target: Source,
+    file: rusqlite::Connection,
+}
+
+async fn scene() -> Scene {
+    let (source, target, (gateway, client)) =
+        (Source::new(SOURCE).await, Source::new(TARGET).await, Gateway::new().await);
+    gateway.attach("src", &source, "").await;
+    gateway.attach("pg", &target, ", MAX_CONNECTIONS '1'").await;
+    let file = gateway.attach_sqlite("lite", TARGET, ", MAX_CONNECTIONS '1'").await;
+    Scene { gateway, client, source, target, file }
+}
+
+async fn contents(client: &Client, table: &str) -> String {
+    client.run(&format!("SELECT * FROM {table} ORDER BY id")).await
+}
+
+/// The counts of a load that succeeds.
+async fn load(client: &Client, source: &str, how: &str) -> String {
+    let answer = client.run(&format!("LOAD FROM {source} OF CURSOR {how}")).await;
+    answer.rsplit_once('|').unwrap().0.to_owned()
+}
+
+#[tokio::test]
+async fn replace_and_insert() {
+    let Scene { client, gateway: _gateway, .. } = scene().await;
+    for target in TARGETS {
+        client.run("DECLARE c CURSOR FOR SELECT * FROM src.fresh").await;
+        assert_eq!(load(&client, "c", &format!("REPLACE INTO {target}")).await, "3|3|1");
+        assert_eq!(contents(&client, target).await, FRESH);
+        client.fails(&format!("LOAD FROM c OF CURSOR INSERT INTO {target}")).await.is("34000", &[]);
+
+        assert_eq!(
+            load(&client, "(VALUES ('1.5', 7.6), (NULL, 9))", &format!("INSERT INTO {target} (amount, id)")).await,
+            "2|2|0"
+        );
+        assert_eq!(contents(&client, target).await, format!("{FRESH}\n8|none|1.50\n9|none|∅"));
+        assert_eq!(
+            load(&client, "(SELECT * FROM src.fresh LIMIT 0)", &format!("REPLACE INTO {target}")).await,
+            "0|0|5"
+        );
+    }
+    let statement = client
+        .prepare("LOAD FROM (SELECT * FROM src.fresh WHERE id > $1) OF CURSOR REPLACE INTO pg.public.copy")
+        .await
+        .unwrap();
+    let names: Vec<_> = statement.columns().iter().map(|column| column.name()).collect();
+    assert_eq!(names, ["rows_read", "rows_loaded", "rows_deleted", "seconds"]);
+    assert_eq!(client.query_one(&statement, &[&1]).await.unwrap().get::<_, i64>("rows_loaded"), 2);
+}
+
+#[tokio::test]
+async fn a_table_can_be_loaded_from_itself_over_one_connection() {
+    let Scene { client, gateway: _gateway, .. } = scene().await;
+    for target in TARGETS {
+        load(&client, "(SELECT n FROM generate_series(1, 40000) n)", &format!("REPLACE INTO {target} (id)")).await;
+        let shifted = format!("(SELECT a.id + 1 FROM {target} a JOIN {target} b USING (id))");
+        assert_eq!(load(&client, &shifted, &format!("REPLACE INTO {target} (id)")).await, "40000|40000|40000");
+        assert_eq!(client.run(&format!("SELECT min(id), max(id) FROM {target}")).await, "2|40001");
+    }
+}
+
+#[tokio::test]
+async fn a_load_that_fails_changes_nothing() {
+    let Scene { client, gateway: _gateway, .. } = scene().await;
+    for target in TARGETS {
+        for (query, columns, state, mention) in [
+            ("SELECT n % 20000 FROM generate_series(1, 20001) n", "(id)", "23505", "copy"),
+            ("SELECT 1000000 / (20000 - n) * 0 + n FROM generate_series(1, 20000) n", "(id)", "22012", "zero"),
+            ("SELECT id, repeat('x', id + 2) FROM src.fresh", "(id, label)", "22001", "column \"label\""),
+            ("SELECT id, 1000 FROM src.fresh", "(id, amount)", "22003", "column \"amount\""),
+            ("SELECT label FROM src.fresh", "(id)", "22P02", "column \"id\""),
+            ("SELECT date '2020-01-01'", "(id)", "42804", "column \"id\""),
+            ("SELECT 1", "", "42601", "1 columns"),
+            ("SELECT 1", "(nope)", "42703", "nope"),
+            ("SELECT 1, 2", "(id, id)", "42701", "id"),
+        ] {
+            client
+                .fails(&format!("LOAD FROM ({query}) OF CURSOR REPLACE INTO {target} {columns}"))
+                .await
+                .is(state, &[mention]);
+            assert_eq!(contents(&client, target).await, OLD);
+        }
+        client
+            .fails(&format!("BEGIN; LOAD FROM (SELECT 1) OF CURSOR INSERT INTO {target} (id)"))
+            .await
+            .is("25001", &["autocommit"]);
+        client.run("ROLLBACK").await;
+    }
+}
+
+#[tokio::test]
+async fn an_interrupted_load_changes_nothing_and_readers_never_see_it() {
+    let Scene { mut gateway, mut client, source, target, file } = scene().await;
+    file.busy_timeout(std::time::Duration::ZERO).unwrap();
+    let in_file = || file.query_one("SELECT group_concat(label) FROM copy", [], |row| row.get::<_, String>(0)).unwrap();
+    let file_is_free = || file.execute_batch("BEGIN IMMEDIATE; COMMIT").is_ok();
+    for table in TARGETS {
+        for fault in ["cancel", "source lost", "gateway killed"] {
+            let running =
+                client.start(&format!("LOAD FROM (SELECT * FROM src.halfway) OF CURSOR REPLACE INTO {table} (id)"));
+            source.until_waiting("PgSleep").await;
+            until("writing", async || {
+                !file_is_free() || target.connections("query LIKE 'COPY%' AND state = 'active'").await == 1
+            })
+            .await;
+            assert_eq!((contents(&target.admin, "copy").await.as_str(), in_file().as_str()), (OLD, "old"));
+            match fault {
+                "cancel" => client.cancel().await,
+                "source lost" => {
+                    let sql = format!(
+                        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{}'",
+                        source.name
+                    );
+                    source.admin.run(&sql).await;
+                }
+                _ => {
+                    gateway.stop("KILL").await;
+                    client = gateway.start().await;
+                }
+            }
+            running.await.unwrap().unwrap_err();
+            source.until_idle().await;
+            target.until_idle().await;
+            assert_eq!(contents(&client, table).await, OLD, "{fault}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_lost_target_stops_the_source() {
+    let Scene { client, source, target, gateway: _gateway, .. } = scene().await;
+    let running = client.start("LOAD FROM (SELECT * FROM src.halfway) OF CURSOR INSERT INTO pg.copy (id)");
+    source.until_waiting("PgSleep").await;
+    until("writing", async || target.connections("query LIKE 'COPY%'").await == 1).await;
+    target
+        .admin
+        .run(&format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{}'", target.name))
+        .await;
+    running.await.unwrap().unwrap_err().is("08006", &["server \"pg\""]);
+    source.until_idle().await;
+}
+
+#[tokio::test]
+async fn two_replaces_at_once_leave_the_rows_of_one() {
+    let Scene { gateway, client, target, .. } = scene().await;
+    gateway.attach("again", &target, "").await;
+    target.admin.run("BEGIN; LOCK TABLE copy").await;
+    let watcher = Source { name: target.name.clone(), port: target.port, admin: target.connect().await };
+    let first = client.start("LOAD FROM (SELECT 1) OF CURSOR REPLACE INTO pg.copy (id)");
+    let second = gateway.connect().await.start("LOAD FROM (SELECT 2) OF CURSOR REPLACE INTO again.copy (id)");
+    until("both waiting", async || watcher.connections("wait_event = 'relation'").await == 2).await;
+    target.admin.run("COMMIT").await;
+    first.await.unwrap().and(second.await.unwrap()).unwrap();
+    assert_eq!(target.admin.run("SELECT count(*) FROM copy").await, "1");
+}
+
+#[tokio::test]
+async fn replace_never_reaches_into_another_table() {
+    let Scene { client, target, file, gateway: _gateway, .. } = scene().await;
+    let child = "CREATE TABLE child (parent integer REFERENCES copy ON DELETE CASCADE); INSERT INTO child VALUES (0)";
+    target.admin.run(child).await;
+    file.execute_batch(child).unwrap();
+    for table in TARGETS {
+        client
+            .fails(&format!("LOAD FROM (SELECT 0) OF CURSOR REPLACE INTO {table} (id)"))
+            .await
+            .is("2BP01", &["child"]);
+    }
+    let plain = "DROP TABLE child; CREATE TABLE child (parent integer REFERENCES copy); INSERT INTO child VALUES (0)";
+    target.admin.run(plain).await;
+    file.execute_batch(plain).unwrap();
+    for table in TARGETS {
+        client.fails(&format!("LOAD FROM (SELECT 1) OF CURSOR REPLACE INTO {table} (id)")).await.is("23503", &[]);
+        assert_eq!(contents(&client, table).await, OLD);
+    }
+}
+
+#[tokio::test]
+async fn every_value_arrives_unchanged() {
+    let (portable, (gateway, client)) = (project_file("tests/cases/library.sql"), Gateway::new().await);
+    let script = portable.clone() + &project_file("tests/cases/postgres_types.sql");
+    let (source, target) = (Source::new(&script).await, Source::new(&script).await);
+    gateway.attach("relayed", &source, "").await;
+    gateway.attach("scanned", &source, ", PUSHDOWN 'N'").await;
+    gateway.attach("target", &target, "").await;
+    gateway.attach_sqlite("lite", &portable, "").await;
+    client.run("SET TimeZone = 'Asia/Kathmandu'").await;
+    for table in ["authors", "books", "loans", "numbers", "moments", "words", "others"] {
+        let mut paths = vec![("relayed", "target"), ("scanned", "target")];
+        if portable.contains(&format!("TABLE {table}")) {
+            paths.extend([("relayed", "lite"), ("lite", "target")]);
+        }
+        for (from, to) in paths {
+            load(&client, &format!("(SELECT * FROM {from}.{table})"), &format!("REPLACE INTO {to}.{table}")).await;
+            assert_eq!(contents(&target.admin, table).await, contents(&source.admin, table).await, "{from} to {to}");
+        }
+    }
+}

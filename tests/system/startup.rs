@@ -1,1 +1,101 @@
+//! The first start, the data directory, and `--init`.
 
+use std::os::unix::fs::PermissionsExt;
+
+use tokio::process::Command;
+
+use crate::rig::{Client, Gateway, PASSWORD, assert_contains, patiently};
+
+const LISTENING: &str = "listening on 127.0.0.1:";
+
+/// What a start that must fail prints.
+async fn refusal(command: &mut Command) -> String {
+    let output = patiently(command.output()).await.unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    String::from_utf8(output.stderr).unwrap()
+}
+
+#[tokio::test]
+async fn a_generated_password_is_shown_once_and_the_files_are_private() {
+    let mut gateway = Gateway::unstarted();
+    gateway.launch(gateway.command("serve").env_remove("FEDGATE_ADMIN_PASSWORD"), LISTENING).await;
+    let password = gateway.log().split_once("The password of admin is ").unwrap().1.lines().next().unwrap().to_owned();
+    let mode = |name| gateway.path(name).metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!(["data", "data/catalog.db", "data/secret.key"].map(mode), [0o700, 0o600, 0o600]);
+
+    assert!(gateway.stop("TERM").await.success());
+    gateway.launch(&mut gateway.command("serve"), LISTENING).await;
+    assert!(!gateway.log().contains(&password));
+    assert!(Client::connect(gateway.port, "fedgate", "admin", &password).await.is_ok());
+    assert!(
+        Client::connect(gateway.port, "fedgate", "admin", PASSWORD).await.is_err(),
+        "the variable counts only once"
+    );
+}
+
+#[tokio::test]
+async fn a_start_is_refused_with_its_reason() {
+    let (mut gateway, _client) = Gateway::new().await;
+    assert_contains(&refusal(&mut gateway.command("serve")).await, &["another fedgate", "--data-dir"]);
+    let taken = format!("127.0.0.1:{}", gateway.port);
+    assert_contains(
+        &refusal(gateway.command("serve").args(["--data-dir", "b", "--listen", &taken])).await,
+        &[&taken, "--listen"],
+    );
+    assert_contains(
+        &refusal(gateway.command("serve").args(["--data-dir", "b"]).env("FEDGATE_ADMIN_PASSWORD", "")).await,
+        &["is empty"],
+    );
+
+    gateway.stop("TERM").await;
+    let catalog = gateway.path("data/catalog.db");
+    rusqlite::Connection::open(&catalog).unwrap().execute_batch("PRAGMA user_version = 1000").unwrap();
+    assert_contains(&refusal(&mut gateway.command("serve")).await, &["format 1000", "newer fedgate"]);
+    std::fs::write(&catalog, "overwritten by something that is no catalog").unwrap();
+    assert_contains(&refusal(&mut gateway.command("serve")).await, &["catalog.db", "backup"]);
+}
+
+#[tokio::test]
+async fn the_script_runs_until_it_has_succeeded_once() {
+    let mut gateway = Gateway::unstarted();
+    let (script, mut command) = (gateway.path("init.sql"), gateway.command("serve"));
+    command.args(["--init", "init.sql"]);
+    assert_contains(&refusal(&mut command).await, &["init.sql"]);
+    for (text, mention) in [
+        ("CREATE SCHEMA a;\n\nCREATE SHEMA b;", "init.sql"),
+        ("CREATE SCHEMA a;\n\nCREATE SCHEMA;", "init.sql, line 3: syntax error"),
+        ("CREATE SCHEMA a;\nCREATE NICKNAME t\nFOR nope.main.t;", "init.sql, line 2: server \"nope\""),
+        ("BEGIN; CREATE SCHEMA a;", "COMMIT"),
+    ] {
+        std::fs::write(&script, text).unwrap();
+        assert_contains(&refusal(&mut command).await, &[mention]);
+    }
+    std::fs::write(&script, "\u{feff}-- as Windows saves it; with a semicolon\r\nCREATE SCHEMA a;\r\nSELECT ';'\r\n")
+        .unwrap();
+    gateway.launch(&mut command, LISTENING).await;
+    gateway.connect().await.run("DROP SCHEMA a").await;
+    gateway.stop("KILL").await;
+    gateway.launch(&mut command, LISTENING).await;
+    gateway.connect().await.fails("DROP SCHEMA a").await.is("3F000", &[]);
+}
+
+/// `catalog-N.sql` is a catalog in format N. It stays as it is once that format is released.
+#[tokio::test]
+async fn stored_formats_still_open() {
+    let mut gateway = Gateway::unstarted();
+    let stored = crate::rig::project_file("tests/cases/catalog-1.sql");
+    std::fs::create_dir(gateway.path("data")).unwrap();
+    let file = gateway.path("music.db");
+    let source = crate::rig::Source::new("CREATE TABLE orders AS SELECT 1 AS id, 'a' AS note").await;
+    let stored = stored
+        .replace("/srv/music.db", file.to_str().unwrap())
+        .replace("\"5432\"", &format!("\"{}\"", source.port))
+        .replace("erp_login", &source.name);
+    rusqlite::Connection::open(gateway.path("data/catalog.db")).unwrap().execute_batch(&stored).unwrap();
+    std::fs::write(gateway.path("data/secret.key"), [b'k'; 32]).unwrap();
+    rusqlite::Connection::open(file)
+        .unwrap()
+        .execute_batch("CREATE TABLE track AS SELECT 3000000000 AS id, 0.99 AS price")
+        .unwrap();
+    assert_eq!(gateway.start().await.run("SELECT * FROM sales.orders, track").await, "1|a|3000000000|0.99");
+}

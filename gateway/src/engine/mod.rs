@@ -13,9 +13,11 @@ mod short_circuit;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::{ColumnarValue, Join, LogicalPlan, Volatility, create_udf};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
@@ -23,10 +25,13 @@ use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
 use datafusion::prelude::SessionConfig;
 use fedgate_api::types::Type;
-use fedgate_api::{BatchStream, Error, Parameter, ReadRequest, Result, SqlState, TableName};
+use fedgate_api::{BatchStream, Error, Parameter, ReadRequest, Result, Scope, SqlState, TableName};
 use fedgate_catalog::Id;
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use ops::cast::Assignment;
 use scan::{RemoteScan, StatementLeases};
@@ -34,18 +39,25 @@ use scan::{RemoteScan, StatementLeases};
 use crate::plan::{Context, Resolved};
 use crate::sources::Leases;
 
-/// DataFusion's optimisers and runtime, shared by all statements.
-pub struct Engine(SessionState);
+/// Shared by all statements.
+pub struct Engine {
+    state: SessionState,
+    /// Plans run on threads of their own. One step of a join can take seconds, and a cancel must not wait for it.
+    runtime: Handle,
+}
 
 impl Engine {
-    pub fn new() -> Self {
+    pub fn new(runtime: Handle) -> Self {
         // One partition keeps the order of a subquery's rows, on which PostgreSQL's users rely.
         let mut config = SessionConfig::new().with_target_partitions(1).with_create_default_catalog_and_schema(false);
         config.options_mut().optimizer.enable_dynamic_filter_pushdown = false;
         // This rule moves a select list below its filter, where `10 / n` would meet the rows that `n <> 0` rules out.
         let mut rules = PhysicalOptimizer::new().rules;
         rules.retain(|rule| rule.name() != ProjectionPushdown::new().name());
-        Self(SessionStateBuilder::new().with_config(config).with_physical_optimizer_rules(rules).build())
+        Self {
+            state: SessionStateBuilder::new().with_config(config).with_physical_optimizer_rules(rules).build(),
+            runtime,
+        }
     }
 }
 
@@ -60,9 +72,13 @@ pub struct EnginePlan {
 impl EnginePlan {
     pub async fn new(resolved: &Resolved, parameters: &[Parameter], context: &Context) -> Result<Self> {
         let bind::Bound { plan, columns, parameter_types } = bind::query(resolved, parameters, context)?;
-        let state = &context.gateway.engine.0;
-        let plan = state.optimize(&plan).and_then(short_circuit::rewrite).planned()?;
-        let physical = state.query_planner().create_physical_plan(&plan, state).await.planned()?;
+        let (gateway, scope) = (context.gateway.clone(), context.scope.clone());
+        let planning = context.gateway.engine.runtime.spawn(async move {
+            let state = &gateway.engine.state;
+            let plan = interruptible(short_circuit::rewrite(state.optimize(&plan)?)?, &scope)?;
+            state.query_planner().create_physical_plan(&plan, state).await
+        });
+        let physical = AbortOnDropHandle::new(planning).await.map_err(Error::internal)?.planned()?;
         let mut scans = BTreeMap::<_, Vec<_>>::new();
         let prepared = physical.transform_up(|node| {
             if let Some(scan) = node.downcast_ref::<RemoteScan>() {
@@ -109,13 +125,48 @@ impl EnginePlan {
             |(server, scans)| leases[&server].begin_read(ReadRequest { scans, time_zone: time_zone.to_owned() });
         try_join_all(self.scans.into_iter().map(begin)).await?;
 
-        let state = &context.gateway.engine.0;
+        let Engine { state, runtime: threads } = &context.gateway.engine;
         let config = state.config().clone().with_extension(Arc::new(StatementLeases(leases)));
         let (id, runtime) = (state.session_id().to_owned(), state.runtime_env().clone());
         let task =
             TaskContext::new(None, id, config, HashMap::new(), HashMap::new(), HashMap::new(), HashMap::new(), runtime);
-        Ok(execute_stream(self.physical, Arc::new(task)).map_err(from_datafusion)?.map_err(from_datafusion).boxed())
+        let (sender, mut batches) = mpsc::channel(1);
+        let scope = context.scope.clone();
+        let running = AbortOnDropHandle::new(threads.spawn(async move {
+            let mut stream = execute_stream(self.physical, Arc::new(task)).planned()?;
+            let pumping = async {
+                while let Some(batch) = stream.try_next().await.planned()? {
+                    sender.send(Ok(batch)).await.map_err(Error::internal)?;
+                }
+                Ok(())
+            };
+            scope.run(pumping).await
+        }));
+        let failure = stream::once(running)
+            .filter_map(|ended| async { ended.unwrap_or_else(|panic| Err(Error::internal(panic))).err().map(Err) });
+        Ok(stream::poll_fn(move |task| batches.poll_recv(task)).chain(failure).boxed())
     }
+}
+
+/// A join on an inequality tests every pair of two batches without a pause, so its condition looks at the scope.
+fn interruptible(plan: LogicalPlan, scope: &Scope) -> datafusion::error::Result<LogicalPlan> {
+    let rewritten = plan.transform_up_with_subqueries(|mut node| {
+        if let LogicalPlan::Join(Join { filter: Some(filter), .. }) = &mut node {
+            let scope = scope.clone();
+            let watched =
+                move |arguments: &[ColumnarValue]| scope.check().map(|()| arguments[0].clone()).map_err(to_datafusion);
+            let function = create_udf(
+                "until_cancelled",
+                vec![DataType::Boolean],
+                DataType::Boolean,
+                Volatility::Immutable,
+                Arc::new(watched),
+            );
+            *filter = function.call(vec![std::mem::take(filter)]);
+        }
+        Ok(Transformed::yes(node))
+    });
+    Ok(rewritten?.data)
 }
 
 fn to_datafusion(error: Error) -> DataFusionError {

@@ -11,7 +11,7 @@ use super::tokens::{Tokens, position};
 use super::{Statement, grammar};
 
 /// `1 + 1 + ...` parses in a loop but makes a tree as deep as it is long, and everything after the parser recurses.
-const MAX_DEPTH: usize = 2000;
+const MAX_DEPTH: usize = 5000;
 const MAX_TOKENS: usize = 1_000_000;
 
 pub struct Script {

@@ -83,10 +83,17 @@ impl Gateway {
     }
 
     pub fn resident_megabytes(&self) -> u64 {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.process.as_ref().unwrap().id().unwrap())).unwrap();
-        let kilobytes = status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap();
-        kilobytes.parse::<u64>().unwrap() / 1024
+        let status = self.process_file("status");
+        status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() / 1024
+    }
+
+    /// Its processor time so far, in hundredths of a second.
+    pub fn processor_ticks(&self) -> u64 {
+        self.process_file("stat").split_whitespace().nth(13).unwrap().parse().unwrap()
+    }
+
+    fn process_file(&self, name: &str) -> String {
+        std::fs::read_to_string(format!("/proc/{}/{name}", self.process.as_ref().unwrap().id().unwrap())).unwrap()
     }
 
     /// Defines a server for the source. `options` is empty or starts with a comma.

@@ -3,6 +3,7 @@
 mod client;
 mod gateway;
 mod postgres;
+mod programs;
 mod raw;
 
 use std::path::Path;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 pub use client::{Client, Failure};
 pub use gateway::Gateway;
 pub use postgres::Source;
+pub use programs::{java, output, psql};
 pub use raw::Raw;
 
 /// The password of every login that the tests make.

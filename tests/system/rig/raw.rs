@@ -32,6 +32,11 @@ impl Raw {
         raw
     }
 
+    pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.pending.put_slice(bytes);
+        self
+    }
+
     pub fn message(&mut self, tag: u8, parts: &[&[u8]]) -> &mut Self {
         let body = parts.concat();
         self.pending.put_u8(tag);

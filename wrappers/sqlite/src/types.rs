@@ -145,14 +145,16 @@ impl Codec {
         if !self.affinity.makes_numbers() {
             return Ok(Stored::Text(stored));
         }
-        let number = match (stored.trim().parse::<i64>(), stored.trim().parse::<f64>()) {
-            (Ok(integer), _) if self.affinity != Affinity::Real => Stored::Integer(integer),
-            (_, Ok(real)) if real.fract() == 0.0 && real.abs() < 1e15 && self.affinity != Affinity::Real => {
-                Stored::Integer(real as i64)
-            }
-            (_, Ok(real)) if stored.contains(|c: char| c.is_ascii_digit()) => Stored::Real(real),
-            _ => Stored::Text(stored.clone()),
-        };
+        let whole = stored.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
+        let number =
+            match (whole.map_or(&*stored, |(whole, _)| whole).trim().parse::<i64>(), stored.trim().parse::<f64>()) {
+                (Ok(integer), _) if self.affinity != Affinity::Real => Stored::Integer(integer),
+                (_, Ok(real)) if real.fract() == 0.0 && real.abs() < 1e15 && self.affinity != Affinity::Real => {
+                    Stored::Integer(real as i64)
+                }
+                (_, Ok(real)) if stored.contains(|c: char| c.is_ascii_digit()) => Stored::Real(real),
+                _ => Stored::Text(stored.clone()),
+            };
         let same = match (self.read((&number).into()), self.ty) {
             (Ok(back), Type::Numeric(_)) => {
                 Numeric::from_value(&back, self.ty)? == Numeric::from_value(&value, self.ty)?

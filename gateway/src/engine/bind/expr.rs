@@ -16,7 +16,9 @@ use crate::sql::ast::{self, BinaryOperator, CastKind, UnaryOperator};
 use crate::sql::{fold, function_name};
 
 /// BETWEEN, COALESCE and the like repeat an operand, which nesting can make exponential.
-const MAX_REPEATED_NODES: usize = 10_000;
+const MAX_REPEATED_NODES: usize = 1000;
+/// DataFusion's planning time grows with the cube of an expression's depth.
+const MAX_DEPTH: usize = 128;
 
 impl<'a> Binder<'a> {
     pub(super) fn condition(&mut self, expr: &'a ast::Expr) -> Result<Expr> {
@@ -24,6 +26,33 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn expr(&mut self, expr: &'a ast::Expr) -> Result<Typed> {
+        if self.depth == MAX_DEPTH {
+            return Err(too_deep());
+        }
+        self.depth += 1;
+        let value = self.node(expr);
+        self.depth -= 1;
+        value
+    }
+
+    /// Binds a chain of AND or of OR with `part`, as a balanced tree: generated SQL has very long ones.
+    pub(super) fn chain(
+        &mut self,
+        expr: &'a ast::Expr,
+        operator: &BinaryOperator,
+        part: fn(&mut Self, &'a ast::Expr) -> Result<Expr>,
+    ) -> Result<Expr> {
+        let (mut parts, mut pending) = (Vec::new(), vec![expr]);
+        while let Some(expr) = pending.pop() {
+            match expr {
+                ast::Expr::BinaryOp { left, op, right } if op == operator => pending.extend([&**right, &**left]),
+                _ => parts.push(part(self, expr)?),
+            }
+        }
+        Ok(balanced(parts, if *operator == BinaryOperator::And { Operator::And } else { Operator::Or }))
+    }
+
+    fn node(&mut self, expr: &'a ast::Expr) -> Result<Typed> {
         use ast::Expr as E;
         let zone = self.zone;
         let unless = |negated: &bool, condition: Expr| Typed::boolean(if *negated { !condition } else { condition });
@@ -59,6 +88,9 @@ impl<'a> Binder<'a> {
                 Typed { collation, ..text }
             }
             E::UnaryOp { op, expr } => self.unary(op, expr)?,
+            E::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+                Typed::boolean(self.chain(expr, op, Self::condition)?)
+            }
             E::BinaryOp { left, op, right } => self.binary(left, op, right)?,
             E::IsNull(operand) => Typed::boolean(null_tested(self.expr(operand)?.settle(Type::Text, zone)?).is_null()),
             E::IsNotNull(operand) => {
@@ -125,11 +157,7 @@ impl<'a> Binder<'a> {
             Ok(TreeNodeRecursion::Continue)
         });
         counting.planned()?;
-        if nodes > MAX_REPEATED_NODES {
-            return Err(Error::new(SqlState::TOO_COMPLEX, "an expression is nested too deeply")
-                .with_hint("Compute its inner part in a subquery."));
-        }
-        Ok(value)
+        if nodes > MAX_REPEATED_NODES { Err(too_deep()) } else { Ok(value) }
     }
 
     fn column(&mut self, table: &[String], name: &str) -> Result<Typed> {
@@ -218,10 +246,7 @@ impl<'a> Binder<'a> {
     fn binary(&mut self, left: &'a ast::Expr, operator: &BinaryOperator, right: &'a ast::Expr) -> Result<Typed> {
         use BinaryOperator as B;
         let (left, right, zone) = (self.expr(left)?, self.expr(right)?, self.zone);
-        let truth = |operand: Typed| operand.coerce(Type::Bool, zone).map(|operand| operand.expr);
         match operator {
-            B::And => Ok(Typed::boolean(truth(left)?.and(truth(right)?))),
-            B::Or => Ok(Typed::boolean(truth(left)?.or(truth(right)?))),
             B::Eq => compare(left, Comparison::Equal, right, zone),
             B::NotEq => compare(left, Comparison::NotEqual, right, zone),
             B::Lt => compare(left, Comparison::Less, right, zone),
@@ -237,6 +262,19 @@ impl<'a> Binder<'a> {
             _ => Err(refusal(format_args!("the operator {operator}"))),
         }
     }
+}
+
+fn balanced(mut parts: Vec<Expr>, operator: Operator) -> Expr {
+    if parts.len() == 1 {
+        return parts.remove(0);
+    }
+    let second_half = parts.split_off(parts.len() / 2);
+    binary_expr(balanced(parts, operator), operator, balanced(second_half, operator))
+}
+
+fn too_deep() -> Error {
+    Error::new(SqlState::TOO_COMPLEX, "an expression is nested too deeply")
+        .with_hint("Compute its inner part in a subquery.")
 }
 
 /// The value as a subquery sees it.

@@ -46,6 +46,7 @@ pub fn query(resolved: &Resolved, parameters: &[Parameter], context: &Context) -
         parameters: parameters.iter().map(slot).collect(),
         names: HashMap::new(),
         selects: 0,
+        depth: 0,
         keyed_tables: Vec::new(),
         with: Vec::new(),
         levels: Vec::new(),
@@ -66,6 +67,8 @@ struct Binder<'a> {
     /// How often each name has been asked for.
     names: HashMap<String, usize>,
     selects: usize,
+    /// Of the expression being bound.
+    depth: usize,
     /// For each mention of a nickname that has a primary key: the key's columns, and all its columns.
     keyed_tables: Vec<(Vec<Expr>, Vec<Expr>)>,
     /// The WITH queries in scope, innermost last, each with the number of levels around it.

@@ -32,9 +32,7 @@ impl<'a> Binder<'a> {
     pub(super) fn filter(&mut self, condition: &'a ast::Expr) -> Result<Expr> {
         match condition {
             ast::Expr::Nested(inner) => self.filter(inner),
-            ast::Expr::BinaryOp { left, op: ast::BinaryOperator::And, right } => {
-                Ok(self.filter(left)?.and(self.filter(right)?))
-            }
+            ast::Expr::BinaryOp { op: op @ ast::BinaryOperator::And, .. } => self.chain(condition, op, Self::filter),
             ast::Expr::Exists { subquery, negated } => {
                 let rows = Arc::new(self.rows_that_exist(subquery)?);
                 Ok(if *negated { not_exists(rows) } else { exists(rows) })

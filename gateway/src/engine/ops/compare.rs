@@ -155,6 +155,15 @@ fn in_common_type(construct: &str, operands: Vec<Typed>, zone: &Zone) -> Result<
 
 pub fn coalesce(operands: Vec<Typed>, zone: &Zone) -> Result<Typed> {
     let mut operands = in_common_type("COALESCE", operands, zone)?;
+    // Operands that cannot fail may be computed for every row, which saves CASE's second copy of the first.
+    if let [first, rest @ ..] = &operands[..]
+        && rest.iter().all(|operand| matches!(operand.expr, Expr::Column(_) | Expr::Literal(..)))
+    {
+        let pick = |a: &[Value]| {
+            Ok(a.iter().find(|value| **value != Value::Null).map_or(Value::Null, |value| value.clone().into_owned()))
+        };
+        return Ok(Function::new("coalesce", first.ty, pick).taking_nulls().call(operands));
+    }
     let last = operands.pop().ok_or_else(|| Error::new(SqlState::SYNTAX_ERROR, "COALESCE needs an argument"))?;
     choose(
         "COALESCE",

@@ -1,0 +1,95 @@
+import java.math.BigDecimal;
+import java.sql.Connection;
+import java.sql.DriverManager;
+import java.sql.PreparedStatement;
+import java.sql.ResultSet;
+import java.sql.SQLException;
+import java.sql.Statement;
+import java.sql.Timestamp;
+import java.time.LocalDate;
+import java.util.Objects;
+
+/** Drives the gateway through pgJDBC. The schemas pg and lite hold tests/cases/library.sql. */
+final class JdbcChecks {
+    private JdbcChecks() {}
+
+    public static void main(String[] arguments) throws SQLException {
+        try (Connection connection = DriverManager.getConnection(arguments[0])) {
+            same(connection.isValid(10), true);
+            same(connection.getTransactionIsolation(), Connection.TRANSACTION_READ_COMMITTED);
+            connection.setSchema("pg");
+            same(connection.getSchema(), "pg");
+            for (String books : new String[] {"pg.books", "lite.books"}) {
+                parameters(connection, books);
+                pages(connection, books);
+            }
+            timeout(connection);
+            load(connection);
+        }
+        System.out.println("all held");
+    }
+
+    /** From its sixth run on, the driver prepares the statement at the server and reads binary values. */
+    private static void parameters(Connection connection, String books) throws SQLException {
+        String sql = "SELECT b.title, b.price, b.published, l.taken, l.fee / 8 FROM loans l JOIN " + books
+            + " b ON b.id = l.book_id WHERE l.id = ? AND b.title <> ? AND b.price > ? AND l.taken < ? AND b.published > ?";
+        try (PreparedStatement statement = connection.prepareStatement(sql)) {
+            for (int run = 0; run < 8; run++) {
+                statement.setInt(1, 12);
+                statement.setString(2, "it's");
+                statement.setBigDecimal(3, new BigDecimal("0.5"));
+                statement.setTimestamp(4, Timestamp.valueOf("2030-01-01 00:00:00"));
+                statement.setObject(5, LocalDate.of(2000, 1, 1));
+                ResultSet row = statement.executeQuery();
+                same(row.next(), true);
+                same(row.getString(1), "\u00d8rn");
+                same(row.getBigDecimal(2), new BigDecimal("999999.99"));
+                same(row.getObject(3, LocalDate.class), LocalDate.of(2024, 1, 31));
+                same(row.getTimestamp(4), Timestamp.valueOf("2023-11-05 01:30:59.25"));
+                same(row.getBigDecimal(5), new BigDecimal("0.04687500000000000000"));
+                same(row.getMetaData().getScale(2), 2);
+            }
+        }
+    }
+
+    private static void pages(Connection connection, String books) throws SQLException {
+        connection.setAutoCommit(false);
+        try (Statement statement = connection.createStatement()) {
+            statement.setFetchSize(7);
+            ResultSet rows = statement.executeQuery("SELECT l.id FROM loans l, " + books);
+            int count = 0;
+            while (rows.next()) {
+                count++;
+            }
+            same(count, 480);
+        }
+        connection.commit();
+        connection.setAutoCommit(true);
+    }
+
+    private static void timeout(Connection connection) {
+        String state = "no error";
+        try (Statement statement = connection.createStatement()) {
+            statement.setQueryTimeout(1);
+            statement.executeQuery("SELECT * FROM asleep");
+        } catch (SQLException error) {
+            state = error.getSQLState();
+        }
+        same(state, "57014");
+    }
+
+    private static void load(Connection connection) throws SQLException {
+        try (Statement statement = connection.createStatement()) {
+            statement.execute("DECLARE c CURSOR FOR SELECT * FROM lite.loans WHERE id <= 10");
+            ResultSet counts = statement.executeQuery("LOAD FROM c OF CURSOR REPLACE INTO loans");
+            same(counts.next(), true);
+            same(counts.getLong("rows_loaded") + " " + counts.getLong("rows_deleted"), "10 60");
+        }
+    }
+
+    private static void same(Object got, Object wanted) {
+        if (!Objects.equals(got, wanted)) {
+            throw new AssertionError("got " + got + ", wanted " + wanted);
+        }
+    }
+}
