@@ -1,14 +1,27 @@
 //! sqlparser's PostgreSQL dialect, corrected where it reads a query differently from PostgreSQL.
 
 use std::any::TypeId;
+use std::cell::Cell;
 
 use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 
-#[derive(Debug)]
-pub struct GatewayDialect;
+/// How often, on average, the parser may start an operand for each token.
+const TRIES_PER_TOKEN: usize = 32;
+
+#[derive(Debug, Default)]
+pub struct GatewayDialect {
+    operands_left: Cell<usize>,
+}
+
+impl GatewayDialect {
+    /// For parsing that many tokens. The default is for the tokenizer only.
+    pub fn for_tokens(count: usize) -> Self {
+        Self { operands_left: Cell::new(count * TRIES_PER_TOKEN) }
+    }
+}
 
 macro_rules! as_postgres {
     ($($name:ident($($argument:ident: $ty:ty),*) -> $result:ty;)* @flags $($flag:ident)*) => {
@@ -34,10 +47,10 @@ impl Dialect for GatewayDialect {
         Some(parser.parse_subexpr(precedence).map(|right| node(Box::new(left.clone()), Box::new(right))))
     }
 
-    /// Where sqlparser fails inside one of these, it tries again with the keyword as a name, at every level of nesting.
-    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
-        matches!(keyword, Keyword::CASE | Keyword::CAST | Keyword::NOT)
-            || PostgreSqlDialect {}.is_reserved_for_identifier(keyword)
+    /// sqlparser tries several readings of some forms, at every level of nesting, which can take exponential time.
+    fn parse_prefix(&self, _parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        self.operands_left.set(self.operands_left.get().saturating_sub(1));
+        (self.operands_left.get() == 0).then_some(Err(ParserError::RecursionLimitExceeded))
     }
 
     as_postgres! {
@@ -45,12 +58,13 @@ impl Dialect for GatewayDialect {
         is_identifier_start(character: char) -> bool;
         is_identifier_part(character: char) -> bool;
         is_custom_operator_part(character: char) -> bool;
+        is_reserved_for_identifier(keyword: Keyword) -> bool;
         get_next_precedence(parser: &Parser) -> Option<Result<u8, ParserError>>;
         prec_value(precedence: Precedence) -> u8;
         @flags allow_extract_custom allow_extract_single_quotes supports_array_typedef_with_brackets
             supports_bitwise_shift_operators supports_comma_separated_trim supports_empty_projections
             supports_filter_during_aggregation supports_geometric_types supports_group_by_expr supports_interval_options
-            supports_named_fn_args_with_expr_name supports_nested_comments supports_notnull_operator
+            supports_nested_comments supports_notnull_operator
             supports_string_escape_constant supports_unicode_string_literal supports_xml_expressions
     }
 }

@@ -24,11 +24,12 @@ pub struct Script {
 
 impl Script {
     pub fn parse(text: &str) -> Result<Self> {
-        let mut tokens = Tokenizer::new(&GatewayDialect, text).tokenize_with_location().map_err(|error| {
-            Error::new(SqlState::SYNTAX_ERROR, format!("syntax error: {}", error.message))
-                .with_hint("Check that every quote and comment is closed.")
-                .with_position(position(text, error.location))
-        })?;
+        let mut tokens =
+            Tokenizer::new(&GatewayDialect::default(), text).tokenize_with_location().map_err(|error| {
+                Error::new(SqlState::SYNTAX_ERROR, format!("syntax error: {}", error.message))
+                    .with_hint("Check that every quote and comment is closed.")
+                    .with_position(position(text, error.location))
+            })?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
         let secret = tokens.iter().any(|token| {
             matches!(&token.token, Token::Word(word)

@@ -126,7 +126,8 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn query(&mut self) -> Result<Arc<Query>> {
-        let parser = Parser::new(&GatewayDialect).with_recursion_limit(MAX_NESTING);
+        let dialect = GatewayDialect::for_tokens(self.rest.len() + 1);
+        let parser = Parser::new(&dialect).with_recursion_limit(MAX_NESTING);
         let mut parser = parser.with_tokens_with_locations(self.rest.to_vec());
         let tree = *parser.parse_query().map_err(|error| self.rejected(error))?;
         let (mut parameters, mut escapes) = (0, 0);
