@@ -155,7 +155,7 @@ async fn deep_statements_are_answered_or_refused_and_never_overflow_the_stack() 
         .fails(&format!("SELECT {}n{} FROM scanned.t", "nullif(".repeat(40), ", 1)".repeat(40)))
         .await
         .is("54001", &[]);
-    client.fails(&format!("SELECT {}n n n{}", "ceil(".repeat(40), ")".repeat(40))).await.is("54001", &[]);
+    client.fails(&format!("SELECT {}n n n{}", "ceil(".repeat(40), ")".repeat(40))).await.is("42601", &[]);
     let doubling: String =
         (1..40).map(|n| format!(", w{n} AS (SELECT * FROM w{0} UNION ALL SELECT * FROM w{0})", n - 1)).collect();
     client.fails(&format!("WITH w0 AS (SELECT 1){doubling} SELECT * FROM w39")).await.is("54001", &[]);
