@@ -80,7 +80,7 @@ impl Context {
     }
 
     pub async fn lease(&self, server: &Server) -> Result<Lease> {
-        self.gateway.sources.pool(&self.catalog, server.id, &self.user)?.lease(&self.scope).await
+        self.gateway.sources.pool(&self.catalog, server.id, &self.user)?.lease(self.handle, &self.scope).await
     }
 
     /// One lease for each server. They are taken in a fixed order, so two statements cannot wait for each other.

@@ -128,11 +128,9 @@ async fn run_script(gateway: &Arc<Gateway>, path: &Path) -> Result<()> {
     })?;
     let text = text.trim_start_matches('\u{feff}');
     let at_line = |error: Error, line: usize| error.about(format_args!("{}, line {line}", path.display()));
-    let script = Script::parse(text).map_err(|error| match error.position {
-        Some(position) => {
-            at_line(error, 1 + text.chars().take(position - 1).filter(|character| *character == '\n').count())
-        }
-        None => error.about(path.display()),
+    let script = Script::parse(text).map_err(|error| {
+        let before = text.chars().take(error.position.unwrap_or(1) - 1);
+        at_line(error, 1 + before.filter(|character| *character == '\n').count())
     })?;
     let admin = gateway.catalog.snapshot().user(ADMIN)?.clone();
     let mut session = Session::new(gateway, admin, Settings::default(), None, gateway.scope.child());

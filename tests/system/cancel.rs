@@ -70,11 +70,16 @@ async fn a_timeout_stops_the_source() {
 #[tokio::test]
 async fn a_client_that_vanishes_leaves_nothing_running() {
     let (gateway, observer, source) = scene().await;
-    let mut client = Raw::log_in(&gateway).await;
-    client.query("SELECT * FROM relayed.asleep").send().await;
-    source.until_waiting("PgSleep").await;
-    drop(client);
-    source.until_idle().await;
+    for pipelined in [1, 100] {
+        let mut client = Raw::log_in(&gateway).await;
+        for _ in 0..pipelined {
+            client.query("SELECT * FROM relayed.asleep");
+        }
+        client.send().await;
+        source.until_waiting("PgSleep").await;
+        drop(client);
+        source.until_idle().await;
+    }
     until("unlisted", async || observer.run("LIST APPLICATIONS").await.lines().count() == 1).await;
 }
 

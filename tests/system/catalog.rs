@@ -155,5 +155,6 @@ async fn a_statement_with_a_password_is_not_shown_to_others() {
     assert_contains(&listed, &["hidden"]);
     let mistyped = client.fails("ALTER USER MAPPING FOR PUBLIC SERVER erp OPTIONS (SET REMOTE_PASSWORD hunter2)").await;
     let misplaced = client.fails("ALTER SERVER erp OPTIONS (PASSWORD 'hunter2')").await;
+    let listed = listed + &gateway.connect().await.run("LIST APPLICATIONS").await;
     assert!(![listed, mistyped.text, misplaced.text, gateway.log()].concat().contains("hunter2"));
 }

@@ -214,3 +214,39 @@ async fn every_value_arrives_unchanged() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_view_or_a_changed_table_is_refused() {
+    let Scene { client, target, file, gateway: _gateway, .. } = scene().await;
+    let changes = "CREATE VIEW front AS SELECT id FROM copy; ALTER TABLE copy DROP amount; ALTER TABLE copy ADD amount numeric(9,4)";
+    target.admin.run(changes).await;
+    file.execute_batch(changes).unwrap();
+    for (table, view) in [("pg.copy", "pg.public.front"), ("lite.copy", "lite.main.front")] {
+        client.fails(&format!("LOAD FROM (SELECT 1) OF CURSOR REPLACE INTO {view}")).await.is("42809", &["view"]);
+        let precise = format!("LOAD FROM (SELECT 1, 1.2345) OF CURSOR REPLACE INTO {table} (id, amount)");
+        client.fails(&precise).await.is("42804", &["column \"amount\"", "REFRESH"]);
+        client.run(&format!("ALTER NICKNAME {table} REFRESH; {precise}")).await;
+        assert_eq!(contents(&client, table).await, "1|none|1.2345");
+    }
+}
+
+#[tokio::test]
+async fn a_connection_never_waits_for_its_own_cursor() {
+    let Scene { client, gateway: _gateway, .. } = scene().await;
+    for (table, state) in [("pg.copy", "53300"), ("lite.copy", "55006")] {
+        load(&client, "(SELECT * FROM generate_series(1, 100000))", &format!("REPLACE INTO {table} (id)")).await;
+        client.run(&format!("DECLARE c CURSOR FOR SELECT * FROM {table}; FETCH c")).await;
+        let one_more = format!("LOAD FROM (SELECT 0) OF CURSOR INSERT INTO {table} (id)");
+        client.fails(&one_more).await.is(state, &["cursor"]);
+        client.run(&format!("CLOSE c; {one_more}")).await;
+    }
+}
+
+#[tokio::test]
+async fn a_sqlite_targets_triggers_keep_their_own_conflict_rules() {
+    let Scene { client, file, gateway: _gateway, .. } = scene().await;
+    let trigger = "CREATE TABLE latest (k PRIMARY KEY, id);
+                   CREATE TRIGGER note AFTER INSERT ON copy BEGIN INSERT OR REPLACE INTO latest VALUES (1, new.id); END";
+    file.execute_batch(trigger).unwrap();
+    assert_eq!(load(&client, "(VALUES (1), (2))", "INSERT INTO lite.copy (id)").await, "2|2|0");
+}

@@ -146,3 +146,14 @@ async fn garbage_harms_only_its_own_connection() {
     assert_eq!(client.run("SELECT 1").await, "1");
     assert!(!gateway.log().contains("panicked"), "{}", gateway.log());
 }
+
+#[tokio::test]
+async fn a_declared_cursor_can_be_described_and_fetched_with_a_row_limit() {
+    let (gateway, _client, _source) = scene().await;
+    let mut raw = Raw::log_in(&gateway).await;
+    raw.query("DECLARE c CURSOR FOR SELECT n FROM relayed.t ORDER BY n").replies().await;
+    assert_eq!(raw.describe(b'P', "c").parse("next", "FETCH c").sync().await, "T 1 Z(I)");
+    for row in 1..=3 {
+        assert_eq!(raw.bind("", "next", &[]).execute("", 1).sync().await, format!("2 D({row}) s Z(I)"));
+    }
+}

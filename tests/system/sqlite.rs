@@ -17,6 +17,8 @@ async fn declared_types_are_honoured() {
         ("timestamp", "'2024-02-29'", "timestamp", "2024-02-29 00:00:00"),
         ("timestamptz", "'2024-02-29 13:45:00+01:00'", "timestamptz", "2024-02-29 12:45:00+00"),
         ("date", "'2024/2/9'", "date", "2024-02-09"),
+        ("date", "'2024-02-09 00:00:00'", "date", "2024-02-09"),
+        ("datetime", "'2024-02-09T10:00:00.5Z'", "timestamp", "2024-02-09 10:00:00.5"),
         ("time", "'7:05'", "time", "07:05:00"),
         ("NVARCHAR(3)", "'äöü'", "varchar", "äöü"),
         ("char(3)", "'a'", "bpchar", "a  "),
@@ -57,6 +59,8 @@ async fn a_value_that_does_not_fit_names_its_column() {
         ("timestamp", "1700000000", "22P02"),
         ("timestamp", "'02/03/2024'", "22007"),
         ("date", "'2023-02-29'", "22008"),
+        ("date", "'2024-01-01 23:30:00'", "22007"),
+        ("datetime", "'2024-01-01T10:00:00+02:00'", "22007"),
     ];
     let tables = columns.iter().enumerate().map(|(n, (declared, stored, _))| {
         format!("CREATE TABLE t{n} (odd {declared}); INSERT INTO t{n} VALUES ({stored});")
@@ -111,6 +115,9 @@ async fn the_file_may_be_missing_wrong_changed_or_swapped() {
         gateway.attach_sqlite("lite", "CREATE TABLE t (a text, b text); INSERT INTO t VALUES ('old', 'old')", "").await;
     file.execute_batch("ALTER TABLE t DROP COLUMN b").unwrap();
     client.fails("SELECT b FROM lite.t").await.is("42703", &["server \"lite\"", "REFRESH"]);
+
+    file.execute_batch("CREATE VIEW broken AS SELECT * FROM gone").unwrap();
+    client.fails("IMPORT FOREIGN SCHEMA main FROM SERVER lite INTO public").await.is("42P01", &["EXCEPT (broken)"]);
 
     let (path, next) = (gateway.path("lite.db"), gateway.path("next.db"));
     rusqlite::Connection::open(&next).unwrap().execute_batch("CREATE TABLE t AS SELECT 'new' AS a").unwrap();

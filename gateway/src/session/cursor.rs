@@ -68,7 +68,7 @@ impl Session {
         Ok(())
     }
 
-    pub(super) async fn cursor_columns(&mut self, name: &str, scope: &Scope) -> Result<Vec<ResultColumn>> {
+    pub async fn cursor_columns(&mut self, name: &str, scope: &Scope) -> Result<Vec<ResultColumn>> {
         let context = self.context(scope);
         let Cursor { query, parameters, open, .. } = self.cursor(name)?;
         if let Some(open) = open {
@@ -114,7 +114,7 @@ impl Session {
             let finished = finished.clone();
             async move {
                 let chunk = if wanted == 0 { None } else { rows.lock().await.next(wanted).await? };
-                finished.store(chunk.is_none(), Ordering::Release);
+                finished.store(chunk.as_ref().is_none_or(|chunk| chunk.count == wanted), Ordering::Release);
                 Ok(chunk.map(|chunk| {
                     let left = wanted - chunk.count;
                     (chunk, (rows, left))

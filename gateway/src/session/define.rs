@@ -5,6 +5,7 @@ use fedgate_api::{Error, Result, SqlState, Table};
 use fedgate_catalog::{Change, Draft, Existing, Mapping, Name as CatalogName, OptionEdit};
 
 use super::Session;
+use crate::gateway::DATABASE;
 use crate::plan::{Context, split};
 use crate::sources;
 use crate::sql::{Definition, MappingUser, Name, Object};
@@ -12,6 +13,9 @@ use crate::sql::{Definition, MappingUser, Name, Object};
 impl Session {
     pub(super) async fn define(&mut self, definition: &Definition, context: &Context) -> Result<()> {
         for change in context.scope.run(changes(definition, context)).await? {
+            if let Change::CreateNickname { name, table, .. } = &change {
+                self.notices.extend(untyped_columns(name, table));
+            }
             let draft = self.transaction().draft.get_or_insert_with(|| Draft::new(context.catalog.clone()));
             let notice = draft.apply(change)?;
             self.notices.extend(notice.map(|notice| Error::new(SqlState::SUCCESS, notice)));
@@ -23,6 +27,13 @@ impl Session {
 async fn changes(definition: &Definition, context: &Context) -> Result<Vec<Change>> {
     let catalog = &context.catalog;
     let change = match definition.clone() {
+        // `fedgate.schema.name` is a nickname in the gateway's own database.
+        Definition::CreateServer { name, .. } | Definition::Rename { object: Object::Server(_), to: name }
+            if name == DATABASE =>
+        {
+            return Err(Error::new(SqlState::RESERVED_NAME, format!("server name \"{name}\" is reserved"))
+                .with_hint("Choose another."));
+        }
         Definition::CreateServer { name, wrapper, options, existing } => {
             let wrapper = sources::wrapper(&wrapper).map_err(|error| error.about(format_args!("server \"{name}\"")))?;
             Change::CreateServer {
@@ -98,6 +109,16 @@ async fn changes(definition: &Definition, context: &Context) -> Result<Vec<Chang
         }
     };
     Ok(vec![change])
+}
+
+/// As the computed columns of a SQLite view are. Numbers in them would sort as text.
+fn untyped_columns(nickname: &str, table: &Table) -> Option<Error> {
+    let names: Vec<_> =
+        table.columns.iter().filter(|column| column.declared.is_empty()).map(|column| column.name.as_str()).collect();
+    let message =
+        format!("these columns of \"{nickname}\" have no declared type and are read as text: {}", names.join(", "));
+    let hint = "Give each its type with ALTER NICKNAME ... ALTER COLUMN ... LOCAL TYPE ...";
+    (!names.is_empty()).then(|| Error::new(SqlState::SUCCESS, message).with_hint(hint))
 }
 
 /// Without a schema, a new nickname goes into the first of the search path.

@@ -3,14 +3,15 @@
 use std::time::Instant;
 
 use fedgate_api::types::{Type, Value};
-use fedgate_api::{Column, Error, LoadRequest, Parameter, Result, SqlState};
-use fedgate_catalog::Nickname;
+use fedgate_api::{Column, Error, Lease, LoadRequest, Parameter, Result, SqlState, TableName, TableSelection};
+use fedgate_catalog::{Nickname, Server};
 use fedgate_replication::CursorLoad;
 use futures::StreamExt;
 
 use super::Session;
 use crate::engine::Assignment;
 use crate::plan::{Context, Plan};
+use crate::sources;
 use crate::sql::{Load, LoadSource};
 
 pub(super) const COLUMNS: [(&str, Type); 4] = [
@@ -55,7 +56,10 @@ async fn prepare(load: &Load, plan: Plan, context: &Context) -> Result<CursorLoa
     let columns = target_columns(&target, load.columns.as_deref())?;
     let mut servers = plan.servers();
     let reads_target_server = !servers.insert(target.server);
+    let server = context.catalog.server_by_id(target.server)?;
+    refuse_to_wait_for_own_cursor(server, context).await?;
     let leases = context.leases(&servers).await?;
+    check_unchanged(&leases[&server.id], server, &target.table.name, &columns).await?;
     let (types, rows) = plan.batches(&leases, context).await?;
     if types.len() != columns.len() {
         let message = format!(
@@ -80,6 +84,29 @@ async fn prepare(load: &Load, plan: Plan, context: &Context) -> Result<CursorLoa
         },
         reads_target_server,
     })
+}
+
+async fn refuse_to_wait_for_own_cursor(server: &Server, context: &Context) -> Result<()> {
+    let pool = context.gateway.sources.pool(&context.catalog, server.id, &context.user)?;
+    if sources::wrapper(&server.wrapper)?.readers_block_commits() && pool.is_held_by(context.handle, 1).await {
+        let message = format!("a cursor of this connection is still reading server \"{}\"", server.name);
+        return Err(Error::new(SqlState::OBJECT_IN_USE, message)
+            .with_hint("CLOSE it first: the load's commit would wait for it."));
+    }
+    Ok(())
+}
+
+/// Values are rounded to the nickname's types, which must not be narrower than the table's have become.
+async fn check_unchanged(lease: &Lease, server: &Server, table: &TableName, columns: &[Column]) -> Result<()> {
+    let described = lease.describe(table.schema.clone(), TableSelection::Only(vec![table.name.clone()])).await?;
+    for current in described.iter().flat_map(|table| &table.columns) {
+        if let Some(known) =
+            columns.iter().find(|known| known.name == current.name && known.declared != current.declared)
+        {
+            return Err(table.changed(&server.name, &known.name, &known.declared, &current.declared));
+        }
+    }
+    Ok(())
 }
 
 fn target_columns(target: &Nickname, names: Option<&[String]>) -> Result<Vec<Column>> {

@@ -74,7 +74,10 @@ pub fn statement(tokens: &mut Tokens) -> Result<Statement> {
         return Err(match *verb {
             "CREATE" | "ALTER" | "DROP" => Error::unsupported(format!("{verb} of this kind of object"))
                 .with_hint(format!("{verb} takes SERVER, USER MAPPING, SCHEMA or NICKNAME.")),
-            _ => Error::unsupported(verb).with_hint("Read with SELECT, and write with LOAD FROM ... OF CURSOR."),
+            "COPY" | "DELETE" | "INSERT" | "MERGE" | "TRUNCATE" | "UPDATE" => {
+                Error::unsupported(verb).with_hint("Read with SELECT, and write with LOAD FROM ... OF CURSOR.")
+            }
+            _ => Error::unsupported(verb),
         });
     } else if ["SELECT", "WITH", "VALUES"].iter().any(|word| tokens.at(word)) || tokens.peek() == Some(&Token::LParen) {
         Statement::Query(tokens.query()?)

@@ -33,13 +33,17 @@ impl Script {
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
         let secret = tokens.iter().any(|token| {
             matches!(&token.token, Token::Word(word)
-                if ["mapping", "remote_password"].iter().any(|mark| word.value.eq_ignore_ascii_case(mark)))
+                if ["mapping", "passw", "pwd"].iter().any(|mark| word.value.to_ascii_lowercase().contains(mark)))
         });
         let statements = tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
         let lines = statements.clone().map(|tokens| tokens[0].span.start.line as usize).collect();
         let statements = statements.map(|tokens| {
-            within_limits(tokens)?;
-            grammar::statement(&mut Tokens::new(text, tokens, secret))
+            let statement =
+                within_limits(tokens).and_then(|()| grammar::statement(&mut Tokens::new(text, tokens, secret)));
+            statement.map_err(|error| match error.position {
+                Some(_) => error,
+                None => error.with_position(position(text, tokens[0].span.start)),
+            })
         });
         let shown = if secret { "(hidden: it may hold a password)" } else { text };
         Ok(Self { statements: statements.collect::<Result<_>>()?, lines, shown: shown.into() })

@@ -1,18 +1,21 @@
 //! Messages from and to a client's socket.
 
+use std::time::Duration;
+
 use bytes::{Buf, BufMut, BytesMut};
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Format, Result, ResultColumn, Rows, Scope, SqlState};
 use pgwire::messages::data::{FieldDescription, RowDescription};
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::{DecodeContext, Message, PgWireFrontendMessage};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 
 use crate::plan::expand_formats;
 
 const MAX_LOGIN_MESSAGE: usize = 10_000;
 const MAX_MESSAGE: usize = 64 << 20;
+const HANG_UP_POLL: Duration = Duration::from_millis(20);
 /// Output waits in the buffer until there is this much of it or the client's request is over.
 const FLUSH_AT: usize = 32 << 10;
 
@@ -68,6 +71,18 @@ impl Reader {
             Ok(()) => Incoming::Message(message),
             Err(error) => Incoming::BadText { simple: tag == b'Q', error },
         })
+    }
+
+    /// Waits until the client has closed its side, without reading what it sent before that.
+    pub async fn hung_up(&self) -> Error {
+        loop {
+            match self.socket.ready(Interest::READABLE).await {
+                Ok(ready) if ready.is_read_closed() => return lost("it closed the connection"),
+                // Unread input keeps the socket ready, so there is no event to wait for.
+                Ok(_) => tokio::time::sleep(HANG_UP_POLL).await,
+                Err(cause) => return lost(cause),
+            }
+        }
     }
 
     async fn fill(&mut self, length: usize) -> Result<()> {

@@ -68,13 +68,16 @@ async fn converse(
 
 /// Passes messages on. When they end, it fires the scope and leaves the statement to wind down: that may be a commit.
 async fn read_ahead(reader: &mut Reader, messages: mpsc::Sender<Incoming>, scope: &Scope) -> Result<()> {
-    loop {
+    let reason = loop {
         match reader.next().await {
-            Ok(message) => drop(messages.send(message).await),
-            Err(reason) => {
-                scope.cancel(reason);
-                return std::future::pending().await;
-            }
+            Ok(message) => tokio::select! {
+                biased;
+                _ = messages.send(message) => {}
+                reason = reader.hung_up() => break reason,
+            },
+            Err(reason) => break reason,
         }
-    }
+    };
+    scope.cancel(reason);
+    std::future::pending().await
 }

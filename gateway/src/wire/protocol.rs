@@ -231,7 +231,13 @@ impl Protocol<'_> {
             other => self.peeked = other.ok(),
         }
         let name = name.unwrap_or_default();
-        let portal = self.session.portals.get(&name).ok_or_else(|| missing_portal(&name))?;
+        let Some(portal) = self.session.portals.get(&name) else {
+            // To PostgreSQL's clients a declared cursor is a portal too.
+            let scope = self.session.application.scope.owned_child();
+            let _running = self.session.running(&scope, &name.as_str().into());
+            let columns = self.session.cursor_columns(&name, &scope).await?;
+            return self.writer.describe_rows(&columns, &[]);
+        };
         if let Some(Outcome::Rows(rows)) = &portal.outcome {
             return self.writer.describe_rows(&rows.columns, &portal.formats);
         }

@@ -5,11 +5,20 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::types::Type;
+use crate::{Error, SqlState};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableName {
     pub schema: String,
     pub name: String,
+}
+
+impl TableName {
+    /// The error for a column whose remote type is no longer the one in the catalog.
+    pub fn changed(&self, server: &str, column: &str, was: impl fmt::Display, is: impl fmt::Display) -> Error {
+        let message = format!("column \"{column}\" of {self} on server \"{server}\" is now {is}, not {was}");
+        Error::new(SqlState::DATATYPE_MISMATCH, message).with_hint("Run ALTER NICKNAME ... REFRESH.")
+    }
 }
 
 impl fmt::Display for TableName {

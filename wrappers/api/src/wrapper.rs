@@ -36,6 +36,11 @@ pub trait Wrapper: Send + Sync {
         false
     }
 
+    /// Whether a commit may have to wait until every reader of the source has finished.
+    fn readers_block_commits(&self) -> bool {
+        false
+    }
+
     /// Whether a scan can deliver a column as any type, so that a nickname may override the declared one.
     fn converts_types(&self) -> bool {
         false
@@ -130,6 +135,12 @@ pub struct LoadRequest {
 }
 
 impl LoadRequest {
+    /// The refusal of a view, behind which there is no telling what a write does.
+    pub fn is_a_view(&self, server: &str) -> Error {
+        Error::new(SqlState::WRONG_OBJECT_TYPE, format!("{} on server \"{server}\" is a view", self.table))
+            .with_hint("Load into the table behind it.")
+    }
+
     /// The refusal of a REPLACE whose delete would reach into the table `referrer`.
     pub fn would_cascade(&self, server: &str, referrer: &str) -> Error {
         let message = format!("REPLACE of {} on server \"{server}\" would change rows of {referrer}", self.table);

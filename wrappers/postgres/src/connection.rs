@@ -19,8 +19,14 @@ use crate::{describe, load, scan};
 const WATCH_CLIENT: (&str, &str) = ("client_connection_check_interval", "500");
 
 /// The text forms that clients are told to expect, whatever the source's defaults are.
-const TEXT_FORMS: [(&str, &str); 4] =
-    [("DateStyle", "ISO, MDY"), ("IntervalStyle", "postgres"), ("extra_float_digits", "3"), ("bytea_output", "hex")];
+const TEXT_FORMS: [(&str, &str); 6] = [
+    ("DateStyle", "ISO, MDY"),
+    ("IntervalStyle", "postgres"),
+    ("extra_float_digits", "3"),
+    ("bytea_output", "hex"),
+    ("array_nulls", "on"),
+    ("xmloption", "content"),
+];
 
 /// Only built-in names resolve, and nothing can be written.
 const READING: [(&str, &str); 2] = [("search_path", "pg_catalog"), ("transaction_read_only", "on")];

@@ -14,6 +14,13 @@ use crate::wire::{COPY_IN, Wire};
 
 pub async fn run(wire: &mut Wire, request: &LoadRequest, rows: BoxStream<'static, RecordBatch>) -> Result<LoadCounts> {
     let table = PostgresDialect.table(&request.table);
+    let kind = format!(
+        "SELECT FROM pg_catalog.pg_class WHERE oid = {}::pg_catalog.regclass AND relkind = 'v'",
+        literal(&table)
+    );
+    if wire.ask(&kind).await?.count > 0 {
+        return Err(request.is_a_view(&wire.server));
+    }
     let deleted = match request.mode {
         LoadMode::Insert => 0,
         LoadMode::Replace => clear(wire, request, &table).await?,

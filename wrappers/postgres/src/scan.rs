@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fedgate_api::types::{BatchBuilder, Type};
-use fedgate_api::{BatchSink, Column, Dialect, Error, RemoteQuery, Result, ResultColumn, SqlState};
+use fedgate_api::{BatchSink, Column, Dialect, RemoteQuery, Result, ResultColumn};
 use tokio::time::timeout;
 
 use crate::dialect::PostgresDialect;
@@ -66,7 +66,5 @@ fn unchanged(wire: &Wire, query: &RemoteQuery, column: &Column, actual: &ResultC
     if actual == column.ty || matches!(column.ty, Type::Opaque(_)) {
         return Ok(());
     }
-    let (name, table, server) = (&column.name, &query.table, &wire.server);
-    let message = format!("column \"{name}\" of {table} on server \"{server}\" is now {actual}, not {}", column.ty);
-    Err(Error::new(SqlState::DATATYPE_MISMATCH, message).with_hint("Run ALTER NICKNAME ... REFRESH."))
+    Err(query.table.changed(&wire.server, &column.name, column.ty, actual))
 }

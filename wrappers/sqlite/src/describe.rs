@@ -20,7 +20,14 @@ pub fn tables(session: &Session, schema: &str, selection: &TableSelection) -> Re
         TableSelection::Only(names) => listed(names, name),
         TableSelection::Except(names) => !listed(names, name),
     });
-    names.map(|name| table(session, name)).collect()
+    let described = |name: String| {
+        table(session, name.clone()).map_err(|error| {
+            error
+                .about(format_args!("could not describe {SCHEMA}.{name}"))
+                .with_hint(format!("Mend it in the file, or import with EXCEPT ({name})."))
+        })
+    };
+    names.map(described).collect()
 }
 
 fn table(session: &Session, name: String) -> Result<Table> {

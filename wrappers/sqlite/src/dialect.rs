@@ -17,7 +17,7 @@ impl Dialect for SqliteDialect {
     fn test(&self, column: &Column, test: &Test) -> Option<Condition> {
         let (name, affinity) = (quote_identifier(&column.name), Affinity::of(&column.declared));
         // Text sorts after every number, and blobs after all text. These ranges can use an index; typeof() could not.
-        let (not_a_number, not_text) = (format!("{name} >= ''"), format!("{name} >= x''"));
+        let (not_a_number, not_text) = (format!("{name} >= ''"), format!("{name} COLLATE BINARY >= x''"));
         let (sql, misfits, fidelity) = match (column.ty, test) {
             (_, Test::IsNull { negated }) => {
                 let sql = format!("{name} IS {}NULL", if *negated { "NOT " } else { "" });

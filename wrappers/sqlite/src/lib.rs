@@ -33,6 +33,10 @@ impl Wrapper for Sqlite {
         Ok(Box::new(connection::File { server: server.to_owned(), path: options.require("PATH")?.into() }))
     }
 
+    fn readers_block_commits(&self) -> bool {
+        true
+    }
+
     fn converts_types(&self) -> bool {
         true
     }

@@ -11,6 +11,9 @@ use crate::types::Codec;
 /// Takes the write lock and, for REPLACE, deletes the old rows. Returns how many.
 pub fn begin(session: &Session, request: &LoadRequest) -> Result<u64> {
     session.execute("BEGIN IMMEDIATE")?;
+    if defined_as(session, request, "CREATE VIEW%")? {
+        return Err(request.is_a_view(&session.server));
+    }
     // Foreign keys are checked at the commit, when a replaced row that others refer to is back.
     session.execute("PRAGMA defer_foreign_keys = ON")?;
     if request.mode == LoadMode::Insert {
@@ -29,8 +32,10 @@ pub fn begin(session: &Session, request: &LoadRequest) -> Result<u64> {
 pub fn insert(session: &Session, request: &LoadRequest, batch: &RecordBatch) -> Result<u64> {
     let names: Vec<_> = request.columns.iter().map(|column| quote_identifier(&column.name)).collect();
     let (table, marks) = (SqliteDialect.table(&request.table), vec!["?"; names.len()]);
-    // OR ABORT overrules a table's ON CONFLICT IGNORE or REPLACE, which would drop rows silently.
-    let sql = format!("INSERT OR ABORT INTO {table} ({}) VALUES ({})", names.join(", "), marks.join(", "));
+    // A table's ON CONFLICT IGNORE or REPLACE would drop rows silently. OR ABORT overrules it, but also the conflict
+    // clauses in the table's triggers, so it is used only where it is needed.
+    let verb = if defined_as(session, request, "%CONFLICT%")? { "INSERT OR ABORT" } else { "INSERT" };
+    let sql = format!("{verb} INTO {table} ({}) VALUES ({})", names.join(", "), marks.join(", "));
     let mut statement = session.database.prepare_cached(&sql).map_err(|error| session.error(error))?;
     let readers = ColumnReader::of_batch(batch)?;
     let codecs: Vec<_> = request.columns.iter().map(Codec::new).collect();
@@ -48,4 +53,10 @@ pub fn insert(session: &Session, request: &LoadRequest, batch: &RecordBatch) -> 
         loaded += statement.raw_execute().map_err(|error| session.error(error))? as u64;
     }
     Ok(loaded)
+}
+
+/// Whether the statement that created the target is LIKE the pattern.
+fn defined_as(session: &Session, request: &LoadRequest, pattern: &str) -> Result<bool> {
+    let sql = "SELECT 1 FROM sqlite_schema WHERE lower(name) = ?1 AND sql LIKE ?2";
+    Ok(!session.rows(sql, &[&request.table.name, pattern], |_| Ok(()))?.is_empty())
 }

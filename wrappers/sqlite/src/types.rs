@@ -1,5 +1,6 @@
 //! Declared types, and the conversion of values between SQLite's storage classes and PostgreSQL's types.
 
+use fedgate_api::types::datetime::{DAY, is_finite};
 use fedgate_api::types::{Numeric, Type, Value, Zone};
 use fedgate_api::{Column, Error, Result, SqlState};
 use rusqlite::types::{Value as Stored, ValueRef};
@@ -91,9 +92,23 @@ impl Codec {
                 Err(misfit("it is text"))
             }
             (ValueRef::Text(bytes), Type::Numeric(_)) => self.exactly(&Numeric::parse(Type::utf8(bytes)?)?),
+            (ValueRef::Text(bytes), Type::Date | Type::Timestamp) => self.whole_moment(Type::utf8(bytes)?),
             (ValueRef::Text(bytes), _) => ty.parse(Type::utf8(bytes)?, &self.utc),
             (ValueRef::Integer(_) | ValueRef::Real(_), _) => Err(misfit("it is a number of another kind")),
             (ValueRef::Blob(_), _) => Err(misfit("it is a blob")),
+        }
+    }
+
+    /// PostgreSQL's input would drop a date's time of day, and a timestamp's offset.
+    fn whole_moment(&self, text: &str) -> Result<Value<'static>> {
+        let value = self.parsed(text)?;
+        let unit = if self.ty == Type::Date { DAY } else { 1 };
+        match (&value, Type::TimestampTz.parse(text, &self.utc)) {
+            (Value::Int(read), Ok(Value::Int(instant))) if is_finite(*read, self.ty) && read * unit != instant => {
+                let lost = if self.ty == Type::Date { "a time of day" } else { "an offset from UTC" };
+                Err(Error::new(SqlState::INVALID_DATETIME, format!("it has {lost}")))
+            }
+            _ => Ok(value),
         }
     }
 

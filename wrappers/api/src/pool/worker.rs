@@ -30,7 +30,7 @@ pub(super) struct Queue {
     pub waiting: watch::Sender<usize>,
 }
 
-pub(super) async fn run(pool: Arc<Pool>, _permit: OwnedSemaphorePermit, mut queue: Queue) {
+pub(super) async fn run(pool: Arc<Pool>, _permit: Arc<OwnedSemaphorePermit>, mut queue: Queue) {
     let scope = queue.scope.clone();
     let mut connection = match scope.run(pool.checkout()).await {
         Ok(connection) => connection,
