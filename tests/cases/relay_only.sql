@@ -41,3 +41,5 @@ SELECT row_to_json(a), a::text, (id, name) < (2, 'c') FROM authors a ORDER BY id
 SELECT id FROM books ORDER BY pages FETCH FIRST 1 ROW WITH TIES
 SELECT id, ntile(3) OVER (ORDER BY id), sum(free) OVER (ORDER BY id ROWS 1 PRECEDING) FROM numbers ORDER BY id
 SELECT id, sum(fixed) OVER (ORDER BY id ROWS 1 PRECEDING), sum(f8) OVER (ORDER BY id ROWS 1 PRECEDING) FROM numbers ORDER BY id
+SELECT id, pages, grouping(pages) FROM books GROUP BY id, ROLLUP (pages) ORDER BY 1, 3
+VALUES ((SELECT max(id) FROM books)), (2)

@@ -143,6 +143,28 @@ SELECT id, sum(pages) OVER (ORDER BY id ROWS BETWEEN CURRENT ROW AND CURRENT ROW
 SELECT author_id, sum(price), rank() OVER (ORDER BY sum(price) DESC), sum(sum(price)) OVER () FROM books GROUP BY 1 ORDER BY 1
 SELECT * FROM (SELECT id, row_number() OVER (PARTITION BY author_id ORDER BY price DESC, id) AS n FROM books) s WHERE n = 1 ORDER BY id
 
+-- Plans that DataFusion's full set of rules gets wrong
+SELECT tag, count(*) FROM generate_series(1, 20000) n LEFT JOIN (SELECT id, 'x' AS tag FROM books) b ON b.id = n % 100 GROUP BY tag ORDER BY 1
+SELECT a.id, one, rank() OVER (ORDER BY one DESC) FROM authors a LEFT JOIN (SELECT id, 1 AS one FROM books WHERE id < 3) b USING (id) ORDER BY one DESC, a.id LIMIT 4
+SELECT a.id, m FROM authors a LEFT JOIN (SELECT max(id) AS m FROM books WHERE id < 3) t ON a.id = m ORDER BY m, 1
+SELECT * FROM (SELECT 'books' AS kind, count(*) FROM books UNION ALL SELECT 'loans', count(*) FROM loans) t WHERE kind = 'books'
+SELECT count(*) FROM books HAVING 1 = (SELECT 2)
+SELECT * FROM authors LEFT JOIN (SELECT count(*) FROM books) t ON false ORDER BY id
+SELECT * FROM (SELECT id, title FROM books ORDER BY id LIMIT 3 OFFSET 3) t ORDER BY id, title
+SELECT id FROM (SELECT id FROM books ORDER BY id DESC OFFSET 2) t ORDER BY id
+SELECT 2 AS k, id FROM authors UNION ALL SELECT 1, id FROM books ORDER BY k, id DESC LIMIT 3
+SELECT 'loans', count(*) FROM loans UNION ALL SELECT 'books', count(*) FROM books UNION ALL SELECT 'none', 0
+SELECT id, author_id NOT IN (1, 2) OR author_id NOT IN (5, 6), author_id IN (1, 2) AND author_id NOT IN (1, NULL), author_id IN (7, id) AND author_id IN (1, 3) FROM books ORDER BY id
+WITH t AS (SELECT * FROM books ORDER BY id DESC), u AS (SELECT * FROM t WHERE pages / 2 > 0) SELECT row_number() OVER (), id FROM u
+SELECT id, sum(s) OVER (ORDER BY id ROWS BETWEEN CURRENT ROW AND 2 FOLLOWING) FROM (SELECT id, sum(id) OVER (ORDER BY id ROWS BETWEEN CURRENT ROW AND 2 FOLLOWING) AS s FROM books) t ORDER BY id LIMIT 1
+SELECT DISTINCT CASE WHEN author_id >= id THEN author_id ELSE 0 END FROM books ORDER BY 1
+SELECT id, CASE WHEN pages <> 0 THEN 960 / pages > 3 ELSE false END, pages <> 0 AND 960 / pages > 3, pages = 0 OR 960 / pages > 3 FROM books ORDER BY id
+SELECT 1 FROM books HAVING true
+SELECT id FROM authors a WHERE NOT (EXISTS (SELECT 1 FROM books b WHERE b.author_id = a.id AND b.pages < a.born)) ORDER BY id
+
+-- Spellings that sqlparser misreads
+SELECT id top, pages ISNULL, trim(BOTH FROM title), trim(TRAILING FROM title) sample FROM books sort ORDER BY title::text COLLATE "C", top
+
 -- Expressions
 SELECT id, pages / 7, pages % 7, -pages, price * 1.19, price / 7, price - pages, price * rating, pages::numeric / 3 FROM books ORDER BY id
 SELECT pages + 1 FROM books

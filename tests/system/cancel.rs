@@ -51,7 +51,8 @@ async fn a_cancel_stops_the_source_and_the_client_carries_on() {
 async fn a_cancel_reaches_every_source_of_a_query() {
     let (_gateway, client, source) = scene().await;
     let running = client.start("SELECT * FROM relayed.asleep UNION ALL SELECT * FROM scanned.asleep");
-    until("asleep twice", async || source.connections("wait_event = 'PgSleep'").await == 2).await;
+    source.until_waiting("PgSleep").await;
+    assert_eq!(source.connections("state <> 'idle'").await, 2);
     client.cancel().await;
     running.await.unwrap().unwrap_err().is("57014", &[]);
     source.until_idle().await;

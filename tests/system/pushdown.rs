@@ -37,7 +37,7 @@ async fn scans_take_columns_filters_and_limits() {
         ("SELECT id FROM pg.books WHERE pages / 2 > 9 LIMIT 2", r#"SELECT "id", "pages" FROM "public"."books""#),
         (
             "SELECT id FROM pg.books WHERE price < 10 OR NOT in_print",
-            r#"SELECT "id" FROM "public"."books" WHERE ("price" < 10.00 OR "in_print" = 'f')"#,
+            r#"SELECT "id" FROM "public"."books" WHERE ("price" < 10.00 OR "in_print" <> 't')"#,
         ),
         (
             "SELECT id FROM pg.books WHERE title NOT LIKE 'a\\%'",
@@ -113,9 +113,8 @@ async fn the_scans_of_one_server_share_a_snapshot_and_a_connection() {
     let (source, (gateway, client)) = (Source::new(script).await, Gateway::new().await);
     gateway.attach("pg", &source, ", PUSHDOWN 'N', MAX_CONNECTIONS '1'").await;
     client.run("SET search_path = pg").await;
-    // The outer scan is still unread when each inner one needs the connection.
-    let interleaved = "SELECT count(*) FROM (SELECT n FROM t UNION ALL SELECT a.n FROM t a JOIN t b USING (n) UNION ALL SELECT n FROM unlockable) s";
-    assert_eq!(client.run(interleaved).await, "120001");
+    let four_scans = "SELECT count(*) FROM (SELECT n FROM t UNION ALL SELECT a.n FROM t a JOIN t b USING (n) UNION ALL SELECT n FROM unlockable) s";
+    assert_eq!(client.run(four_scans).await, "120001");
 
     source.admin.run("SELECT pg_advisory_lock(1)").await;
     let running = client.start("SELECT count(*) FROM t a JOIN (SELECT max(n) AS n FROM gate) g ON a.n >= g.n");

@@ -2,10 +2,13 @@
 //!
 //! `bind` types the query by PostgreSQL's rules and builds a DataFusion plan from the operations in `ops`. DataFusion's
 //! own SQL planner and functions are not used, because their answers differ from PostgreSQL's in silent ways. What
-//! `ops` lacks is refused with 0A000. DataFusion then optimises and runs the plan, and `scan` feeds it.
+//! `ops` lacks is refused with 0A000. DataFusion runs the plan with the rules that `optimize` admits, and `scan`
+//! feeds it.
 
 mod bind;
+mod boundary;
 mod ops;
+mod optimize;
 mod pushdown;
 mod scan;
 mod short_circuit;
@@ -13,19 +16,13 @@ mod short_circuit;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::DataFusionError;
-use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::{ColumnarValue, Join, LogicalPlan, Volatility, create_udf};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
-use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
+use datafusion::execution::{SessionState, TaskContext};
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
-use datafusion::prelude::SessionConfig;
 use fedgate_api::types::Type;
-use fedgate_api::{BatchStream, Error, Parameter, ReadRequest, Result, Scope, SqlState, TableName};
+use fedgate_api::{BatchStream, Error, Parameter, ReadRequest, Result, SqlState, TableName};
 use fedgate_catalog::Id;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -48,16 +45,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(runtime: Handle) -> Self {
-        // One partition keeps the order of a subquery's rows, on which PostgreSQL's users rely.
-        let mut config = SessionConfig::new().with_target_partitions(1).with_create_default_catalog_and_schema(false);
-        config.options_mut().optimizer.enable_dynamic_filter_pushdown = false;
-        // This rule moves a select list below its filter, where `10 / n` would meet the rows that `n <> 0` rules out.
-        let mut rules = PhysicalOptimizer::new().rules;
-        rules.retain(|rule| rule.name() != ProjectionPushdown::new().name());
-        Self {
-            state: SessionStateBuilder::new().with_config(config).with_physical_optimizer_rules(rules).build(),
-            runtime,
-        }
+        Self { state: optimize::session_state(), runtime }
     }
 }
 
@@ -73,24 +61,18 @@ impl EnginePlan {
     pub async fn new(resolved: &Resolved, parameters: &[Parameter], context: &Context) -> Result<Self> {
         let bind::Bound { plan, columns, parameter_types } = bind::query(resolved, parameters, context)?;
         let (gateway, scope) = (context.gateway.clone(), context.scope.clone());
-        let planning = context.gateway.engine.runtime.spawn(async move {
-            let state = &gateway.engine.state;
-            let plan = interruptible(short_circuit::rewrite(state.optimize(&plan)?)?, &scope)?;
-            state.query_planner().create_physical_plan(&plan, state).await
-        });
-        let physical = AbortOnDropHandle::new(planning).await.map_err(Error::internal)?.planned()?;
+        let planning = async move { optimize::physical_plan(&gateway.engine.state, &plan, &scope).await };
+        let planning = AbortOnDropHandle::new(context.gateway.engine.runtime.spawn(planning));
+        let physical = planning.await.map_err(Error::internal)?.planned()?;
         let mut scans = BTreeMap::<_, Vec<_>>::new();
-        let prepared = physical.transform_up(|node| {
+        let finding = physical.apply(|node| {
             if let Some(scan) = node.downcast_ref::<RemoteScan>() {
                 scans.entry(scan.server.id).or_default().push(scan.query.table.clone());
             }
-            // A join can compute for long without reading any input, so it too must pause to let a cancel in.
-            Ok(match node.name().ends_with("JoinExec") {
-                true => Transformed::yes(Arc::new(CooperativeExec::new(node)) as _),
-                false => Transformed::no(node),
-            })
+            Ok(TreeNodeRecursion::Continue)
         });
-        Ok(Self { physical: prepared.map_err(from_datafusion)?.data, scans, columns, parameter_types })
+        finding.planned()?;
+        Ok(Self { physical, scans, columns, parameter_types })
     }
 
     pub fn servers(&self) -> BTreeSet<Id> {
@@ -104,7 +86,7 @@ impl EnginePlan {
     pub fn explain(&self) -> Result<Vec<String>> {
         let (mut lines, mut pending) = (Vec::new(), vec![(&self.physical, 0)]);
         while let Some((node, mut depth)) = pending.pop() {
-            if !node.is::<CooperativeExec>() {
+            if !node.is::<CooperativeExec>() && !node.is::<boundary::Boundary>() {
                 let indent = "  ".repeat(depth);
                 lines.push(format!("{indent}{}", displayable(node.as_ref()).one_line().to_string().trim_end()));
                 if let Some(scan) = node.downcast_ref::<RemoteScan>() {
@@ -146,27 +128,6 @@ impl EnginePlan {
             .filter_map(|ended| async { ended.unwrap_or_else(|panic| Err(Error::internal(panic))).err().map(Err) });
         Ok(stream::poll_fn(move |task| batches.poll_recv(task)).chain(failure).boxed())
     }
-}
-
-/// A join on an inequality tests every pair of two batches without a pause, so its condition looks at the scope.
-fn interruptible(plan: LogicalPlan, scope: &Scope) -> datafusion::error::Result<LogicalPlan> {
-    let rewritten = plan.transform_up_with_subqueries(|mut node| {
-        if let LogicalPlan::Join(Join { filter: Some(filter), .. }) = &mut node {
-            let scope = scope.clone();
-            let watched =
-                move |arguments: &[ColumnarValue]| scope.check().map(|()| arguments[0].clone()).map_err(to_datafusion);
-            let function = create_udf(
-                "until_cancelled",
-                vec![DataType::Boolean],
-                DataType::Boolean,
-                Volatility::Immutable,
-                Arc::new(watched),
-            );
-            *filter = function.call(vec![std::mem::take(filter)]);
-        }
-        Ok(Transformed::yes(node))
-    });
-    Ok(rewritten?.data)
 }
 
 fn to_datafusion(error: Error) -> DataFusionError {

@@ -12,20 +12,26 @@ use super::ops::{compare, constant_value};
 const MAX_DEPTH: usize = 20;
 
 pub fn predicate<'a>(filter: &Expr, columns: &impl Fn(&str) -> Option<&'a Column>) -> Option<Predicate> {
-    Recogniser(columns).predicate(filter, MAX_DEPTH)
+    Recogniser(columns).predicate(filter, false, MAX_DEPTH)
 }
 
 struct Recogniser<F>(F);
 
 impl<'a, F: Fn(&str) -> Option<&'a Column>> Recogniser<F> {
-    fn predicate(&self, filter: &Expr, depth: usize) -> Option<Predicate> {
-        if let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) = filter {
-            let depth = depth.checked_sub(1)?;
-            let join = if *op == Operator::And { Predicate::And } else { Predicate::Or };
-            return Some(join(Box::new(self.predicate(left, depth)?), Box::new(self.predicate(right, depth)?)));
+    /// A NOT is carried down to the tests, which holds for NULL too.
+    fn predicate(&self, filter: &Expr, negated: bool, depth: usize) -> Option<Predicate> {
+        let part = |expr, negated| self.predicate(expr, negated, depth.checked_sub(1)?);
+        match filter {
+            Expr::Not(inner) => part(inner, !negated),
+            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+                let join = if (*op == Operator::And) != negated { Predicate::And } else { Predicate::Or };
+                Some(join(Box::new(part(left, negated)?), Box::new(part(right, negated)?)))
+            }
+            _ => {
+                let (operand, test) = self.test(filter)?;
+                Some(Predicate::Column(self.column(operand)?.clone(), if negated { test.negated() } else { test }))
+            }
         }
-        let (operand, test) = self.test(filter)?;
-        Some(Predicate::Column(self.column(operand)?.clone(), test))
     }
 
     fn column(&self, expr: &Expr) -> Option<&'a Column> {
@@ -34,16 +40,10 @@ impl<'a, F: Fn(&str) -> Option<&'a Column>> Recogniser<F> {
 
     fn test<'e>(&self, filter: &'e Expr) -> Option<(&'e Expr, Test)> {
         let value = |expr| constant_value(expr).filter(|value| *value != Value::Null);
-        let is = |truth| Test::Compare(Comparison::Equal, Value::Bool(truth));
         Some(match filter {
-            Expr::Column(_) => (filter, is(true)),
+            Expr::Column(_) => (filter, Test::Compare(Comparison::Equal, Value::Bool(true))),
             Expr::IsNull(operand) => (operand, Test::IsNull { negated: false }),
             Expr::IsNotNull(operand) => (operand, Test::IsNull { negated: true }),
-            Expr::Not(inner) => match self.test(inner)? {
-                (operand, Test::Like { pattern, negated }) => (operand, Test::Like { pattern, negated: !negated }),
-                (operand @ Expr::Column(_), _) if **inner == *operand => (operand, is(false)),
-                _ => return None,
-            },
             Expr::InList(InList { expr, list, negated }) => {
                 (expr, Test::In { values: list.iter().map(value).collect::<Option<_>>()?, negated: *negated })
             }

@@ -1,4 +1,4 @@
-//! Makes AND and OR in conditions stop early, as PostgreSQL's do.
+//! Makes AND and OR stop early, as PostgreSQL's do.
 //!
 //! DataFusion evaluates both sides for a whole batch, so `WHERE n <> 0 AND 10 / n > 1` would divide by zero. CASE
 //! evaluates a branch only for the rows that reach it. This runs after the optimiser, which needs to see the ANDs.
@@ -8,6 +8,8 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::split_binary_owned;
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, LogicalPlan, Operator, lit};
+
+const MAX_COPIED_NODES: usize = 100;
 
 pub fn rewrite(plan: LogicalPlan) -> Result<LogicalPlan> {
     let rewritten = plan.transform_up_with_subqueries(|mut node| {
@@ -21,9 +23,8 @@ pub fn rewrite(plan: LogicalPlan) -> Result<LogicalPlan> {
         let names = NamePreserver::new(&node);
         let node = node.map_expressions(|expr| {
             let name = names.save(&expr);
-            Ok(expr
-                .transform_up(|expr| Ok(Transformed::yes(lazy_branches(expr))))?
-                .update_data(|expr| name.restore(expr)))
+            let expr = expr.transform_up(|expr| Ok(Transformed::yes(lazy_branches(expr))))?.data;
+            Ok(expr.transform_up(|expr| Ok(Transformed::yes(lazy_value(expr))))?.update_data(|expr| name.restore(expr)))
         })?;
         Ok(Transformed::yes(node.data))
     });
@@ -35,6 +36,20 @@ fn lazy_branches(mut expr: Expr) -> Expr {
         when_then_expr.iter_mut().for_each(|(condition, _)| **condition = lazy(std::mem::take(condition), false));
     }
     expr
+}
+
+/// Where NULL and false differ, the left side is needed twice, so a large one stays as it is.
+fn lazy_value(expr: Expr) -> Expr {
+    match &expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right })
+            if calls(right) > 0 && count(left, |_| true) <= MAX_COPIED_NODES =>
+        {
+            let (left, is_or) = (Expr::clone(left), *op == Operator::Or);
+            let decided = if is_or { left } else { left.is_false() };
+            Expr::Case(Case::new(None, vec![(Box::new(decided), Box::new(lit(is_or)))], Some(Box::new(expr))))
+        }
+        _ => expr,
+    }
 }
 
 /// The result may be false where `condition` is NULL. PostgreSQL tests the cheaper parts of a WHERE or ON first.
@@ -57,9 +72,13 @@ fn lazy(condition: Expr, cheapest_first: bool) -> Expr {
 
 /// Only functions can fail.
 fn calls(expr: &Expr) -> usize {
+    count(expr, |part| matches!(part, Expr::ScalarFunction(_)))
+}
+
+pub fn count(expr: &Expr, counts: fn(&Expr) -> bool) -> usize {
     let mut count = 0;
     let _ = expr.apply(|part| {
-        count += usize::from(matches!(part, Expr::ScalarFunction(_)));
+        count += usize::from(counts(part));
         Ok(TreeNodeRecursion::Continue)
     });
     count

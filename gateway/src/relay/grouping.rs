@@ -18,7 +18,7 @@ type Mention = (Option<String>, Option<String>);
 
 pub fn add_dependent_columns(select: &mut Select, order_by: Option<&OrderBy>, resolved: &Resolved) {
     let groups = match &select.group_by {
-        GroupByExpr::Expressions(groups, _) if !groups.is_empty() => groups,
+        GroupByExpr::Expressions(groups, _) if !groups.is_empty() && !groups.iter().any(is_grouping_set) => groups,
         _ => return,
     };
     let grouped: Vec<_> =
@@ -69,6 +69,11 @@ pub fn add_dependent_columns(select: &mut Select, order_by: Option<&OrderBy>, re
     }
 }
 
+/// In these a column is NULL in some groups, so it must not be added to all.
+fn is_grouping_set(group: &Expr) -> bool {
+    matches!(group, Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_))
+}
+
 fn by_position<'a>(group: &Expr, select: &'a Select) -> Option<&'a Expr> {
     let Expr::Value(value) = group else { return None };
     let Value::Number(digits, _) = &value.value else { return None };
@@ -82,6 +87,7 @@ fn by_position<'a>(group: &Expr, select: &'a Select) -> Option<&'a Expr> {
 
 fn mention(expr: &Expr) -> Option<Mention> {
     match expr {
+        Expr::Nested(inner) => mention(inner),
         Expr::Identifier(name) => Some((None, Some(fold(name)))),
         Expr::CompoundIdentifier(parts) => {
             parts.last_chunk().map(|[table, name]| (Some(fold(table)), Some(fold(name))))

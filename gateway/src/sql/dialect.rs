@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 /// How often, on average, the parser may start an operand for each token.
 const TRIES_PER_TOKEN: usize = 32;
@@ -35,8 +36,16 @@ impl Dialect for GatewayDialect {
         TypeId::of::<PostgreSqlDialect>()
     }
 
-    /// sqlparser would read `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`.
+    /// sqlparser would read `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`, and takes no COLLATE
+    /// after a cast.
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+        if parser.parse_keyword(Keyword::COLLATE) {
+            return Some(
+                parser
+                    .parse_object_name(false)
+                    .map(|collation| Expr::Collate { expr: Box::new(left.clone()), collation }),
+            );
+        }
         let node = if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
             Expr::IsDistinctFrom
         } else if parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]) {
@@ -48,7 +57,11 @@ impl Dialect for GatewayDialect {
     }
 
     /// sqlparser tries several readings of some forms, at every level of nesting, which can take exponential time.
-    fn parse_prefix(&self, _parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        // It would also drop the precision of `INTERVAL (0) '1.6 s'`.
+        if parser.peek_keyword(Keyword::INTERVAL) && parser.peek_nth_token_ref(1).token == Token::LParen {
+            return Some(parser.expected("a string, with any precision given in a cast", parser.peek_nth_token(1)));
+        }
         self.operands_left.set(self.operands_left.get().saturating_sub(1));
         (self.operands_left.get() == 0).then_some(Err(ParserError::RecursionLimitExceeded))
     }

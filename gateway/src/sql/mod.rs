@@ -5,6 +5,7 @@ mod dialect;
 mod grammar;
 mod names;
 mod script;
+mod spelling;
 mod tokens;
 
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use fedgate_api::{Error, Result, SqlState};
 
 use super::dialect::GatewayDialect;
 use super::tokens::{Tokens, position};
-use super::{Statement, grammar};
+use super::{Statement, grammar, spelling};
 
 /// `1 + 1 + ...` parses in a loop but makes a tree as deep as it is long, and everything after the parser recurses.
 const MAX_DEPTH: usize = 5000;
@@ -24,13 +24,12 @@ pub struct Script {
 
 impl Script {
     pub fn parse(text: &str) -> Result<Self> {
-        let mut tokens =
-            Tokenizer::new(&GatewayDialect::default(), text).tokenize_with_location().map_err(|error| {
-                Error::new(SqlState::SYNTAX_ERROR, format!("syntax error: {}", error.message))
-                    .with_hint("Check that every quote and comment is closed.")
-                    .with_position(position(text, error.location))
-            })?;
-        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        let tokens = Tokenizer::new(&GatewayDialect::default(), text).tokenize_with_location().map_err(|error| {
+            Error::new(SqlState::SYNTAX_ERROR, format!("syntax error: {}", error.message))
+                .with_hint("Check that every quote and comment is closed.")
+                .with_position(position(text, error.location))
+        })?;
+        let tokens = spelling::normalize(tokens);
         let secret = tokens.iter().any(|token| {
             matches!(&token.token, Token::Word(word)
                 if ["mapping", "passw", "pwd"].iter().any(|mark| word.value.to_ascii_lowercase().contains(mark)))
@@ -82,9 +81,7 @@ fn within_limits(tokens: &[TokenWithSpan]) -> Result<()> {
             }
             Token::Comma => level.run = 0,
             Token::Word(word) => match word.keyword {
-                Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::MINUS | Keyword::JOIN => {
-                    level.chain += 1
-                }
+                Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::JOIN => level.chain += 1,
                 Keyword::NoKeyword => {}
                 _ => level.run += 1,
             },

@@ -77,6 +77,27 @@ impl Comparison {
     }
 }
 
+impl Test {
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Compare(comparison, value) => {
+                let opposite = match comparison {
+                    Comparison::Equal => Comparison::NotEqual,
+                    Comparison::NotEqual => Comparison::Equal,
+                    Comparison::Less => Comparison::GreaterOrEqual,
+                    Comparison::LessOrEqual => Comparison::Greater,
+                    Comparison::Greater => Comparison::LessOrEqual,
+                    Comparison::GreaterOrEqual => Comparison::Less,
+                };
+                Self::Compare(opposite, value)
+            }
+            Self::In { values, negated } => Self::In { values, negated: !negated },
+            Self::Like { pattern, negated } => Self::Like { pattern, negated: !negated },
+            Self::IsNull { negated } => Self::IsNull { negated: !negated },
+        }
+    }
+}
+
 impl Predicate {
     /// The columns that it reads, with repeats.
     pub fn columns(&self) -> Vec<&Column> {

@@ -1,6 +1,6 @@
 //! Expressions: names, constants and operators.
 
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ExprSchema};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 use fedgate_api::types::{Numeric, Type, Value};
@@ -11,6 +11,7 @@ use crate::engine::ops::arithmetic::Arithmetic;
 use crate::engine::ops::cast::{Coercion, is_number, narrowed};
 use crate::engine::ops::compare::{choose, compare, equality_keys, null_tested};
 use crate::engine::ops::{Derivation, Typed, Untyped, numbers, strings};
+use crate::engine::short_circuit::count;
 use crate::engine::{Planned, refusal};
 use crate::sql::ast::{self, BinaryOperator, CastKind, UnaryOperator};
 use crate::sql::{fold, function_name};
@@ -151,13 +152,8 @@ impl<'a> Binder<'a> {
 
     /// Binds an operand that the plan will hold more than once.
     pub(super) fn repeatable(&mut self, expr: &'a ast::Expr) -> Result<Typed> {
-        let (value, mut nodes) = (self.expr(expr)?, 0);
-        let counting = value.expr.apply(|_| {
-            nodes += 1;
-            Ok(TreeNodeRecursion::Continue)
-        });
-        counting.planned()?;
-        if nodes > MAX_REPEATED_NODES { Err(too_deep()) } else { Ok(value) }
+        let value = self.expr(expr)?;
+        if count(&value.expr, |_| true) > MAX_REPEATED_NODES { Err(too_deep()) } else { Ok(value) }
     }
 
     fn column(&mut self, table: &[String], name: &str) -> Result<Typed> {

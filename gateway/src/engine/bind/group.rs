@@ -1,8 +1,8 @@
 //! GROUP BY and DISTINCT. Rows are grouped by their keys, and each group shows the value of its first row.
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::functions_aggregate::expr_fn::first_value;
-use datafusion::logical_expr::{Expr, LogicalPlan, ident};
+use datafusion::functions_aggregate::expr_fn::{count, first_value};
+use datafusion::logical_expr::{Expr, LogicalPlan, ident, lit};
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Result, SqlState};
 
@@ -94,6 +94,14 @@ impl Binder<'_> {
                 ident(name)
             });
         }
-        Ok((step(input, |plan| plan.aggregate(keys, aggregates))?, results))
+        if !keys.is_empty() {
+            return Ok((step(input, |plan| plan.aggregate(keys, aggregates))?, results));
+        }
+        // DataFusion wants at least one aggregate. And it would move a filter that reads no column below this node,
+        // which gives its one row regardless; a limit stops that. A correlated one is grouped before it runs.
+        aggregates.push(count(lit(1_i64)).alias(self.unique("rows")));
+        let correlated = !input.all_out_ref_exprs().is_empty();
+        let plan = step(input, |plan| plan.aggregate(keys, aggregates))?;
+        Ok((if correlated { plan } else { step(plan, |plan| plan.limit(0, Some(1)))? }, results))
     }
 }

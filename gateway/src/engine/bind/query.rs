@@ -1,7 +1,8 @@
 //! The outer clauses of a query: WITH, set operations, VALUES, ORDER BY and LIMIT.
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::functions_aggregate::expr_fn::{bool_and, bool_or};
-use datafusion::logical_expr::{LogicalPlanBuilder, SortExpr, ident, lit};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, SortExpr, ident, lit};
 use fedgate_api::types::{Type, Value};
 use fedgate_api::{Error, Result, SqlState};
 
@@ -147,6 +148,9 @@ impl<'a> Binder<'a> {
         let bind_row =
             |row: &'a ast::Parens<Vec<ast::Expr>>| row.content.iter().map(|expr| self.standalone(expr)).collect();
         let rows: Vec<Vec<_>> = values.rows.iter().map(bind_row).collect::<Result<_>>()?;
+        let has_subquery =
+            |value: &Typed| value.expr.exists(|expr| Ok(matches!(expr, Expr::ScalarSubquery(_)))).unwrap_or(true);
+        refuse_if(rows.iter().flatten().any(has_subquery), "a subquery in VALUES")?;
         let width = rows.first().map_or(0, Vec::len);
         if width == 0 || rows.iter().any(|row| row.len() != width) {
             return Err(Error::new(SqlState::SYNTAX_ERROR, "VALUES lists must all be the same length"));

@@ -1,6 +1,6 @@
 //! One SELECT, clause by clause in the order of evaluation.
 
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::Expr;
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Result, SqlState};
 
@@ -20,20 +20,6 @@ pub struct Clauses {
     pub aggregates: Vec<Expr>,
     pub having: Option<Expr>,
     pub windows: Vec<Expr>,
-}
-
-impl Clauses {
-    fn depend_on_row_order(&self) -> bool {
-        let joins_strings = |call: &Expr| matches!(call.clone().unalias(), Expr::AggregateFunction(call) if call.func.name() == "string_agg");
-        !self.windows.is_empty() || self.aggregates.iter().any(joins_strings)
-    }
-}
-
-fn is_sorted(plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::Projection(projection) => is_sorted(&projection.input),
-        other => matches!(other, LogicalPlan::Sort(_)),
-    }
 }
 
 impl<'a> Binder<'a> {
@@ -70,10 +56,6 @@ impl<'a> Binder<'a> {
         })?;
 
         let mut plan = input.plan;
-        if clauses.depend_on_row_order() && is_sorted(&plan) {
-            // DataFusion drops a subquery's sort, unless a limit depends on it.
-            plan = step(plan, |plan| plan.limit(0, Some(i64::MAX as usize)))?;
-        }
         if let Some(filter) = filter {
             plan = step(plan, |plan| plan.filter(filter))?;
         }

@@ -30,17 +30,26 @@ struct Membership {
 impl<'a> Binder<'a> {
     /// A condition of which only "true" matters.
     pub(super) fn filter(&mut self, condition: &'a ast::Expr) -> Result<Expr> {
-        match condition {
-            ast::Expr::Nested(inner) => self.filter(inner),
-            ast::Expr::BinaryOp { op: op @ ast::BinaryOperator::And, .. } => self.chain(condition, op, Self::filter),
+        let (mut inner, mut inverted) = (condition, false);
+        loop {
+            match inner {
+                ast::Expr::Nested(expr) => inner = expr,
+                ast::Expr::UnaryOp { op: ast::UnaryOperator::Not, expr } => (inner, inverted) = (expr, !inverted),
+                _ => break,
+            }
+        }
+        match inner {
+            ast::Expr::BinaryOp { op: op @ ast::BinaryOperator::And, .. } if !inverted => {
+                self.chain(inner, op, Self::filter)
+            }
             ast::Expr::Exists { subquery, negated } => {
                 let rows = Arc::new(self.rows_that_exist(subquery)?);
-                Ok(if *negated { not_exists(rows) } else { exists(rows) })
+                Ok(if *negated != inverted { not_exists(rows) } else { exists(rows) })
             }
             ast::Expr::InSubquery { expr, subquery, negated } => {
                 let membership = self.membership(expr, subquery)?;
                 let (value, matches) = (membership.value.expr.clone(), Arc::new(self.matches(membership)?));
-                Ok(match negated {
+                Ok(match *negated != inverted {
                     false => exists(matches),
                     true => not_exists(matches).and(!self.in_doubt(value, expr, subquery)?),
                 })

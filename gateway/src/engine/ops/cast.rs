@@ -123,7 +123,7 @@ impl Typed {
             Some(Untyped::Literal(None)) => Self::constant(&Value::Null, to)?,
             Some(untyped) => untyped.read(to.unbounded(), zone)?.cast(to, coercion, zone)?,
             None if self.ty == to || is_relabelling(self.ty, to) => Self::new(self.expr, to),
-            // DataFusion understands this one, and moves it from a column to the constant beside it.
+            // It cannot fail, so Arrow's own kernel will do.
             None if self.ty.is_integer() && to.is_integer() && self.ty.size() < to.size() && self.value().is_none() => {
                 Self::new(widen(self.expr, to.arrow()), to)
             }

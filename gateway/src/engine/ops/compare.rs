@@ -57,7 +57,21 @@ pub fn unify(operands: Vec<Typed>, zone: &Zone) -> Result<Vec<Typed>> {
         None | Some(Type::Varchar(_)) => Type::Text,
         Some(ty) => ty,
     };
-    let prepare = |operand: Typed| narrowed(without_trailing_zeros(operand.settle(suggested, zone)?)?);
+    // A constant takes the integer type of the first operand that is none, if it fits. That one then needs no cast.
+    let variable = operands
+        .iter()
+        .find(|operand| operand.value().is_none())
+        .map(|operand| operand.ty)
+        .filter(|ty| ty.is_integer());
+    let prepare = |operand: Typed| {
+        let operand = operand.settle(suggested, zone)?;
+        match (variable, operand.value()) {
+            (Some(ty), Some(value @ Value::Int(_))) if operand.ty.is_integer() => {
+                Typed::constant(&value, ty).or(Ok(operand))
+            }
+            _ => narrowed(without_trailing_zeros(operand)?),
+        }
+    };
     let operands: Vec<_> = operands.into_iter().map(prepare).collect::<Result<_>>()?;
     let mut ty = operands[0].ty;
     for operand in &operands {
@@ -102,7 +116,12 @@ pub fn compare(left: Typed, comparison: Comparison, right: Typed, zone: &Zone) -
         return Ok(Function::new(name, Type::Bool, test).meaning(meaning).call([left, right]));
     }
     let operator = OPERATORS.iter().find(|pair| pair.0 == comparison).map_or(Operator::Eq, |pair| pair.1);
-    Ok(Typed::boolean(binary_expr(left.key(purpose)?.expr, operator, right.key(purpose)?.expr)))
+    let (left, right) = (left.key(purpose)?, right.key(purpose)?);
+    match (left.value(), right.value()) {
+        (Some(Value::Null), _) | (_, Some(Value::Null)) => Typed::constant(&Value::Null, Type::Bool),
+        (Some(a), Some(b)) => Typed::constant(&Value::Bool(holds(comparison, order(&a, &b))), Type::Bool),
+        _ => Ok(Typed::boolean(binary_expr(left.expr, operator, right.expr))),
+    }
 }
 
 fn holds(comparison: Comparison, ordering: Ordering) -> bool {
