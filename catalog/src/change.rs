@@ -44,7 +44,8 @@ pub enum OptionEdit {
     Drop(String),
 }
 
-/// A change holds all that it needs from outside, such as a source's description of a table, so it can be applied twice.
+/// A change holds all that it needs from outside, such as a source's description of a table, so it can be applied
+/// twice.
 #[derive(Clone)]
 pub enum Change {
     CreateUser { name: String, superuser: bool, verifier: Verifier },

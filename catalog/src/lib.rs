@@ -1,8 +1,8 @@
 //! What the gateway knows: servers, user mappings, schemas, nicknames and users.
 //!
-//! Readers take an immutable [`Snapshot`] and never wait. A transaction collects [`Change`]s in a [`Draft`], which shows
-//! them to that transaction alone. [`Catalog::commit`] applies them again to the newest snapshot, writes the result to
-//! disk, and only then publishes it.
+//! Readers take an immutable [`Snapshot`] and never wait. A transaction collects [`Change`]s in a [`Draft`], which
+//! shows them to that transaction alone. [`Catalog::commit`] applies them again to the newest snapshot, writes the
+//! result to disk, and only then publishes it.
 
 mod change;
 mod objects;

@@ -63,7 +63,8 @@ pub trait Connector: Send + Sync {
 /// One session at a source. It runs one operation at a time.
 ///
 /// The pool may drop the future of any operation but `commit`. Dropping stops nothing at the source, so the connection
-/// must remember that work is under way: it stays [busy](Self::is_busy) until [`settle`](Self::settle) has seen the end.
+/// must remember that work is under way: it stays [busy](Self::is_busy) until [`settle`](Self::settle) has seen the
+/// end.
 #[async_trait]
 pub trait Connection: Send {
     /// The selected tables and views of a schema, by name. A missing table is left out; a missing schema is an error.

@@ -1,7 +1,7 @@
 //! Turns a parsed query into a DataFusion plan, resolving names and types by PostgreSQL's rules.
 //!
-//! DataFusion tells columns apart by name and PostgreSQL does not. So each column of the plan gets a name that is unique
-//! in the statement, and the names that the user sees live beside the plan, in [`Field`]s.
+//! DataFusion tells columns apart by name and PostgreSQL does not. So each column of the plan gets a name that is
+//! unique in the statement, and the names that the user sees live beside the plan, in [`Field`]s.
 
 mod call;
 mod expr;

@@ -164,7 +164,8 @@ fn leading_group(number: &BigDecimal) -> (i64, u32) {
     (weight, number.abs().with_scale(-4 * weight).into_bigint_and_scale().0.to_u32().unwrap_or_default())
 }
 
-/// A float result. It is an error if it is infinite though it should be `finite`, or zero though it should be `nonzero`.
+/// A float result. It is an error if it is infinite though it should be `finite`, or zero though it should be
+/// `nonzero`.
 pub fn float(result: f64, ty: Type, finite: bool, nonzero: bool) -> Result<Value<'static>> {
     let result = if ty == Type::Float4 { (result as f32).into() } else { result };
     let fault = match () {

@@ -1,7 +1,7 @@
 //! Keys: stand-ins that Arrow's kernels group and sort as PostgreSQL does the values themselves.
 //!
-//! Most types are their own key. The others get a byte string: `1.0` and `1.00` the same one, and text one that sorts in
-//! its collation. So joins, grouping and sorting stay DataFusion's, and know nothing of PostgreSQL.
+//! Most types are their own key. The others get a byte string: `1.0` and `1.00` the same one, and text one that sorts
+//! in its collation. So joins, grouping and sorting stay DataFusion's, and know nothing of PostgreSQL.
 
 use bigdecimal::num_bigint::Sign;
 use bytes::{Buf, BufMut, BytesMut};
@@ -111,8 +111,8 @@ impl Typed {
         })
     }
 
-    /// Applies `choose`, which picks the least or greatest of its input by Arrow's order, by PostgreSQL's order instead.
-    /// The value rides behind its key.
+    /// Applies `choose`, which picks the least or greatest of its input by Arrow's order, by PostgreSQL's order
+    /// instead. The value rides behind its key.
     pub fn extreme(self, choose: impl FnOnce(Self) -> Result<Self>) -> Result<Self> {
         let (ty, collation) = (self.ty, self.collation.clone());
         let Some(keys) = Keys::new(ty, &collation, Purpose::Order)? else { return choose(self) };

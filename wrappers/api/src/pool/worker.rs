@@ -14,7 +14,8 @@ use tokio::time::timeout;
 use super::Pool;
 use crate::{Connection, Error, Result, Scope, SqlState};
 
-/// A cancel that arrives before the statement has started is lost, so it is sent again after this long, then less often.
+/// A cancel that arrives before the statement has started is lost, so it is sent again after this long, then less
+/// often.
 const FIRST_RESEND: Duration = Duration::from_millis(20);
 const LAST_RESEND: Duration = Duration::from_secs(1);
 /// How long to keep trying to reach a source that does not answer, before the connection is simply closed.
