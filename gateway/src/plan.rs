@@ -79,22 +79,22 @@ impl Context {
         names.map(String::as_str).filter(|name| self.catalog.schema(name).is_ok())
     }
 
-    pub async fn lease(&self, server: &Server) -> Result<Lease> {
-        self.gateway.sources.pool(&self.catalog, server.id, &self.user)?.lease(self.handle, &self.scope).await
+    pub async fn lease(&self, server: Id) -> Result<Lease> {
+        self.gateway.sources.pool(&self.catalog, server, &self.user)?.lease(self.handle, &self.scope).await
     }
 
     /// One lease for each server. They are taken in a fixed order, so two statements cannot wait for each other.
     pub async fn leases(&self, servers: &BTreeSet<Id>) -> Result<Leases> {
         let mut leases = Leases::new();
         for id in servers {
-            leases.insert(*id, self.lease(self.catalog.server_by_id(*id)?).await?);
+            leases.insert(*id, self.lease(*id).await?);
         }
         Ok(leases)
     }
 
     /// Fails if a table that is asked for by name is missing.
     pub async fn describe(&self, server: &Server, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
-        let tables = self.lease(server).await?.describe(schema.to_owned(), selection.clone()).await?;
+        let tables = self.lease(server.id).await?.describe(schema.to_owned(), selection.clone()).await?;
         if let TableSelection::Only(names) = selection
             && let Some(name) =
                 names.iter().find(|name| !tables.iter().any(|table| table.name.name.eq_ignore_ascii_case(name)))
@@ -153,7 +153,7 @@ impl Plan {
 
     pub async fn signature(&self, context: &Context) -> Result<Signature> {
         match self {
-            Self::Relay(plan) => plan.signature(&context.lease(&plan.server).await?).await,
+            Self::Relay(plan) => plan.signature(&context.lease(plan.server.id).await?).await,
             Self::Engine(plan) => {
                 Ok(Signature { parameters: plan.parameter_types.clone(), columns: Some(columns(plan)) })
             }
@@ -177,7 +177,7 @@ impl Plan {
     ) -> Result<(Vec<ResultColumn>, BoxStream<'static, Result<Rows>>)> {
         match self {
             Self::Relay(plan) => {
-                let lease = context.lease(&plan.server).await?;
+                let lease = context.lease(plan.server.id).await?;
                 plan.rows(lease, formats).await
             }
             Self::Engine(plan) => {

@@ -5,7 +5,7 @@
 //! - the expression simplifier merges IN lists without regard to NULL, and turns a guarding CASE into AND;
 //! - projection pushdown computes `10 / n` before the filter `n <> 0`;
 //! - sort enforcement moves a sort below an OFFSET, and drops a subquery's order;
-//! - limit pushdown cuts the input of stacked windows short.
+//! - pushing a limit past windows cuts the input of stacked ones short.
 //!
 //! `tests/cases/tables.sql` has a query for each.
 

@@ -8,7 +8,7 @@ use fedgate_api::{Column, Comparison, Predicate, Test};
 use super::ops::function::{Call, Meaning};
 use super::ops::{compare, constant_value};
 
-/// A longer chain of AND and OR stays in the gateway: SQLite's parser takes only so many nested parentheses.
+/// A deeper tree of AND, OR and NOT stays in the gateway: SQLite's parser takes only so many nested parentheses.
 const MAX_DEPTH: usize = 20;
 
 pub fn predicate<'a>(filter: &Expr, columns: &impl Fn(&str) -> Option<&'a Column>) -> Option<Predicate> {

@@ -69,11 +69,13 @@ pub fn function(name: &str) -> bool {
 }
 
 pub fn aggregate(name: &str) -> bool {
-    AGGREGATES.split_whitespace().any(|allowed| allowed == name)
+    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| AGGREGATES.split_whitespace().collect());
+    NAMES.contains(name)
 }
 
 pub fn type_name(name: &str) -> bool {
-    TYPES.split_whitespace().any(|allowed| allowed == name)
+    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| TYPES.split_whitespace().collect());
+    NAMES.contains(name)
 }
 
 /// Zero, which leaves the type open, or one of the types above or an array of it.

@@ -1,5 +1,5 @@
 //! The relay path: a query whose tables are all on one PostgreSQL server runs there whole, and its rows pass through
-//! undecoded. It offers PostgreSQL's own SQL at about the cost of a connection pooler.
+//! undecoded. So it offers PostgreSQL's own SQL.
 
 mod allowed;
 mod grouping;

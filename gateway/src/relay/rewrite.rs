@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use fedgate_api::{Dialect, TableName, quote_identifier};
+use fedgate_api::{Dialect, TableName, postgres_literal, quote_identifier};
 use fedgate_catalog::{Id, Nickname};
 
 use super::grouping::add_dependent_columns;
@@ -229,7 +229,7 @@ impl Rewriter<'_> {
             _ => return require(false, || "this kind of constant".to_owned()),
         };
         self.escapes += usize::from(needs_escaping(text));
-        *value = Value::Placeholder(postgres_protocol::escape::escape_literal(text).trim_start().to_owned());
+        *value = Value::Placeholder(postgres_literal(text));
         Ok(())
     }
 

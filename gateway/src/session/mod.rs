@@ -181,6 +181,7 @@ impl Session {
             Statement::Fetch { cursor, count } => self.fetch(cursor, *count, formats, scope).await.map(Outcome::Rows),
             Statement::Close(cursor) => self.close(cursor.as_deref()).and_then(|()| done("CLOSE CURSOR")),
             Statement::Load(load) => {
+                // Bad result formats must fail the load before it commits.
                 crate::plan::expand_formats(formats, load::COLUMNS.len())?;
                 output::table("LOAD", &load::COLUMNS, vec![self.load(load, parameters, &context).await?], formats)
             }

@@ -31,8 +31,9 @@ impl Script {
         })?;
         let tokens = spelling::normalize(tokens);
         let secret = tokens.iter().any(|token| {
-            matches!(&token.token, Token::Word(word)
-                if ["mapping", "passw", "pwd"].iter().any(|mark| word.value.to_ascii_lowercase().contains(mark)))
+            let Token::Word(word) = &token.token else { return false };
+            let word = word.value.to_ascii_lowercase();
+            ["mapping", "passw", "pwd"].iter().any(|mark| word.contains(mark))
         });
         let statements = tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
         let lines = statements.clone().map(|tokens| tokens[0].span.start.line as usize).collect();

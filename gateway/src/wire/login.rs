@@ -12,7 +12,7 @@ use pgwire::messages::startup::{
     Authentication, BackendKeyData, NegotiateProtocolVersion, PasswordMessageFamily, SecretKey, Startup,
 };
 use pgwire::messages::{PgWireFrontendMessage as Frontend, ProtocolVersion, SslNegotiationMetaMessage};
-use ring::{digest, hmac};
+use ring::hmac;
 
 use super::codec::{Incoming, Reader, Writer, violation};
 use crate::gateway::{DATABASE, Gateway};
@@ -116,14 +116,13 @@ async fn next(reader: &mut Reader) -> Result<Frontend> {
 
 pub fn verifier(password: &str) -> Verifier {
     let salt = rand::random::<[u8; SALT_LENGTH]>().to_vec();
-    let salted = hmac::Key::new(hmac::HMAC_SHA256, &gen_salted_password(password, &salt, SCRAM_ITERATIONS));
-    let stored_key = digest::digest(&digest::SHA256, hmac::sign(&salted, b"Client Key").as_ref()).as_ref().to_vec();
-    Verifier {
-        iterations: SCRAM_ITERATIONS,
-        salt,
-        stored_key,
-        server_key: hmac::sign(&salted, b"Server Key").as_ref().to_vec(),
-    }
+    let salted = gen_salted_password(password, &salt, SCRAM_ITERATIONS);
+    let ScramSecret::Verifier { iterations, salt, stored_key, server_key } =
+        ScramSecret::verifier_from_salted_password(salt, salted, SCRAM_ITERATIONS)
+    else {
+        unreachable!("the constructor makes a verifier")
+    };
+    Verifier { iterations, salt, stored_key, server_key }
 }
 
 /// A verifier that no password matches, with a salt that stays the same for a name, as a real one's does.

@@ -60,3 +60,8 @@ pub trait Dialect: Send + Sync {
 pub fn quote_identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
+
+/// A PostgreSQL string constant that means the same under either setting of `standard_conforming_strings`.
+pub fn postgres_literal(text: &str) -> String {
+    postgres_protocol::escape::escape_literal(text).trim_start().to_owned()
+}

@@ -15,7 +15,7 @@ mod table;
 pub mod types;
 mod wrapper;
 
-pub use dialect::{Condition, Dialect, Fidelity, quote_identifier};
+pub use dialect::{Condition, Dialect, Fidelity, postgres_literal, quote_identifier};
 pub use error::{Error, Report, Result, SqlState};
 pub use options::{OptionKind, OptionSpec, Options};
 pub use pool::{BatchSink, Lease, Pool, PoolHost, Spool};

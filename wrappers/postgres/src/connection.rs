@@ -6,12 +6,12 @@ use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use fedgate_api::{
     BatchSink, Canceller, Connection, Dialect, Error, LoadCounts, LoadRequest, ReadRequest, Relay, RemoteQuery, Result,
-    Scope, SqlState, Table, TableSelection,
+    Scope, SqlState, Table, TableSelection, postgres_literal,
 };
 use futures::stream::BoxStream;
 
 use crate::cancel::CancelRequest;
-use crate::dialect::{PostgresDialect, literal};
+use crate::dialect::PostgresDialect;
 use crate::wire::{Transaction, Wire};
 use crate::{describe, load, scan};
 
@@ -57,7 +57,7 @@ impl PostgresConnection {
 }
 
 fn set_local<'a>(settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    let call = |(name, value)| format!("pg_catalog.set_config('{name}', {}, true)", literal(value));
+    let call = |(name, value)| format!("pg_catalog.set_config('{name}', {}, true)", postgres_literal(value));
     format!("SELECT {}", settings.into_iter().map(call).collect::<Vec<_>>().join(", "))
 }
 

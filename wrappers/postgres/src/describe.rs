@@ -1,9 +1,8 @@
 //! Reads tables and their columns from the source's system catalogs.
 
 use fedgate_api::types::Type;
-use fedgate_api::{Collation, Column, Error, Result, SqlState, Table, TableName, TableSelection};
+use fedgate_api::{Collation, Column, Error, Result, SqlState, Table, TableName, TableSelection, postgres_literal};
 
-use crate::dialect::literal;
 use crate::wire::Wire;
 
 /// One row for each column, or one without a column for a table that has none. Domains resolve to their base type.
@@ -38,7 +37,7 @@ WHERE n.nspname = {schema}
 ORDER BY c.relname, a.attnum";
 
 pub async fn tables(wire: &mut Wire, settings: &str, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
-    let list = |names: &[String]| names.iter().map(|name| literal(name)).collect::<Vec<_>>().join(", ");
+    let list = |names: &[String]| names.iter().map(|name| postgres_literal(name)).collect::<Vec<_>>().join(", ");
     let selection = match selection {
         TableSelection::Only(names) => format!("c.relname = ANY (ARRAY[{}]::name[])", list(names)),
         // A partition's rows are read through its parent, unless it is asked for by name.
@@ -48,8 +47,10 @@ pub async fn tables(wire: &mut Wire, settings: &str, schema: &str, selection: &T
     };
     let (head, tail) = COLUMNS.split_once("{selection}").expect("in the template");
     // The planner overrates this query enough to spend a second on compiling it.
-    let sql =
-        format!("{settings}; SET LOCAL jit = off; {head}{selection}{}", tail.replace("{schema}", &literal(schema)));
+    let sql = format!(
+        "{settings}; SET LOCAL jit = off; {head}{selection}{}",
+        tail.replace("{schema}", &postgres_literal(schema))
+    );
     let rows = wire.ask(&sql).await?.rows;
     if rows.is_empty() {
         let message = format!("schema \"{schema}\" does not exist on server \"{}\"", wire.server);

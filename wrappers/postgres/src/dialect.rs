@@ -1,7 +1,7 @@
 //! PostgreSQL's SQL. It is the oracle, so every test on a column is exact.
 
 use fedgate_api::types::{Type, Value, Zone};
-use fedgate_api::{Column, Condition, Dialect, Fidelity, RemoteQuery, Test, quote_identifier};
+use fedgate_api::{Column, Condition, Dialect, Fidelity, RemoteQuery, Test, postgres_literal, quote_identifier};
 
 pub struct PostgresDialect;
 
@@ -22,7 +22,7 @@ impl Dialect for PostgresDialect {
                 let values: Vec<_> = values.iter().map(|value| constant(column.ty, value)).collect::<Option<_>>()?;
                 format!("{name} {}IN ({})", not(negated), values.join(", "))
             }
-            Test::Like { pattern, negated } => format!("{name} {}LIKE {}", not(negated), literal(pattern)),
+            Test::Like { pattern, negated } => format!("{name} {}LIKE {}", not(negated), postgres_literal(pattern)),
         };
         Some(Condition { sql, fidelity: Fidelity::Exact })
     }
@@ -44,11 +44,6 @@ fn constant(ty: Type, value: &Value) -> Option<String> {
         Type::Opaque(_) => None,
         Type::Int2 | Type::Int4 | Type::Int8 => Some(text),
         Type::Numeric(_) if text.ends_with(|last: char| last.is_ascii_digit()) => Some(text),
-        _ => Some(literal(&text)),
+        _ => Some(postgres_literal(&text)),
     }
-}
-
-/// A string constant that means the same under either setting of `standard_conforming_strings`.
-pub fn literal(text: &str) -> String {
-    postgres_protocol::escape::escape_literal(text).trim_start().to_owned()
 }

@@ -4,11 +4,11 @@
 
 use arrow::array::RecordBatch;
 use fedgate_api::types::{ColumnReader, Value, Zone};
-use fedgate_api::{Dialect, LoadCounts, LoadMode, LoadRequest, Result, quote_identifier};
+use fedgate_api::{Dialect, LoadCounts, LoadMode, LoadRequest, Result, postgres_literal, quote_identifier};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
-use crate::dialect::{PostgresDialect, literal};
+use crate::dialect::PostgresDialect;
 use crate::error::in_statement;
 use crate::wire::{COPY_IN, Wire};
 
@@ -16,7 +16,7 @@ pub async fn run(wire: &mut Wire, request: &LoadRequest, rows: BoxStream<'static
     let table = PostgresDialect.table(&request.table);
     let kind = format!(
         "SELECT FROM pg_catalog.pg_class WHERE oid = {}::pg_catalog.regclass AND relkind = 'v'",
-        literal(&table)
+        postgres_literal(&table)
     );
     if wire.ask(&kind).await?.count > 0 {
         return Err(request.is_a_view(&wire.server));
@@ -43,7 +43,7 @@ async fn clear(wire: &mut Wire, request: &LoadRequest, table: &str) -> Result<u6
          SELECT conrelid::pg_catalog.regclass FROM pg_catalog.pg_constraint
          WHERE contype = 'f' AND confdeltype IN ('c', 'n', 'd')
            AND confrelid IN (SELECT oid FROM family) AND conrelid NOT IN (SELECT oid FROM family)",
-        literal(table)
+        postgres_literal(table)
     );
     if let Some(referrer) = wire.ask(&referrers).await?.rows.into_iter().flatten().flatten().next() {
         return Err(request.would_cascade(&wire.server, &referrer));

@@ -87,11 +87,12 @@ impl Connection for SqliteConnection {
     async fn load(&mut self, request: &LoadRequest, mut rows: BoxStream<'static, RecordBatch>) -> Result<LoadCounts> {
         let request = Arc::new(request.clone());
         let shared = request.clone();
-        let mut counts =
-            LoadCounts { loaded: 0, deleted: self.run(move |session| load::begin(session, &shared)).await? };
+        let (deleted, sql) =
+            self.run(move |session| Ok((load::begin(session, &shared)?, load::insert_sql(session, &shared)?))).await?;
+        let mut counts = LoadCounts { loaded: 0, deleted };
         while let Some(batch) = rows.next().await {
-            let request = request.clone();
-            counts.loaded += self.run(move |session| load::insert(session, &request, &batch)).await?;
+            let (request, sql) = (request.clone(), sql.clone());
+            counts.loaded += self.run(move |session| load::insert(session, &request, &sql, &batch)).await?;
         }
         Ok(counts)
     }

@@ -29,14 +29,18 @@ pub fn begin(session: &Session, request: &LoadRequest) -> Result<u64> {
     Ok(session.database.execute(&sql, []).map_err(|error| session.error(error))? as u64)
 }
 
-pub fn insert(session: &Session, request: &LoadRequest, batch: &RecordBatch) -> Result<u64> {
+/// The statement that writes one row. Call it after [`begin`], whose lock keeps the table's definition as it is.
+pub fn insert_sql(session: &Session, request: &LoadRequest) -> Result<String> {
     let names: Vec<_> = request.columns.iter().map(|column| quote_identifier(&column.name)).collect();
     let (table, marks) = (SqliteDialect.table(&request.table), vec!["?"; names.len()]);
     // A table's ON CONFLICT IGNORE or REPLACE would drop rows silently. OR ABORT overrules it, but also the conflict
     // clauses in the table's triggers, so it is used only where it is needed.
     let verb = if defined_as(session, request, "%CONFLICT%")? { "INSERT OR ABORT" } else { "INSERT" };
-    let sql = format!("{verb} INTO {table} ({}) VALUES ({})", names.join(", "), marks.join(", "));
-    let mut statement = session.database.prepare_cached(&sql).map_err(|error| session.error(error))?;
+    Ok(format!("{verb} INTO {table} ({}) VALUES ({})", names.join(", "), marks.join(", ")))
+}
+
+pub fn insert(session: &Session, request: &LoadRequest, sql: &str, batch: &RecordBatch) -> Result<u64> {
+    let mut statement = session.database.prepare_cached(sql).map_err(|error| session.error(error))?;
     let readers = ColumnReader::of_batch(batch)?;
     let codecs: Vec<_> = request.columns.iter().map(Codec::new).collect();
     let mut loaded = 0;

@@ -69,9 +69,13 @@ fn difference(arguments: &[Value], ty: Type) -> Result<i128> {
     }
 }
 
+fn wall_clock(moment: i64, ty: Type, zone: &Zone) -> i64 {
+    if ty == Type::TimestampTz { zone.to_local(moment) } else { moment }
+}
+
 /// Changes a timestamp's wall-clock time.
 fn on_the_wall(moment: i64, ty: Type, zone: &Zone, change: impl FnOnce(i64) -> Option<i128>) -> Result<i64> {
-    let local = if ty == Type::TimestampTz { zone.to_local(moment) } else { moment };
+    let local = wall_clock(moment, ty, zone);
     let changed = in_range(change(local).ok_or_else(|| ty.out_of_range())?, ty)?;
     Ok(if ty == Type::TimestampTz { zone.to_instant(changed) } else { changed })
 }
@@ -142,7 +146,7 @@ fn truncated(unit: &str, moment: i64, ty: Type, zone: &Zone) -> Result<i64> {
     if !is_finite(moment, ty) {
         return Ok(moment);
     }
-    let local = if ty == Type::TimestampTz { zone.to_local(moment) } else { moment };
+    let local = wall_clock(moment, ty, zone);
     let today = local.div_euclid(DAY);
     let (year, date) = civil(today);
     let day = match unit {
@@ -160,7 +164,7 @@ fn truncated(unit: &str, moment: i64, ty: Type, zone: &Zone) -> Result<i64> {
 }
 
 fn field(unit: &str, moment: i64, ty: Type, zone: &Zone) -> Result<Value<'static>> {
-    let local = if ty == Type::TimestampTz { zone.to_local(moment) } else { moment };
+    let local = wall_clock(moment, ty, zone);
     let (year, date) = civil(if ty == Type::Date { moment } else { local.div_euclid(DAY) });
     let (clock, has_clock) = (local.rem_euclid(DAY), ty != Type::Date);
     let (digits, scale): (i64, _) = match unit {
