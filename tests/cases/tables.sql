@@ -99,6 +99,8 @@ SELECT id FROM (SELECT id FROM books ORDER BY title, id) s
 SELECT string_agg(title, '/') FROM (SELECT title FROM books ORDER BY id DESC) s
 
 -- Subqueries and WITH
+SELECT (SELECT * FROM (SELECT max(id) AS newest FROM books) s), (SELECT s.* FROM (SELECT 1 AS one) s)::text FROM authors
+SELECT (SELECT 1), (SELECT 1 AS a UNION SELECT 1), CASE WHEN true THEN 1 ELSE (SELECT min(id) FROM books) END FROM authors
 SELECT id FROM authors WHERE id IN (SELECT author_id FROM books) ORDER BY id
 SELECT id FROM authors WHERE id NOT IN (SELECT author_id FROM books) ORDER BY id
 SELECT id FROM authors WHERE id NOT IN (SELECT author_id FROM books WHERE author_id > 0) ORDER BY id

@@ -45,6 +45,7 @@ pub fn query(resolved: &Resolved, parameters: &[Parameter], context: &Context) -
         zone: &context.settings.zone,
         parameters: parameters.iter().map(slot).collect(),
         names: HashMap::new(),
+        subquery_names: HashMap::new(),
         selects: 0,
         depth: 0,
         keyed_tables: Vec::new(),
@@ -66,6 +67,8 @@ struct Binder<'a> {
     parameters: Vec<Arc<(Parameter, OnceLock<Type>)>>,
     /// How often each name has been asked for.
     names: HashMap<String, usize>,
+    /// The column name of each scalar subquery that has been bound, by its place in the tree.
+    subquery_names: HashMap<*const ast::Query, String>,
     selects: usize,
     /// Of the expression being bound.
     depth: usize,

@@ -1,5 +1,7 @@
 //! One SELECT, clause by clause in the order of evaluation.
 
+use std::collections::HashMap;
+
 use datafusion::logical_expr::Expr;
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Result, SqlState};
@@ -79,9 +81,11 @@ impl<'a> Binder<'a> {
     fn select_list(&mut self, items: &'a [SelectItem]) -> Result<Vec<Field>> {
         let mut outputs = Vec::new();
         for item in items {
-            let (expr, name) = match item {
-                SelectItem::UnnamedExpr(expr) => (expr, column_name(expr).0),
-                SelectItem::ExprWithAlias { expr, alias } if alias.quote_style != Some('\'') => (expr, fold(alias)),
+            let (expr, alias) = match item {
+                SelectItem::UnnamedExpr(expr) => (expr, None),
+                SelectItem::ExprWithAlias { expr, alias } if alias.quote_style != Some('\'') => {
+                    (expr, Some(fold(alias)))
+                }
                 SelectItem::Wildcard(_) => {
                     outputs.extend(self.level().fields.iter().filter(|field| !field.merged).cloned());
                     continue;
@@ -97,6 +101,7 @@ impl<'a> Binder<'a> {
                 _ => return Err(refusal(format_args!("the select item {item}"))),
             };
             let value = self.expr(expr)?;
+            let name = alias.unwrap_or_else(|| column_name(expr, &self.subquery_names).0);
             // A constant stays open for a set operation to type. A parameter cannot wait, since it has no value yet.
             let is_parameter = matches!(value.untyped, Some(Untyped::Parameter(_)));
             outputs.push(Field::new(name, if is_parameter { value.coerce(Type::Text, self.zone)? } else { value }));
@@ -136,10 +141,10 @@ impl<'a> Binder<'a> {
 }
 
 /// The name that PostgreSQL gives a column without an alias, and whether that name outranks the type of a cast.
-fn column_name(expr: &ast::Expr) -> (String, bool) {
+fn column_name(expr: &ast::Expr, subqueries: &HashMap<*const ast::Query, String>) -> (String, bool) {
     let strong = |name: &str| (name.to_owned(), true);
     let weak = |name: String, inner: Option<&ast::Expr>| {
-        inner.map(column_name).filter(|inner| inner.1).unwrap_or((name, false))
+        inner.map(|inner| column_name(inner, subqueries)).filter(|inner| inner.1).unwrap_or((name, false))
     };
     let type_name = |data_type: &ast::DataType| {
         Type::from_name(&data_type.to_string()).and_then(Type::internal_name).unwrap_or_default()
@@ -150,7 +155,7 @@ fn column_name(expr: &ast::Expr) -> (String, bool) {
         ast::Expr::Function(call) => {
             strong(&Name::of(&call.name).ok().and_then(|mut name| name.0.pop()).unwrap_or_default())
         }
-        ast::Expr::Nested(inner) | ast::Expr::Collate { expr: inner, .. } => column_name(inner),
+        ast::Expr::Nested(inner) | ast::Expr::Collate { expr: inner, .. } => column_name(inner, subqueries),
         ast::Expr::Cast { expr, data_type, .. } => weak(type_name(data_type), Some(expr)),
         ast::Expr::TypedString(typed) => weak(type_name(&typed.data_type), None),
         ast::Expr::Interval(_) => weak("interval".to_owned(), None),
@@ -162,20 +167,7 @@ fn column_name(expr: &ast::Expr) -> (String, bool) {
         ast::Expr::Position { .. } => strong("position"),
         ast::Expr::Substring { shorthand, .. } => strong(if *shorthand { "substr" } else { "substring" }),
         ast::Expr::Trim { trim_where, .. } => strong(super::call::trim_function(*trim_where)),
-        ast::Expr::Subquery(query) => strong(&first_column_name(&query.body)),
+        ast::Expr::Subquery(query) if let Some(name) = subqueries.get(&std::ptr::from_ref(&**query)) => strong(name),
         _ => weak("?column?".to_owned(), None),
-    }
-}
-
-fn first_column_name(body: &ast::SetExpr) -> String {
-    match body {
-        ast::SetExpr::Query(query) => first_column_name(&query.body),
-        ast::SetExpr::SetOperation { left, .. } => first_column_name(left),
-        ast::SetExpr::Select(select) => match select.projection.first() {
-            Some(SelectItem::ExprWithAlias { alias, .. }) => fold(alias),
-            Some(SelectItem::UnnamedExpr(expr)) => column_name(expr).0,
-            _ => "?column?".to_owned(),
-        },
-        _ => "column1".to_owned(),
     }
 }

@@ -61,6 +61,7 @@ impl<'a> Binder<'a> {
     pub(super) fn scalar_subquery(&mut self, query: &'a ast::Query) -> Result<Typed> {
         let (plan, field) = self.single_column(query)?;
         check_correlation(&plan, true)?;
+        self.subquery_names.insert(query, field.name);
         let collation = match &field.value.collation {
             Derivation::Explicit(collation) => Derivation::Column(collation.clone()),
             other => other.clone(),
