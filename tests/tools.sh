@@ -2,7 +2,8 @@
 # Finds or installs the programs that the tests need, and exports where they are.
 #
 # Root installs Debian's packages. Anyone else gets the same packages unpacked in their cache, which needs no rights.
-# On other systems, install PostgreSQL 15 or later, a JDK and pgJDBC yourself, and set PG_BIN and PGJDBC_JAR.
+# On other systems, install PostgreSQL 15 or later, PgBouncer 1.18 or later, a JDK and pgJDBC yourself, and set PG_BIN
+# and PGJDBC_JAR.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/fedgate
 unpacked=$cache/packages
@@ -43,7 +44,7 @@ install_packages() {
 # Sets `missing` to the packages whose files are not there.
 find_tools() {
   local directory
-  for directory in "$unpacked"/usr/bin "$unpacked"/usr/lib/jvm/*/bin; do
+  for directory in /usr/sbin "$unpacked"/usr/{s,}bin "$unpacked"/usr/lib/jvm/*/bin; do
     if [ -d "$directory" ]; then PATH=$PATH:$directory; fi
   done
   for directory in "$unpacked"/usr/lib/*-linux-gnu "$unpacked"/lib/*-linux-gnu; do
@@ -60,6 +61,7 @@ find_tools() {
   [ -n "$PGJDBC_JAR" ] || missing+=(libpostgresql-jdbc-java)
   [ -n "$locale_source" ] || missing+=(locales)
   command -v javac >/dev/null || missing+=(default-jdk-headless)
+  command -v pgbouncer >/dev/null || missing+=(pgbouncer)
   command -v script >/dev/null || missing+=(bsdutils)
 }
 

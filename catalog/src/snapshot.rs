@@ -75,6 +75,11 @@ impl Snapshot {
         }
     }
 
+    pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
+        let ids = self.names.range(Key::Server(String::new())..Key::Mapping(0, None));
+        ids.filter_map(|(_, id)| self.server_by_id(*id).ok())
+    }
+
     /// The user's own mapping for the server, or else the one for PUBLIC.
     pub fn mapping_for(&self, server: Id, user: Id) -> Option<&Arc<Mapping>> {
         match self.find(&Key::Mapping(server, Some(user))).or_else(|| self.find(&Key::Mapping(server, None))) {

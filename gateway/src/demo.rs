@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use fedgate_api::{Error, Result};
 use tokio_postgres::{Client, Config, NoTls, SimpleQueryMessage};
 
-use crate::engine::Engine;
+use crate::compute::Threads;
+use crate::config;
 use crate::gateway::DATABASE;
 use crate::server::{ADMIN, FirstStart, Server, generate_password};
 
@@ -23,11 +24,11 @@ GROUP BY p.category";
 
 const PATIENCE: Duration = Duration::from_millis(500);
 
-pub async fn run(address: &str, engine: Engine) -> Result<()> {
+pub async fn run(config: &config::Config, threads: Threads) -> Result<()> {
     let dir = tempfile::tempdir().map_err(|cause| Error::io("make a temporary directory", cause))?;
     let password = generate_password();
     let first_start = FirstStart { password: Some(password.clone()), script: None };
-    let server = Server::start(&dir.path().join("gateway"), address, first_start, engine).await?;
+    let server = Server::start(&dir.path().join("gateway"), config, first_start, threads).await?;
     let (address, serving) = (server.address, tokio::spawn(server.serve()));
 
     let mut config = Config::new();

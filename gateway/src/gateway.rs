@@ -2,14 +2,19 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use fedgate_api::{Error, PoolHost, Result, Scope};
+use fedgate_api::{Caller, Error, Ledger, PoolHost, Result, Scope};
 use fedgate_catalog::{Catalog, Draft};
+use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
+use crate::compute::Threads;
+use crate::config::Config;
 use crate::engine::Engine;
 use crate::sources::Sources;
 use crate::system::Applications;
+use crate::wire::Lobby;
 
 /// The one database.
 pub const DATABASE: &str = "fedgate";
@@ -20,26 +25,44 @@ pub struct Gateway {
     pub catalog: Catalog,
     pub sources: Sources,
     pub engine: Engine,
+    pub threads: Threads,
     pub applications: Applications,
+    pub lobby: Lobby,
+    pub tcp_timeout: Duration,
     /// The root of all scopes. It fires at shutdown.
     pub scope: Scope,
+    /// Makes the sources follow the catalog's commits in their order.
+    committing: Mutex<()>,
 }
 
 impl Gateway {
-    pub fn open(data_dir: &Path, engine: Engine) -> Result<Arc<Self>> {
-        let catalog = Catalog::open(data_dir)?;
-        let host = PoolHost { tasks: TaskTracker::new(), spool_dir: data_dir.to_owned() };
-        let sources = Sources::new(catalog.keyring().clone(), host);
-        Ok(Arc::new(Self { catalog, sources, engine, applications: Applications::default(), scope: Scope::default() }))
+    pub fn new(catalog: Catalog, data_dir: &Path, config: &Config, port: u16, threads: Threads) -> Result<Arc<Self>> {
+        let (tcp_timeout, max_clients) = (config.tcp_timeout(), config.max_clients.into());
+        let caller = Caller { application_name: config.application_name(port), tcp_timeout };
+        let host =
+            PoolHost { tasks: TaskTracker::new(), ledger: Ledger::default(), spool_dir: data_dir.into(), caller };
+        Ok(Arc::new(Self {
+            sources: Sources::new(catalog.keyring().clone(), host),
+            catalog,
+            engine: Engine::new(config.memory_limit, &data_dir.join("spill"))?,
+            threads,
+            applications: Applications::new(max_clients),
+            lobby: Lobby::new(max_clients),
+            tcp_timeout,
+            scope: Scope::default(),
+            committing: Mutex::default(),
+        }))
     }
 
     pub async fn commit(self: &Arc<Self>, draft: Draft) -> Result<()> {
         let gateway = self.clone();
         let committing = tokio::task::spawn_blocking(move || {
-            let outcome = gateway.catalog.commit(draft);
-            gateway.sources.retain(&gateway.catalog.snapshot());
-            outcome
+            let _turn = gateway.committing.lock();
+            let before = gateway.catalog.snapshot();
+            gateway.catalog.commit(draft)?;
+            gateway.sources.follow(&before, &gateway.catalog.snapshot());
+            Ok(())
         });
-        committing.await.map_err(Error::internal)?
+        committing.await.map_err(|_| Error::panicked())?
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fedgate_api::types::Type;
 use fedgate_api::{
-    BatchStream, Error, Format, Lease, Parameter, Result, ResultColumn, Rows, Scope, Signature, SqlState, Table,
+    BatchStream, Claim, Error, Format, Lease, Parameter, Result, ResultColumn, Rows, Scope, Signature, SqlState, Table,
     TableName, TableSelection,
 };
 use fedgate_catalog::{Id, Nickname, Server, Snapshot, User};
@@ -18,9 +18,11 @@ use crate::relay::{self, Declined, RelayPlan};
 use crate::session::Settings;
 use crate::sources::Leases;
 use crate::sql::{self, Name, Query, TableReference};
+use crate::system::{self, View};
 use crate::wire::rows;
 
 /// What one statement sees of its session. Everything in it is fixed for the statement's length.
+#[derive(Clone)]
 pub struct Context {
     pub gateway: Arc<Gateway>,
     pub catalog: Snapshot,
@@ -32,19 +34,35 @@ pub struct Context {
     pub scope: Scope,
 }
 
-/// A query and the nickname behind each of its tables.
+/// A query, and the nickname or system view behind each of its tables.
+#[derive(Clone)]
 pub struct Resolved {
     pub query: Arc<Query>,
     pub tables: HashMap<TableReference, Arc<Nickname>>,
+    pub views: HashMap<TableReference, &'static View>,
 }
 
 impl Context {
     pub async fn resolve(&self, query: &Arc<Query>) -> Result<Resolved> {
-        let mut tables = HashMap::new();
+        let (mut tables, mut views) = (HashMap::new(), HashMap::new());
         for (reference, name) in sql::table_references(&query.tree)? {
-            tables.insert(reference, self.table(&name).await?);
+            match self.view(&name) {
+                Some(view) => drop(views.insert(reference, view)),
+                None => drop(tables.insert(reference, self.table(&name).await?)),
+            }
         }
-        Ok(Resolved { query: query.clone(), tables })
+        Ok(Resolved { query: query.clone(), tables, views })
+    }
+
+    /// As in PostgreSQL, `pg_catalog` comes before the search path.
+    fn view(&self, name: &Name) -> Option<&'static View> {
+        match split(name).ok()? {
+            (Some(schema), own_name) => system::view(schema, own_name),
+            (None, own_name) => system::view("pg_catalog", own_name).or_else(|| {
+                let mut path = self.settings.search_path.iter();
+                path.find_map(|schema| system::view(schema, own_name)).filter(|_| self.nickname(name).is_err())
+            }),
+        }
     }
 
     /// A nickname, or for `server.schema.table` one that is made for this statement.
@@ -66,7 +84,9 @@ impl Context {
         let find = |schema: &str| Some((schema.to_owned(), self.catalog.nickname(schema, own_name)?.clone()));
         schema.map_or_else(|| self.search_path().find_map(find), find).ok_or_else(|| {
             let hint = match schema {
-                Some("pg_catalog" | "information_schema") => "The gateway has no system catalogs.",
+                Some("pg_catalog" | "information_schema" | "syscat") => {
+                    "The gateway's system views are pg_stat_activity, syscat.remote_queries and syscat.pools."
+                }
                 _ => "Check the name and the search_path, or define it with CREATE NICKNAME or IMPORT FOREIGN SCHEMA.",
             };
             Error::new(SqlState::UNDEFINED_TABLE, format!("relation \"{name}\" does not exist")).with_hint(hint)
@@ -79,13 +99,29 @@ impl Context {
         names.map(String::as_str).filter(|name| self.catalog.schema(name).is_ok())
     }
 
+    /// Runs a step of planning on a thread of its own.
+    async fn plan_apart<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        resolved: &Resolved,
+        parameters: &[Parameter],
+        step: fn(Resolved, Vec<Parameter>, Self) -> F,
+    ) -> Result<T> {
+        let _claims = self.claim(&resolved.tables.values().map(|nickname| nickname.server).collect())?;
+        self.gateway.threads.run(&self.scope, step(resolved.clone(), parameters.to_vec(), self.clone())).await
+    }
+
+    /// For the time in which the statement is not yet known to a server's pool.
+    fn claim(&self, servers: &BTreeSet<Id>) -> Result<Vec<Claim>> {
+        servers.iter().map(|server| self.gateway.sources.ledger().claim(*server, &self.scope)).collect()
+    }
+
     pub async fn lease(&self, server: Id) -> Result<Lease> {
         self.gateway.sources.pool(&self.catalog, server, &self.user)?.lease(self.handle, &self.scope).await
     }
 
     /// One lease for each server. They are taken in a fixed order, so two statements cannot wait for each other.
     pub async fn leases(&self, servers: &BTreeSet<Id>) -> Result<Leases> {
-        let mut leases = Leases::new();
+        let (mut leases, _claims) = (Leases::new(), self.claim(servers)?);
         for id in servers {
             leases.insert(*id, self.lease(*id).await?);
         }
@@ -131,12 +167,19 @@ pub enum Plan {
 
 impl Plan {
     pub async fn new(resolved: &Resolved, parameters: &[Parameter], context: &Context) -> Result<Self> {
-        let declined = match RelayPlan::new(resolved, parameters, context)? {
+        let relayed = if resolved.query.length < sql::LONG_TEXT {
+            RelayPlan::new(resolved, parameters, context)?
+        } else {
+            context.plan_apart(resolved, parameters, |r, p, c| async move { RelayPlan::new(&r, &p, &c) }).await?
+        };
+        let declined = match relayed {
             Some(Ok(plan)) => return Ok(Self::Relay(plan)),
             Some(Err(Declined(reason))) => Some(reason),
             None => None,
         };
-        EnginePlan::new(resolved, parameters, context).await.map(Self::Engine).map_err(|error| match declined {
+        let planning =
+            context.plan_apart(resolved, parameters, |r, p, c| async move { EnginePlan::new(&r, &p, &c).await });
+        planning.await.map(Self::Engine).map_err(|error| match declined {
             Some(reason) if error.state == SqlState::NOT_SUPPORTED => Error::new(error.state, &error.message)
                 .with_detail(format!("The server could not be given the whole statement: {reason}."))
                 .with_hint("Put that part in a view at the source, and make a nickname for the view."),

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fedgate_api::{Error, Result, SqlState};
-use fedgate_catalog::{Change, Draft, Existing};
+use fedgate_catalog::{Catalog, Change, Draft, Existing};
 use rand::distr::{Alphanumeric, SampleString};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::TaskTracker;
 
-use crate::engine::Engine;
+use crate::compute::Threads;
+use crate::config::Config;
 use crate::gateway::Gateway;
 use crate::session::{Outcome, Session, Settings};
 use crate::sql::Script;
@@ -37,13 +38,14 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(data_dir: &Path, address: &str, first_start: FirstStart, engine: Engine) -> Result<Self> {
-        let gateway = Gateway::open(data_dir, engine)?;
+    pub async fn start(data_dir: &Path, config: &Config, first_start: FirstStart, threads: Threads) -> Result<Self> {
+        let (catalog, address) = (Catalog::open(data_dir)?, &config.listen);
         let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) = bound.map_err(|cause| {
             Error::io(format_args!("listen on {address}"), cause)
                 .with_hint("Choose another address with --listen HOST:PORT.")
         })?;
+        let gateway = Gateway::new(catalog, data_dir, config, address.port(), threads)?;
         stop_on_signal(&gateway).map_err(|cause| Error::io("watch for signals", cause))?;
         if !gateway.catalog.is_set_up()?
             && let Err(error) = set_up(&gateway, first_start).await
@@ -128,12 +130,12 @@ async fn run_script(gateway: &Arc<Gateway>, path: &Path) -> Result<()> {
     })?;
     let text = text.trim_start_matches('\u{feff}');
     let at_line = |error: Error, line: usize| error.about(format_args!("{}, line {line}", path.display()));
-    let script = Script::parse(text).map_err(|error| {
+    let script = Script::parse_file(text).map_err(|error| {
         let before = text.chars().take(error.position.unwrap_or(1) - 1);
         at_line(error, 1 + before.filter(|character| *character == '\n').count())
     })?;
     let admin = gateway.catalog.snapshot().user(ADMIN)?.clone();
-    let mut session = Session::new(gateway, admin, Settings::default(), None, gateway.scope.child());
+    let mut session = Session::new(gateway, admin, Settings::default(), None, gateway.scope.child())?;
     for (statement, line) in script.statements.iter().zip(script.lines) {
         let scope = session.application.scope.owned_child();
         let _running = session.running(&scope, &script.shown);

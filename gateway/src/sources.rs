@@ -1,9 +1,11 @@
 //! The wrappers of this build, and the pools of the servers in use. This is the one place that names concrete wrappers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fedgate_api::{Error, Lease, OptionKind, OptionSpec, Pool, PoolHost, Result, SqlState, Wrapper};
+use fedgate_api::{
+    Endpoint, Error, Lease, Ledger, OptionKind, OptionSpec, Phase, Pool, PoolHost, Quota, Result, SqlState, Wrapper,
+};
 use fedgate_catalog::{Id, Keyring, Mapping, Server, Snapshot, User};
 use parking_lot::Mutex;
 
@@ -31,9 +33,19 @@ pub fn pushes_down(server: &Server) -> bool {
 }
 
 pub struct Sources {
-    pools: Mutex<HashMap<(Id, Option<Id>), Entry>>,
+    /// By server and user mapping.
+    groups: Mutex<BTreeMap<(Id, Option<Id>), Group>>,
     keyring: Arc<Keyring>,
     host: PoolHost,
+}
+
+/// There is more than one pool while statements see different definitions, as an uncommitted ALTER SERVER does.
+struct Group {
+    quota: Arc<Quota>,
+    server: String,
+    /// Whose mapping it is, if there is one.
+    mapping: Option<String>,
+    pools: Vec<Entry>,
 }
 
 /// A pool and the definitions that it was made from.
@@ -43,9 +55,19 @@ struct Entry {
     pool: Arc<Pool>,
 }
 
+pub struct PoolReport {
+    pub server: String,
+    pub mapping: Option<String>,
+    pub size: usize,
+    pub in_use: usize,
+    pub idle: usize,
+    pub waiting: usize,
+    pub abandoned: u64,
+}
+
 impl Sources {
     pub fn new(keyring: Arc<Keyring>, host: PoolHost) -> Self {
-        Self { pools: Mutex::default(), keyring, host }
+        Self { groups: Mutex::default(), keyring, host }
     }
 
     pub fn pool(&self, catalog: &Snapshot, server: Id, user: &User) -> Result<Arc<Pool>> {
@@ -62,9 +84,14 @@ impl Sources {
                 "Run CREATE USER MAPPING FOR USER SERVER {server} OPTIONS (REMOTE_AUTHID '...', REMOTE_PASSWORD '...')."
             )));
         }
-        let key = (server.id, mapping.as_ref().map(|mapping| mapping.id));
-        let mut pools = self.pools.lock();
-        if let Some(entry) = pools.get(&key).filter(|entry| entry.server == *server && entry.mapping == mapping) {
+        let mut groups = self.groups.lock();
+        let group = groups.entry((server.id, mapping.as_ref().map(|mapping| mapping.id))).or_insert_with(|| Group {
+            quota: Quota::new(&server.options),
+            server: server.name.clone(),
+            mapping: mapping.as_ref().map(|mapping| mapping.user.map_or("PUBLIC", |_| &user.name).to_owned()),
+            pools: Vec::new(),
+        });
+        if let Some(entry) = group.pools.iter().find(|entry| entry.server == *server && entry.mapping == mapping) {
             return Ok(entry.pool.clone());
         }
         let (keyring, source, name) = (self.keyring.clone(), mapping.clone(), server.name.clone());
@@ -73,23 +100,56 @@ impl Sources {
             login.map_err(|error| error.about(format_args!("could not connect to server \"{name}\"")))
         });
         let connector = wrapper.connector(&server.name, &server.options)?;
-        let pool = Pool::new(&server.name, &server.options, connector, login, self.host.clone());
-        pools.insert(key, Entry { server: server.clone(), mapping, pool: pool.clone() });
+        let endpoint = Endpoint { server_id: server.id, server: server.name.as_str().into(), connector, login };
+        let pool = Pool::new(endpoint, &server.options, group.quota.clone(), self.host.clone());
+        group.pools.push(Entry { server: server.clone(), mapping, pool: pool.clone() });
         Ok(pool)
     }
 
-    /// Lets go of the pools whose definitions are not in `catalog`. Their connections close as their statements end.
-    pub fn retain(&self, catalog: &Snapshot) {
-        self.pools.lock().retain(|(server, mapping), entry| {
-            catalog.server_by_id(*server).is_ok_and(|server| *server == entry.server)
-                && mapping.and_then(|id| catalog.mapping_by_id(id)) == entry.mapping.as_ref()
+    /// After a commit to the catalog. The statements on a dropped server stop. Those on a changed one run on, and their
+    /// connections close as they end.
+    pub fn follow(&self, before: &Snapshot, catalog: &Snapshot) {
+        for server in before.servers().filter(|server| catalog.server_by_id(server.id).is_err()) {
+            let message = format!("canceling statement because server \"{}\" was dropped", server.name);
+            self.host.ledger.drop_server(server.id, Error::new(SqlState::QUERY_CANCELED, message));
+        }
+        self.groups.lock().retain(|(server, mapping), group| {
+            let (server, current) =
+                (catalog.server_by_id(*server).ok(), mapping.and_then(|id| catalog.mapping_by_id(id)));
+            let outdated = |entry: &mut Entry| server != Some(&entry.server) || current != entry.mapping.as_ref();
+            group.pools.extract_if(.., outdated).for_each(|entry| entry.pool.retire());
+            let Some(server) = server else { return false };
+            group.quota.resize(&server.options);
+            group.server.clone_from(&server.name);
+            mapping.is_some() == current.is_some()
         });
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.host.ledger
+    }
+
+    pub fn report(&self) -> Vec<PoolReport> {
+        let report = |group: &Group| {
+            let phases = self.host.ledger.phases(&group.quota);
+            let waiting = phases.iter().filter(|phase| **phase == Phase::Queued).count();
+            PoolReport {
+                server: group.server.clone(),
+                mapping: group.mapping.clone(),
+                size: group.quota.size(),
+                in_use: phases.len() - waiting,
+                idle: group.pools.iter().map(|entry| entry.pool.idle_connections()).sum(),
+                waiting,
+                abandoned: group.quota.abandoned(),
+            }
+        };
+        self.groups.lock().values().map(report).collect()
     }
 
     /// Waits until all remote work has ended, then closes the idle connections.
     pub async fn drain(&self) {
         self.host.tasks.close();
         self.host.tasks.wait().await;
-        self.pools.lock().clear();
+        self.groups.lock().clear();
     }
 }

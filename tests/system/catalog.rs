@@ -88,7 +88,7 @@ async fn the_catalog_survives_a_kill_and_holds_no_clear_password() {
     client.fails("SELECT * FROM erp.b").await.is("42P01", &[]);
 
     let files = std::fs::read_dir(gateway.path("data")).unwrap().map(|entry| entry.unwrap().path());
-    for file in files.chain([gateway.path("log")]) {
+    for file in files.filter(|path| path.is_file()).chain([gateway.path("log")]) {
         assert!(!String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains(PASSWORD), "{file:?}");
     }
 

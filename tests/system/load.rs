@@ -163,7 +163,7 @@ async fn two_replaces_at_once_leave_the_rows_of_one() {
     let Scene { gateway, client, target, .. } = scene().await;
     gateway.attach("again", &target, "").await;
     target.admin.run("BEGIN; LOCK TABLE copy").await;
-    let watcher = Source { name: target.name.clone(), port: target.port, admin: target.connect().await };
+    let watcher = Source { admin: target.connect().await, ..target.clone() };
     let first = client.start("LOAD FROM (SELECT 1) OF CURSOR REPLACE INTO pg.copy (id)");
     let second = gateway.connect().await.start("LOAD FROM (SELECT 2) OF CURSOR REPLACE INTO again.copy (id)");
     until("both waiting", async || watcher.connections("wait_event = 'relation'").await == 2).await;

@@ -1,12 +1,17 @@
 //! Black-box tests: the built `fedgate`, real clients, and real sources on loopback. Run them with `tests/run`.
 
+mod activity;
 mod answers;
 mod cancel;
 mod catalog;
 mod clients;
+mod conformance;
 mod errors;
 mod examples;
+mod limits;
 mod load;
+mod memory;
+mod pool;
 mod protocol;
 mod pushdown;
 mod rig;

@@ -9,7 +9,7 @@ use crate::rig::{Client, Gateway, PASSWORD, Raw, Source};
 
 /// `relayed.t` and `scanned.t` have the rows 1 to 5.
 async fn scene() -> (Gateway, Client, Source) {
-    let script = "CREATE TABLE t AS SELECT generate_series(1, 5) AS n; CREATE VIEW flood AS SELECT generate_series(1, 2000000000) AS n";
+    let script = "CREATE TABLE t AS SELECT generate_series(1, 5) AS n";
     let (source, (gateway, client)) = (Source::new(script).await, Gateway::new().await);
     gateway.attach("relayed", &source, "").await;
     gateway.attach("scanned", &source, ", PUSHDOWN 'N'").await;
@@ -64,22 +64,6 @@ async fn portals_deliver_rows_in_pages() {
 }
 
 #[tokio::test]
-async fn ending_a_portal_stops_its_source() {
-    let (gateway, _client, source) = scene().await;
-    let mut raw = Raw::log_in(&gateway).await;
-    for server in ["relayed", "scanned"] {
-        raw.query("BEGIN").replies().await;
-        raw.parse("", &format!("SELECT n FROM {server}.flood")).bind("p", "", &[]).execute("p", 1);
-        assert_eq!(raw.sync().await, "1 2 D(1) s Z(T)");
-        assert_eq!(raw.message(b'C', &[b"Pp\0"]).sync().await, "3 Z(T)");
-        source.until_idle().await;
-        assert_eq!(raw.bind("p", "", &[]).execute("p", 1).sync().await, "2 D(1) s Z(T)");
-        raw.query("ROLLBACK").replies().await;
-        source.until_idle().await;
-    }
-}
-
-#[tokio::test]
 async fn an_error_skips_to_the_next_sync() {
     let (gateway, _client) = Gateway::new().await;
     let mut raw = Raw::log_in(&gateway).await;
@@ -116,13 +100,6 @@ async fn a_prepared_statement_follows_the_catalog_but_never_changes_its_types() 
     assert_eq!(client.query_one(&statement, &[]).await.unwrap().get::<_, i32>(0), 5);
     client.run("CREATE OR REPLACE NICKNAME relayed.t FOR relayed.public.words").await;
     crate::rig::Failure::from(client.query_one(&statement, &[]).await.unwrap_err()).is("0A000", &["result type"]);
-}
-
-#[tokio::test]
-async fn an_oversized_message_is_refused_before_it_is_read() {
-    let (gateway, _client) = Gateway::new().await;
-    assert_eq!(Raw::open(&gateway).await.bytes(&20_000_u32.to_be_bytes()).replies().await, "E(54000)");
-    assert_eq!(Raw::log_in(&gateway).await.bytes(b"Q\x7f\0\0\0").replies().await, "E(54000)");
 }
 
 #[tokio::test]

@@ -1,9 +1,6 @@
-//! A plan node that stands over each join and union, and does three things.
-//!
-//! - It hides what DataFusion believes about its input's order and constants. DataFusion takes a constant on the
-//!   nullable side of an outer join to be constant still, and would skip sorting and grouping by it.
-//! - It reads a union's branches one after the other, in PostgreSQL's order.
-//! - It pauses now and then to let a cancel in, since a join can produce rows for long without reading any.
+//! A plan node that stands over each join and union, and hides what DataFusion believes about their order and constants.
+//! DataFusion takes a constant on the nullable side of an outer join to be constant still, and would skip sorting and
+//! grouping by it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,16 +9,16 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
-use futures::{StreamExt, TryStreamExt, stream};
+
+use super::run;
 
 #[derive(Debug)]
 pub struct Boundary {
-    input: Arc<dyn ExecutionPlan>,
+    pub input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
 
@@ -69,9 +66,10 @@ impl ExecutionPlan for Boundary {
     }
 
     fn execute(&self, _partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let input = self.input.clone();
-        let partitions = stream::iter(0..input.output_partitioning().partition_count());
-        let batches = partitions.map(move |partition| input.execute(partition, task.clone())).try_flatten();
-        Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), run::plan(self.input.clone(), task))))
     }
+}
+
+pub fn is_join(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    plan.name().ends_with("JoinExec")
 }

@@ -2,33 +2,36 @@
 //!
 //! `bind` types the query by PostgreSQL's rules and builds a DataFusion plan from the operations in `ops`. DataFusion's
 //! own SQL planner and functions are not used, because their answers differ from PostgreSQL's in silent ways. What
-//! `ops` lacks is refused with 0A000. DataFusion runs the plan with the rules that `optimize` admits, and `scan`
-//! feeds it.
+//! `ops` lacks is refused with 0A000. DataFusion improves the plan with the rules that `optimize` admits, `run`
+//! drives its operators, and `scan` feeds them.
 
 mod bind;
 mod boundary;
+mod join_sides;
+mod memory;
 mod ops;
 mod optimize;
 mod pushdown;
+mod run;
 mod scan;
 mod short_circuit;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
-use datafusion::execution::{SessionState, TaskContext};
-use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
+use datafusion::execution::SessionState;
+use datafusion::physical_plan::{ExecutionPlan, displayable};
 use fedgate_api::types::Type;
 use fedgate_api::{BatchStream, Error, Parameter, ReadRequest, Result, SqlState, TableName};
 use fedgate_catalog::Id;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 pub use ops::cast::Assignment;
 use scan::{RemoteScan, StatementLeases};
@@ -39,13 +42,11 @@ use crate::sources::Leases;
 /// Shared by all statements.
 pub struct Engine {
     state: SessionState,
-    /// Plans run on threads of their own. One step of a join can take seconds, and a cancel must not wait for it.
-    runtime: Handle,
 }
 
 impl Engine {
-    pub fn new(runtime: Handle) -> Self {
-        Self { state: optimize::session_state(), runtime }
+    pub fn new(memory_limit: usize, spill_dir: &Path) -> Result<Self> {
+        Ok(Self { state: optimize::session_state(memory::environment(memory_limit, spill_dir)?) })
     }
 }
 
@@ -58,21 +59,11 @@ pub struct EnginePlan {
 }
 
 impl EnginePlan {
+    /// To be called through [`crate::compute`].
     pub async fn new(resolved: &Resolved, parameters: &[Parameter], context: &Context) -> Result<Self> {
         let bind::Bound { plan, columns, parameter_types } = bind::query(resolved, parameters, context)?;
-        let (gateway, scope) = (context.gateway.clone(), context.scope.clone());
-        let planning = async move { optimize::physical_plan(&gateway.engine.state, &plan, &scope).await };
-        let planning = AbortOnDropHandle::new(context.gateway.engine.runtime.spawn(planning));
-        let physical = planning.await.map_err(Error::internal)?.planned()?;
-        let mut scans = BTreeMap::<_, Vec<_>>::new();
-        let finding = physical.apply(|node| {
-            if let Some(scan) = node.downcast_ref::<RemoteScan>() {
-                scans.entry(scan.server.id).or_default().push(scan.query.table.clone());
-            }
-            Ok(TreeNodeRecursion::Continue)
-        });
-        finding.planned()?;
-        Ok(Self { physical, scans, columns, parameter_types })
+        let physical = optimize::physical_plan(&context.gateway.engine.state, &plan).await.planned()?;
+        Ok(Self { scans: scan::scans_in(&physical), physical, columns, parameter_types })
     }
 
     pub fn servers(&self) -> BTreeSet<Id> {
@@ -86,7 +77,7 @@ impl EnginePlan {
     pub fn explain(&self) -> Result<Vec<String>> {
         let (mut lines, mut pending) = (Vec::new(), vec![(&self.physical, 0)]);
         while let Some((node, mut depth)) = pending.pop() {
-            if !node.is::<CooperativeExec>() && !node.is::<boundary::Boundary>() {
+            if !node.is::<boundary::Boundary>() {
                 let indent = "  ".repeat(depth);
                 lines.push(format!("{indent}{}", displayable(node.as_ref()).one_line().to_string().trim_end()));
                 if let Some(scan) = node.downcast_ref::<RemoteScan>() {
@@ -107,25 +98,25 @@ impl EnginePlan {
             |(server, scans)| leases[&server].begin_read(ReadRequest { scans, time_zone: time_zone.to_owned() });
         try_join_all(self.scans.into_iter().map(begin)).await?;
 
-        let Engine { state, runtime: threads } = &context.gateway.engine;
+        let state = &context.gateway.engine.state;
         let config = state.config().clone().with_extension(Arc::new(StatementLeases(leases)));
-        let (id, runtime) = (state.session_id().to_owned(), state.runtime_env().clone());
-        let task =
-            TaskContext::new(None, id, config, HashMap::new(), HashMap::new(), HashMap::new(), HashMap::new(), runtime);
+        let mut rest = run::plan(self.physical, run::task(config, state.runtime_env().clone()));
         let (sender, mut batches) = mpsc::channel(1);
-        let scope = context.scope.clone();
-        let running = AbortOnDropHandle::new(threads.spawn(async move {
-            let mut stream = execute_stream(self.physical, Arc::new(task)).planned()?;
-            let pumping = async {
-                while let Some(batch) = stream.try_next().await.planned()? {
-                    sender.send(Ok(batch)).await.map_err(Error::internal)?;
-                }
-                Ok(())
-            };
-            scope.run(pumping).await
-        }));
+        let (threads, scope) = (context.gateway.threads.clone(), context.scope.clone());
+        // A task of its own frees the plan's memory when the scope fires, though a stalled client polls nothing. It has
+        // a thread only while it computes.
+        let pumping = async move {
+            let next =
+                |mut rest: run::Batches| async { Ok(rest.try_next().await.planned()?.map(|batch| (batch, rest))) };
+            while let Some((batch, later)) = threads.run(&scope, next(rest)).await? {
+                rest = later;
+                scope.run(async { sender.send(Ok(batch)).await.map_err(Error::internal) }).await?;
+            }
+            Ok(())
+        };
+        let running = AbortOnDropHandle::new(tokio::spawn(pumping.in_current_span()));
         let failure = stream::once(running)
-            .filter_map(|ended| async { ended.unwrap_or_else(|panic| Err(Error::internal(panic))).err().map(Err) });
+            .filter_map(|ended| async { ended.unwrap_or_else(|_| Err(Error::panicked())).err().map(Err) });
         Ok(stream::poll_fn(move |task| batches.poll_recv(task)).chain(failure).boxed())
     }
 }
@@ -137,7 +128,14 @@ fn to_datafusion(error: Error) -> DataFusionError {
 fn from_datafusion(error: DataFusionError) -> Error {
     match error.find_root() {
         DataFusionError::External(cause) => cause.downcast_ref().cloned().unwrap_or_else(|| Error::internal(cause)),
-        DataFusionError::ResourcesExhausted(cause) => Error::new(SqlState::OUT_OF_MEMORY, cause),
+        DataFusionError::ResourcesExhausted(cause) => {
+            Error::new(SqlState::OUT_OF_MEMORY, format!("out of memory for a join, grouping, window or sort: {cause}"))
+                .with_hint("Read fewer rows or columns, or start the gateway with a higher --memory-limit.")
+        }
+        DataFusionError::IoError(cause) => Error::temporary_file(cause),
+        DataFusionError::ArrowError(cause, _) if let ArrowError::IoError(_, cause) = &**cause => {
+            Error::temporary_file(cause)
+        }
         DataFusionError::Execution(cause) if cause.contains("more than one row") => Error::new(
             SqlState::CARDINALITY_VIOLATION,
             "more than one row returned by a subquery used as an expression",

@@ -15,6 +15,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{ColumnarValue, Join, LogicalPlan, Volatility, create_udf};
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
@@ -28,26 +29,30 @@ use datafusion::optimizer::optimize_unions::OptimizeUnions;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::scalar_subquery_to_join::ScalarSubqueryToJoin;
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::combine_partial_final_agg::CombinePartialFinalAggregate;
-use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
-use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::prelude::SessionConfig;
-use fedgate_api::Scope;
 
-use super::boundary::Boundary;
+use super::boundary::{Boundary, is_join};
+use super::join_sides::JoinSides;
 use super::{short_circuit, to_datafusion};
+use crate::compute::checkpoint;
 
-pub fn session_state() -> SessionState {
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+
+pub fn session_state(environment: Arc<RuntimeEnv>) -> SessionState {
     // One partition keeps the order of a subquery's rows, on which PostgreSQL's users rely.
     let mut config = SessionConfig::new().with_target_partitions(1).with_create_default_catalog_and_schema(false);
     // The check fails on a mere difference in whether a CASE is thought nullable.
     config.options_mut().execution.skip_physical_aggregate_schema_check = true;
-    let builder = SessionStateBuilder::new().with_config(config).with_optimizer_rules(vec![
+    // Every sort takes this much at its start, however small it is.
+    config.options_mut().execution.sort_spill_reservation_bytes = 1 << 20;
+    let rules: [Rule; _] = [
         Arc::new(OptimizeUnions::new()),
         Arc::new(DecorrelatePredicateSubquery::new()),
         Arc::new(ScalarSubqueryToJoin::new()),
@@ -59,31 +64,32 @@ pub fn session_state() -> SessionState {
         Arc::new(PushDownLimit::new()),
         Arc::new(PushDownFilter::new()),
         Arc::new(OptimizeProjections::new()),
-    ]);
-    builder
+    ];
+    SessionStateBuilder::new()
+        .with_config(config)
+        .with_runtime_env(environment)
+        .with_optimizer_rules(rules.into_iter().map(|rule| Arc::new(Interruptible(rule)) as Rule).collect())
         .with_physical_optimizer_rules(vec![
-            Arc::new(JoinSelection::new()),
+            Arc::new(JoinSides),
             Arc::new(MeetRequirements),
             Arc::new(CombinePartialFinalAggregate::new()),
             Arc::new(LimitPushdown::new()),
-            Arc::new(EnsureCooperative::new()),
             Arc::new(SanityCheckPlan::new()),
         ])
         .build()
 }
 
-pub async fn physical_plan(state: &SessionState, plan: &LogicalPlan, scope: &Scope) -> Result<Arc<dyn ExecutionPlan>> {
-    let plan = interruptible(short_circuit::rewrite(state.optimize(plan)?)?, scope)?;
+pub async fn physical_plan(state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    let plan = interruptible(short_circuit::rewrite(state.optimize(plan)?)?)?;
     state.query_planner().create_physical_plan(&plan, state).await
 }
 
-/// A join on an inequality tests every pair of two batches without a pause, so its condition looks at the scope.
-fn interruptible(plan: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
+/// A join on an inequality tests every pair of two batches without a pause, so its condition is a checkpoint.
+fn interruptible(plan: LogicalPlan) -> Result<LogicalPlan> {
     let rewritten = plan.transform_up_with_subqueries(|mut node| {
         if let LogicalPlan::Join(Join { filter: Some(filter), .. }) = &mut node {
-            let scope = scope.clone();
             let watched =
-                move |arguments: &[ColumnarValue]| scope.check().map(|()| arguments[0].clone()).map_err(to_datafusion);
+                |arguments: &[ColumnarValue]| checkpoint().map(|()| arguments[0].clone()).map_err(to_datafusion);
             let function = create_udf(
                 "until_cancelled",
                 vec![DataType::Boolean],
@@ -96,6 +102,25 @@ fn interruptible(plan: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
         Ok(Transformed::yes(node))
     });
     Ok(rewritten?.data)
+}
+
+/// A rule with a checkpoint at each node.
+#[derive(Debug)]
+struct Interruptible(Rule);
+
+impl OptimizerRule for Interruptible {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        checkpoint().map_err(to_datafusion)?;
+        self.0.rewrite(plan, config)
+    }
 }
 
 /// Puts a [`Boundary`] over each join and union, and a sort under each node that needs one. It never removes a sort.
@@ -114,8 +139,7 @@ impl PhysicalOptimizerRule for MeetRequirements {
                     _ => Transformed::no(child),
                 })
             })?;
-            let combines =
-                node.data.name().ends_with("JoinExec") || node.data.output_partitioning().partition_count() != 1;
+            let combines = is_join(&node.data) || node.data.output_partitioning().partition_count() != 1;
             Ok(if combines { Transformed::yes(Arc::new(Boundary::new(node.data)) as _) } else { node })
         });
         Ok(rewritten?.data)

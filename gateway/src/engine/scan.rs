@@ -1,5 +1,6 @@
 //! A nickname as a DataFusion table, and the plan node that reads it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -7,28 +8,23 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, Statistics};
+use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
-};
-use fedgate_api::{Error, Fidelity, Predicate, RemoteQuery};
-use fedgate_catalog::{Nickname, Server};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use fedgate_api::{Error, Fidelity, Predicate, RemoteQuery, TableName};
+use fedgate_catalog::{Id, Nickname, Server};
 use futures::{StreamExt, stream};
 
 use super::{pushdown, to_datafusion};
 use crate::sources::{self, Leases};
 
-/// A table of unknown size counts as large, so that a join streams it and does not hold it in memory.
-const UNKNOWN_ROWS: u64 = 10_000_000;
-/// A filter is guessed to keep one row in this many.
-const FILTER_FACTOR: u64 = 5;
+/// Marks the errors of sources.
+const SCANNING: &str = "scanning";
 
 /// How scan nodes, which are plain data, find their connections at run time.
 pub struct StatementLeases(pub Leases);
@@ -87,15 +83,14 @@ impl TableProvider for RemoteTable {
             filters: pushed.into_iter().map(|(predicate, _)| predicate).collect(),
             limit: limit.filter(|_| exact && sources::pushes_down(&self.server)),
         };
-        let rows = table.rows.unwrap_or(UNKNOWN_ROWS) / if filters.is_empty() { 1 } else { FILTER_FACTOR };
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::new(self.schema.project(&projection)?)),
             Partitioning::UnknownPartitioning(1),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        let rows = (rows as usize).min(query.limit.unwrap_or(usize::MAX));
-        Ok(Arc::new(RemoteScan { server: self.server.clone(), query, rows, properties: Arc::new(properties) }))
+        let (server, table_rows) = (self.server.clone(), table.rows);
+        Ok(Arc::new(RemoteScan { server, query, table_rows, properties: Arc::new(properties) }))
     }
 }
 
@@ -103,7 +98,8 @@ impl TableProvider for RemoteTable {
 pub struct RemoteScan {
     pub server: Arc<Server>,
     pub query: RemoteQuery,
-    rows: usize,
+    /// The size of the whole table, if its source had an estimate.
+    pub table_rows: Option<u64>,
     properties: Arc<PlanProperties>,
 }
 
@@ -111,6 +107,23 @@ impl RemoteScan {
     pub fn sql(&self) -> fedgate_api::Result<String> {
         sources::wrapper(&self.server.wrapper)?.dialect().select(&self.query)
     }
+}
+
+/// The table of each scan in a plan, by server.
+pub fn scans_in(plan: &Arc<dyn ExecutionPlan>) -> BTreeMap<Id, Vec<TableName>> {
+    let (mut scans, mut pending) = (BTreeMap::<_, Vec<_>>::new(), vec![plan]);
+    while let Some(node) = pending.pop() {
+        if let Some(scan) = node.downcast_ref::<RemoteScan>() {
+            scans.entry(scan.server.id).or_default().push(scan.query.table.clone());
+        }
+        pending.extend(node.children().into_iter().rev());
+    }
+    scans
+}
+
+/// Whether it comes from a source, as opposed to a computation in the gateway.
+pub fn is_from_a_scan(error: &DataFusionError) -> bool {
+    matches!(error, DataFusionError::Context(mark, _) if mark == SCANNING)
 }
 
 impl DisplayAs for RemoteScan {
@@ -143,10 +156,6 @@ impl ExecutionPlan for RemoteScan {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn statistics_from_inputs(&self, _inputs: &[Arc<Statistics>], _args: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(self.rows))))
-    }
-
     fn execute(&self, _partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let leases = task.session_config().get_extension::<StatementLeases>();
         let lease = leases.and_then(|leases| leases.0.get(&self.server.id).cloned());
@@ -154,7 +163,7 @@ impl ExecutionPlan for RemoteScan {
         let (query, schema) = (self.query.clone(), self.schema());
         // Started at the first poll, so scans that share a connection queue in the order in which the plan needs them.
         let batches = stream::once(async move { lease.scan(query) }).flatten().map(move |batch| {
-            let batch = batch.map_err(to_datafusion)?;
+            let batch = batch.map_err(|error| to_datafusion(error).context(SCANNING))?;
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             Ok(RecordBatch::try_new_with_options(schema.clone(), batch.columns().to_vec(), &options)?)
         });

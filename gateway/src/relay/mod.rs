@@ -40,7 +40,7 @@ impl RelayPlan {
         parameters: &[Parameter],
         context: &Context,
     ) -> Result<Option<Result<Self, Declined>>> {
-        let mut nicknames = resolved.tables.values();
+        let mut nicknames = resolved.tables.values().filter(|_| resolved.views.is_empty());
         let Some(first) = nicknames.next().filter(|first| nicknames.all(|other| other.server == first.server)) else {
             return Ok(None);
         };

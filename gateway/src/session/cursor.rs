@@ -7,6 +7,7 @@ use fedgate_api::{Error, Format, Parameter, Result, ResultColumn, Scope, ScopeGu
 use futures::{StreamExt, stream};
 use tokio::sync::Mutex;
 
+use super::named::{Kept, parameter_bytes};
 use super::{RowStream, Session};
 use crate::plan::{Context, Plan, Resolved, expand_formats};
 use crate::sql::Query;
@@ -31,6 +32,15 @@ struct Open {
     columns: Vec<ResultColumn>,
     formats: Vec<Format>,
     rows: Arc<Mutex<RowStream>>,
+}
+
+impl Kept for Cursor {
+    const PLURAL: &str = "cursors";
+    const MOST: usize = 1000;
+
+    fn bytes(&self) -> usize {
+        self.query.query.length + parameter_bytes(&self.parameters)
+    }
 }
 
 impl Cursor {
@@ -63,9 +73,7 @@ impl Session {
         let query = context.scope.run(checking).await?;
         let life = if hold || !self.in_transaction_block() { Life::Pending } else { Life::Transaction };
         let scope = self.application.scope.owned_child();
-        self.cursors
-            .insert(name.to_owned(), Cursor { query, parameters: parameters.to_vec(), life, scope, open: None });
-        Ok(())
+        self.cursors.insert(name.to_owned(), Cursor { query, parameters: parameters.to_vec(), life, scope, open: None })
     }
 
     pub async fn cursor_columns(&mut self, name: &str, scope: &Scope) -> Result<Vec<ResultColumn>> {
@@ -125,10 +133,10 @@ impl Session {
     }
 
     pub(super) fn close(&mut self, name: Option<&str>) -> Result<()> {
-        if let Some(name) = name {
-            self.cursor(name)?;
+        match name {
+            Some(name) => drop(self.cursors.remove(name).ok_or_else(|| missing(name))?),
+            None => self.cursors.clear(),
         }
-        self.cursors.retain(|known, _| name.is_some_and(|name| name != known));
         Ok(())
     }
 
@@ -143,9 +151,13 @@ impl Session {
     }
 
     fn cursor(&mut self, name: &str) -> Result<&mut Cursor> {
-        self.cursors.get_mut(name).filter(|cursor| cursor.scope.check().is_ok()).ok_or_else(|| {
-            Error::new(SqlState::UNDEFINED_CURSOR, format!("cursor \"{name}\" does not exist"))
-                .with_hint("DECLARE it in this connection. A LOAD that succeeds closes its cursor.")
-        })
+        let cursor = self.cursors.get_mut(name).ok_or_else(|| missing(name))?;
+        let ended = |reason: Error| missing(name).with_detail(format!("It was closed: {}.", reason.message));
+        cursor.scope.check().map(|()| cursor).map_err(ended)
     }
+}
+
+fn missing(name: &str) -> Error {
+    Error::new(SqlState::UNDEFINED_CURSOR, format!("cursor \"{name}\" does not exist"))
+        .with_hint("DECLARE it in this connection. A LOAD that succeeds closes its cursor.")
 }

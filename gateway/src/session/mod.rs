@@ -3,13 +3,14 @@
 mod cursor;
 mod define;
 mod load;
+mod named;
 mod output;
 mod settings;
 mod transaction;
 
-use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fedgate_api::types::{Type, Value};
 use fedgate_api::{Error, Format, Parameter, Result, ResultColumn, Scope, ScopeGuard, Signature, SqlState};
@@ -22,9 +23,10 @@ pub use settings::Settings;
 
 use crate::gateway::Gateway;
 use crate::plan::{Context, Plan};
-use crate::sql::{Query, Statement};
-use crate::system::{Application, Applications, Registration, State, Stop};
+use crate::sql::{Query, Script, Statement};
+use crate::system::{APPLICATIONS, Application, Registration, State, Stop};
 use cursor::Cursor;
+use named::{Kept, Named, parameter_bytes};
 use transaction::Transaction;
 
 const EXPLAIN_COLUMNS: [(&str, Type); 1] = [("QUERY PLAN", Type::Text)];
@@ -37,10 +39,10 @@ pub struct Session {
     /// What RESET goes back to.
     login_settings: Arc<Settings>,
     transaction: Option<Transaction>,
-    cursors: HashMap<String, Cursor>,
-    pub prepared: HashMap<String, Arc<Prepared>>,
+    cursors: Named<Cursor>,
+    pub prepared: Named<Arc<Prepared>>,
     /// They end with their transaction.
-    pub portals: HashMap<String, Portal>,
+    pub portals: Named<Portal>,
     /// For the client. One whose state is not SUCCESS is a warning.
     pub notices: Vec<Error>,
 }
@@ -50,6 +52,8 @@ pub struct Prepared {
     /// `None` for empty text.
     pub statement: Option<Statement>,
     pub shown: Arc<str>,
+    /// Of its text.
+    pub length: usize,
     /// One for each parameter; zero where the client left the type open.
     pub parameter_types: Vec<u32>,
     /// What the client was last told, and so encodes and decodes by.
@@ -69,6 +73,15 @@ impl Prepared {
     }
 }
 
+impl Kept for Arc<Prepared> {
+    const PLURAL: &str = "prepared statements";
+    const MOST: usize = 10_000;
+
+    fn bytes(&self) -> usize {
+        self.length + size_of_val(&self.parameter_types[..])
+    }
+}
+
 pub struct Portal {
     pub prepared: Arc<Prepared>,
     pub parameters: Vec<Parameter>,
@@ -78,14 +91,30 @@ pub struct Portal {
     pub outcome: Option<Outcome>,
 }
 
+impl Kept for Portal {
+    const PLURAL: &str = "portals";
+    const MOST: usize = 1000;
+
+    fn bytes(&self) -> usize {
+        self.prepared.length + parameter_bytes(&self.parameters)
+    }
+}
+
+/// Fires a scope unless it is dropped in time.
+pub type Timer = Option<AbortOnDropHandle<()>>;
+
 /// While this lives, a cancel request or the statement timeout fires the statement's scope.
 pub struct Running {
     application: Arc<Application>,
-    _timer: Option<AbortOnDropHandle<()>>,
+    scope: Scope,
+    _timer: Timer,
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
+        if let Err(reason) = self.scope.check() {
+            tracing::info!(state = reason.state.code(), reason = reason.message, "stopped a statement");
+        }
         self.application.rest(State::InTransaction);
     }
 }
@@ -98,32 +127,45 @@ impl Session {
         settings: Settings,
         address: Option<SocketAddr>,
         scope: Scope,
-    ) -> Self {
+    ) -> Result<Self> {
         let settings = Arc::new(settings);
-        Self {
+        Ok(Self {
             gateway: gateway.clone(),
-            application: gateway.applications.register(&user.name, address, scope),
+            application: gateway.applications.register(user.clone(), address, scope)?,
             user,
             login_settings: settings.clone(),
             settings,
             transaction: None,
-            cursors: HashMap::new(),
-            prepared: HashMap::new(),
-            portals: HashMap::new(),
+            cursors: Named::default(),
+            prepared: Named::default(),
+            portals: Named::default(),
             notices: Vec::new(),
-        }
+        })
     }
 
     pub fn running(&self, scope: &Scope, statement: &Arc<str>) -> Running {
         self.application.start(scope.clone(), statement);
-        let (timeout, scope) = (self.settings.statement_timeout, scope.clone());
-        let timer = (!timeout.is_zero()).then(|| {
-            AbortOnDropHandle::new(tokio::spawn(async move {
-                tokio::time::sleep(timeout).await;
-                scope.cancel(Error::new(SqlState::QUERY_CANCELED, "canceling statement due to statement timeout"));
-            }))
-        });
-        Running { application: Arc::clone(&self.application), _timer: timer }
+        let reason = "canceling statement due to statement timeout";
+        let _timer = timer(self.settings.statement_timeout, scope, SqlState::QUERY_CANCELED, reason);
+        Running { application: Arc::clone(&self.application), scope: scope.clone(), _timer }
+    }
+
+    /// After a request. The timer is to be dropped when the next begins.
+    pub fn idle(&self) -> Timer {
+        self.application.rest(self.state());
+        let (timeout, scope) = (self.settings.idle_in_transaction_timeout, &self.application.scope);
+        let reason = "terminating connection due to idle-in-transaction timeout";
+        self.in_transaction_block().then(|| timer(timeout, scope, SqlState::IDLE_IN_TRANSACTION, reason))?
+    }
+
+    /// A long text takes long enough to be worth a thread and to be cancelled.
+    pub async fn parse(&mut self, text: String) -> Result<Script> {
+        if text.len() < crate::sql::LONG_TEXT {
+            return Script::parse(&text);
+        }
+        let scope = self.application.scope.owned_child();
+        let _running = self.running(&scope, &"(being parsed)".into());
+        self.gateway.threads.run(&scope, async move { Script::parse(&text) }).await
     }
 
     /// The types of a statement's parameters and columns. Only the types of `parameters` are used.
@@ -146,7 +188,7 @@ impl Session {
             Statement::Fetch { cursor, .. } => Some(self.cursor_columns(cursor, scope).await?),
             Statement::Explain(_) => Some(output::columns(&EXPLAIN_COLUMNS)),
             Statement::Load(_) => Some(output::columns(&load::COLUMNS)),
-            Statement::ListApplications => Some(output::columns(&Applications::COLUMNS)),
+            Statement::ListApplications => Some(output::columns(&(APPLICATIONS.columns)())),
             Statement::Show(name) => Some(output::columns(&[(self.settings.show(name)?.0, Type::Text)])),
             _ => None,
         };
@@ -192,9 +234,12 @@ impl Session {
             Statement::Deallocate(Some(name)) => {
                 self.prepared.remove(name).ok_or_else(|| missing_statement(name)).and_then(|_| done("DEALLOCATE"))
             }
-            Statement::ListApplications => {
-                output::table("LIST APPLICATIONS", &Applications::COLUMNS, self.gateway.applications.list(), formats)
-            }
+            Statement::ListApplications => output::table(
+                "LIST APPLICATIONS",
+                &(APPLICATIONS.columns)(),
+                (APPLICATIONS.rows)(&self.gateway),
+                formats,
+            ),
             Statement::Force(handles) => self.force(handles.as_deref()).and_then(|()| done("FORCE APPLICATION")),
             Statement::Set { name, value: Some(items), local } => {
                 self.set(*local, |settings, _| settings.set_list(name, items)).and_then(|()| done("SET"))
@@ -255,6 +300,17 @@ impl Session {
         }
         Ok(())
     }
+}
+
+/// A `timeout` of zero is none.
+fn timer(timeout: Duration, scope: &Scope, state: SqlState, reason: &'static str) -> Timer {
+    (!timeout.is_zero()).then(|| {
+        let scope = scope.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep(timeout).await;
+            scope.cancel(Error::new(state, reason));
+        }))
+    })
 }
 
 async fn plan(query: &Arc<Query>, parameters: &[Parameter], context: &Context) -> Result<Plan> {

@@ -64,10 +64,9 @@ pub fn table(
     values: Vec<Vec<Value>>,
     formats: &[Format],
 ) -> Result<Outcome> {
-    let mut batch = BatchBuilder::new(layout.iter().copied());
-    values.iter().try_for_each(|row| batch.push_row(|index, _| Ok(row[index].clone())))?;
+    let batch = BatchBuilder::table(layout, &values)?;
     let types: Vec<_> = layout.iter().map(|(_, ty)| *ty).zip(expand_formats(formats, layout.len())?).collect();
-    let chunks = stream::iter([rows::encode(&batch.finish()?, &types, &Zone::utc())]).boxed();
+    let chunks = stream::iter([rows::encode(&batch, &types, &Zone::utc())]).boxed();
     Ok(Outcome::Rows(RowStream {
         counted: false,
         ..RowStream::counted(command, columns(layout), chunks, Scope::default())

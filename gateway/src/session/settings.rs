@@ -16,8 +16,9 @@ const MESSAGE_LEVELS: &[&str] =
 pub struct Settings {
     pub search_path: Vec<String>,
     pub zone: Zone,
-    /// Zero is none.
+    /// Zero is none, in this and the next.
     pub statement_timeout: Duration,
+    pub idle_in_transaction_timeout: Duration,
     pub application_name: String,
     /// Overrides the default until the transaction ends.
     pub transaction_read_only: Option<bool>,
@@ -33,6 +34,7 @@ impl Default for Settings {
             search_path: vec!["$user".to_owned(), "public".to_owned()],
             zone: Zone::utc(),
             statement_timeout: Duration::ZERO,
+            idle_in_transaction_timeout: Duration::ZERO,
             application_name: String::new(),
             transaction_read_only: None,
             default_read_only: false,
@@ -73,6 +75,14 @@ const SETTINGS: &[(&str, bool, Kind)] = &[
         Kind::Variable {
             show: |s| show_duration(s.statement_timeout),
             set: |s, value| duration(value).map(|timeout| s.statement_timeout = timeout),
+        },
+    ),
+    (
+        "idle_in_transaction_session_timeout",
+        false,
+        Kind::Variable {
+            show: |s| show_duration(s.idle_in_transaction_timeout),
+            set: |s, value| duration(value).map(|timeout| s.idle_in_transaction_timeout = timeout),
         },
     ),
     (

@@ -124,7 +124,7 @@ impl Session {
 
     fn finish(&mut self, transaction: &Transaction, committed: bool) {
         self.portals.clear();
-        self.cursors.retain(|_, cursor| cursor.outlives_transaction(committed));
+        self.cursors.retain(|cursor| cursor.outlives_transaction(committed));
         self.settings =
             if committed { &transaction.settings_on_commit } else { &transaction.settings_on_rollback }.clone();
         if self.settings.transaction_read_only.is_some() {

@@ -9,6 +9,8 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use crate::compute::checkpoint;
+
 /// How often, on average, the parser may start an operand for each token.
 const TRIES_PER_TOKEN: usize = 32;
 
@@ -63,7 +65,7 @@ impl Dialect for GatewayDialect {
             return Some(parser.expected("a string, with any precision given in a cast", parser.peek_nth_token(1)));
         }
         self.operands_left.set(self.operands_left.get().saturating_sub(1));
-        (self.operands_left.get() == 0).then_some(Err(ParserError::RecursionLimitExceeded))
+        (self.operands_left.get() == 0 || checkpoint().is_err()).then_some(Err(ParserError::RecursionLimitExceeded))
     }
 
     as_postgres! {

@@ -18,6 +18,9 @@ use fedgate_catalog::{Existing, OptionEdit};
 pub use names::{Name, TableReference, fold, function_name, table_references};
 pub use script::{Script, needs_escaping};
 
+/// From this many bytes on, even the work that is linear in a text is done apart from the connections.
+pub const LONG_TEXT: usize = 16 << 10;
+
 pub enum Statement {
     Query(Arc<Query>),
     Explain(Arc<Query>),
@@ -55,6 +58,8 @@ pub enum Statement {
 #[derive(Debug)]
 pub struct Query {
     pub tree: ast::Query,
+    /// About that of its text, without spaces and comments.
+    pub length: usize,
     /// The highest `$n`.
     pub parameters: usize,
     /// How many of its strings and quoted names hold a quote or a backslash.

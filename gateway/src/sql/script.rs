@@ -1,5 +1,6 @@
 //! Splits a client's text into statements, and refuses what is too large to parse safely.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -23,13 +24,18 @@ pub struct Script {
 }
 
 impl Script {
+    /// A client's request.
     pub fn parse(text: &str) -> Result<Self> {
-        let tokens = Tokenizer::new(&GatewayDialect::default(), text).tokenize_with_location().map_err(|error| {
-            Error::new(SqlState::SYNTAX_ERROR, format!("syntax error: {}", error.message))
-                .with_hint("Check that every quote and comment is closed.")
-                .with_position(position(text, error.location))
-        })?;
-        let tokens = spelling::normalize(tokens);
+        Self::within(text, MAX_TOKENS)
+    }
+
+    /// The operator's own script, which may be of any length.
+    pub fn parse_file(text: &str) -> Result<Self> {
+        Self::within(text, usize::MAX)
+    }
+
+    fn within(text: &str, most_tokens: usize) -> Result<Self> {
+        let tokens = spelling::normalize(tokenize(text, most_tokens)?);
         let secret = tokens.iter().any(|token| {
             let Token::Word(word) = &token.token else { return false };
             let word = word.value.to_ascii_lowercase();
@@ -50,6 +56,31 @@ impl Script {
     }
 }
 
+/// A token takes about 100 bytes, and each space is one, so they have to be counted as they come. Unwinding is the only
+/// way out of sqlparser's loop.
+fn tokenize(text: &str, most: usize) -> Result<Vec<TokenWithSpan>> {
+    let (dialect, mut tokens, mut count) = (GatewayDialect::default(), Vec::new(), 0);
+    let counting = |token| {
+        count += 1;
+        if count > most {
+            resume_unwind(Box::new(()));
+        }
+        token
+    };
+    let reading = || Tokenizer::new(&dialect, text).tokenize_with_location_into_buf_with_mapper(&mut tokens, counting);
+    match catch_unwind(AssertUnwindSafe(reading)) {
+        Ok(Ok(())) => Ok(tokens),
+        Ok(Err(error)) => Err(Error::new(SqlState::SYNTAX_ERROR, format!("syntax error: {}", error.message))
+            .with_hint("Check that every quote and comment is closed.")
+            .with_position(position(text, error.location))),
+        Err(_) if count > most => {
+            Err(Error::new(SqlState::LIMIT_EXCEEDED, format!("the text has more than {most} tokens and spaces"))
+                .with_hint("Send statements one by one, and put long lists of values in a table."))
+        }
+        Err(panic) => resume_unwind(panic),
+    }
+}
+
 /// Whether a string or name has a character that sqlparser's printer escapes wrongly.
 pub fn needs_escaping(text: &str) -> bool {
     text.contains(['\'', '"', '\\'])
@@ -65,10 +96,6 @@ fn within_limits(tokens: &[TokenWithSpan]) -> Result<()> {
         chain: usize,
         /// The deepest group that has closed inside this one.
         inner: usize,
-    }
-    if tokens.len() > MAX_TOKENS {
-        return Err(Error::new(SqlState::LIMIT_EXCEEDED, format!("the statement has more than {MAX_TOKENS} tokens"))
-            .with_hint("Put long lists of values in a table."));
     }
     let (mut outer, mut level) = (Vec::new(), Level::default());
     for token in tokens {

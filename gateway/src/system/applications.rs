@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Instant;
 
-use fedgate_api::types::{Type, Value};
-use fedgate_api::{Error, Scope, SqlState};
+use fedgate_api::{Error, Result, Scope, SqlState};
+use fedgate_catalog::User;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
-#[derive(Default)]
-pub struct Applications(Arc<Mutex<Registry>>);
+pub struct Applications {
+    registry: Arc<Mutex<Registry>>,
+    most: usize,
+}
 
 #[derive(Default)]
 struct Registry {
@@ -27,19 +29,24 @@ pub struct Application {
     pub secret: Mutex<Vec<u8>>,
     /// Fires when the connection must end.
     pub scope: Scope,
-    user: String,
-    address: Option<SocketAddr>,
+    pub(super) user: Arc<User>,
+    pub(super) address: Option<SocketAddr>,
+    pub(super) connected: Timestamp,
     activity: Mutex<Activity>,
 }
 
-struct Activity {
-    name: String,
-    state: State,
-    since: Instant,
+#[derive(Clone)]
+pub(super) struct Activity {
+    pub name: String,
+    pub state: State,
+    pub since: Timestamp,
     /// The current statement, or else the last.
-    statement: Option<Arc<str>>,
+    pub statement: Option<Arc<str>>,
+    pub statement_start: Option<Timestamp>,
+    pub transaction_start: Option<Timestamp>,
 }
 
+#[derive(Clone)]
 pub enum State {
     /// With the scope that a cancel request fires.
     Active(Scope),
@@ -61,39 +68,39 @@ pub struct Registration {
 }
 
 impl Applications {
-    pub const COLUMNS: [(&str, Type); 7] = [
-        ("handle", Type::Int4),
-        ("user_name", Type::Text),
-        ("application_name", Type::Text),
-        ("client_address", Type::Text),
-        ("state", Type::Text),
-        ("seconds", Type::decimal(18, 3)),
-        ("statement", Type::Text),
-    ];
+    pub fn new(most: usize) -> Self {
+        Self { registry: Arc::default(), most }
+    }
 
-    pub fn register(&self, user: &str, address: Option<SocketAddr>, scope: Scope) -> Registration {
-        let mut registry = self.0.lock();
+    pub fn register(&self, user: Arc<User>, address: Option<SocketAddr>, scope: Scope) -> Result<Registration> {
+        let mut registry = self.registry.lock();
+        if registry.by_handle.len() >= self.most {
+            return Err(Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already")
+                .with_detail(format!("The gateway takes {}.", self.most))
+                .with_hint("Close some connections, or start the gateway with a higher --max-clients."));
+        }
         let mut handle = registry.last_handle % i32::MAX + 1;
         while registry.by_handle.contains_key(&handle) {
             handle = handle % i32::MAX + 1;
         }
-        let activity = Activity { name: String::new(), state: State::Idle, since: Instant::now(), statement: None };
-        let secret = Mutex::new(rand::random::<[u8; 32]>().to_vec());
-        let application = Arc::new(Application {
-            handle,
-            secret,
-            scope,
-            user: user.to_owned(),
-            address,
-            activity: Mutex::new(activity),
+        let connected = Timestamp::now();
+        let activity = Mutex::new(Activity {
+            name: String::new(),
+            state: State::Idle,
+            since: connected,
+            statement: None,
+            statement_start: None,
+            transaction_start: None,
         });
+        let secret = Mutex::new(rand::random::<[u8; 32]>().to_vec());
+        let application = Arc::new(Application { handle, secret, scope, user, address, connected, activity });
         registry.last_handle = handle;
         registry.by_handle.insert(handle, application.clone());
-        Registration { application, registry: self.0.clone() }
+        Ok(Registration { application, registry: self.registry.clone() })
     }
 
     pub fn handles(&self) -> Vec<i32> {
-        self.0.lock().by_handle.keys().copied().collect()
+        self.registry.lock().by_handle.keys().copied().collect()
     }
 
     /// Returns whether there is such an application.
@@ -110,27 +117,28 @@ impl Applications {
         }
     }
 
-    /// Rows with the [`Applications::COLUMNS`].
-    pub fn list(&self) -> Vec<Vec<Value<'static>>> {
-        self.0.lock().by_handle.values().map(|application| application.row()).collect()
+    pub(super) fn all(&self) -> Vec<Arc<Application>> {
+        self.registry.lock().by_handle.values().cloned().collect()
     }
 
-    fn find(&self, handle: i32) -> Option<Arc<Application>> {
-        self.0.lock().by_handle.get(&handle).cloned()
+    pub(super) fn find(&self, handle: i32) -> Option<Arc<Application>> {
+        self.registry.lock().by_handle.get(&handle).cloned()
     }
 }
 
 impl Application {
     pub fn start(&self, scope: Scope, statement: &Arc<str>) {
-        let mut activity = self.activity.lock();
-        (activity.state, activity.since, activity.statement) =
-            (State::Active(scope), Instant::now(), Some(statement.clone()));
+        let (mut activity, now) = (self.activity.lock(), Timestamp::now());
+        (activity.state, activity.since) = (State::Active(scope), now);
+        (activity.statement, activity.statement_start) = (Some(statement.clone()), Some(now));
+        activity.transaction_start.get_or_insert(now);
     }
 
     /// After a request, or between the messages of one.
     pub fn rest(&self, state: State) {
         let mut activity = self.activity.lock();
-        (activity.state, activity.since) = (state, Instant::now());
+        activity.transaction_start.take_if(|_| !matches!(state, State::InTransaction));
+        (activity.state, activity.since) = (state, Timestamp::now());
     }
 
     pub fn set_name(&self, name: &str) {
@@ -152,23 +160,19 @@ impl Application {
         }
     }
 
-    fn row(&self) -> Vec<Value<'static>> {
-        let activity = self.activity.lock();
-        let text = |text: &str| Value::Text(text.to_owned().into());
-        vec![
-            Value::Int(self.handle.into()),
-            text(&self.user),
-            text(&activity.name),
-            self.address.map_or(Value::Null, |address| text(&address.to_string())),
-            text(match activity.state {
-                State::Active(_) => "active",
-                State::Idle => "idle",
-                State::InTransaction => "idle in transaction",
-                State::InFailedTransaction => "idle in transaction (aborted)",
-            }),
-            Value::Decimal(activity.since.elapsed().as_millis() as i128),
-            activity.statement.as_deref().map_or(Value::Null, text),
-        ]
+    pub(super) fn activity(&self) -> Activity {
+        self.activity.lock().clone()
+    }
+}
+
+impl State {
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Self::Active(_) => "active",
+            Self::Idle => "idle",
+            Self::InTransaction => "idle in transaction",
+            Self::InFailedTransaction => "idle in transaction (aborted)",
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Messages from and to a client's socket.
 
+use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, BytesMut};
@@ -13,8 +14,11 @@ use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 
 use crate::plan::expand_formats;
 
-const MAX_LOGIN_MESSAGE: usize = 10_000;
+/// For all messages before the login together.
+const MAX_LOGIN_BYTES: usize = 10_000;
 const MAX_MESSAGE: usize = 64 << 20;
+/// A buffer that has had to grow to this is not kept.
+const LARGE_BUFFER: usize = 4 << 20;
 const HANG_UP_POLL: Duration = Duration::from_millis(20);
 /// Output waits in the buffer until there is this much of it or the client's request is over.
 const FLUSH_AT: usize = 32 << 10;
@@ -32,16 +36,21 @@ pub struct Reader {
     socket: OwnedReadHalf,
     buffer: BytesMut,
     pub context: DecodeContext,
-    logged_in: bool,
+    /// How many bytes the login has taken so far. `None` after it.
+    login_bytes: Option<usize>,
 }
 
 impl Reader {
     pub fn new(socket: OwnedReadHalf) -> Self {
-        Self { socket, buffer: BytesMut::new(), context: DecodeContext::default(), logged_in: false }
+        Self { socket, buffer: BytesMut::new(), context: DecodeContext::default(), login_bytes: Some(0) }
     }
 
     pub fn allow_large_messages(&mut self) {
-        self.logged_in = true;
+        self.login_bytes = None;
+    }
+
+    pub fn descriptor(&self) -> RawFd {
+        self.socket.as_ref().as_raw_fd()
     }
 
     pub async fn next(&mut self) -> Result<Incoming> {
@@ -49,24 +58,32 @@ impl Reader {
         let start = usize::from(!self.context.awaiting_frontend_startup);
         self.fill(start + 4).await?;
         let length = (&self.buffer[start..]).get_u32() as usize;
-        let limit = if self.logged_in { MAX_MESSAGE } else { MAX_LOGIN_MESSAGE };
-        if length > limit {
-            return Err(Error::new(
-                SqlState::LIMIT_EXCEEDED,
-                format!("a message of {length} bytes is over the limit of {limit}"),
-            ));
+        let excess = match self.login_bytes {
+            Some(before) => {
+                (before + length > MAX_LOGIN_BYTES).then(|| format!("a login of over {MAX_LOGIN_BYTES} bytes"))
+            }
+            None => (length > MAX_MESSAGE).then(|| format!("a message of over {} MiB", MAX_MESSAGE >> 20)),
+        };
+        if let Some(excess) = excess {
+            return Err(Error::new(SqlState::LIMIT_EXCEEDED, format!("the gateway does not take {excess}"))
+                .with_hint("Send less at a time, in PostgreSQL's protocol."));
         }
         self.fill(start + length).await?;
 
         let (tag, body) = (self.buffer[0], self.buffer.get(start + 4..start + length).unwrap_or_default());
         let strings = match tag {
-            b'Q' if self.logged_in => 1,
-            b'P' if self.logged_in => 2,
+            b'Q' if self.login_bytes.is_none() => 1,
+            b'P' if self.login_bytes.is_none() => 2,
             _ => 0,
         };
         let checked = body.split(|byte| *byte == 0).take(strings).try_for_each(|text| Type::utf8(text).map(drop));
+        let unread = self.buffer.len();
         let message = PgWireFrontendMessage::decode(&mut self.buffer, &self.context).map_err(violation)?;
         let message = message.ok_or_else(|| violation("it is too short"))?;
+        self.login_bytes = self.login_bytes.map(|before| before + unread - self.buffer.len());
+        if length > LARGE_BUFFER {
+            self.buffer = self.buffer[..].into();
+        }
         Ok(match checked {
             Ok(()) => Incoming::Message(message),
             Err(error) => Incoming::BadText { simple: tag == b'Q', error },
@@ -100,7 +117,7 @@ pub fn violation(cause: impl std::fmt::Display) -> Error {
     Error::new(SqlState::PROTOCOL_VIOLATION, format!("invalid message from the client: {cause}"))
 }
 
-fn lost(cause: impl std::fmt::Display) -> Error {
+pub fn lost(cause: impl std::fmt::Display) -> Error {
     Error::new(SqlState::CONNECTION_FAILURE, format!("lost the client: {cause}"))
 }
 
@@ -155,8 +172,13 @@ impl Writer {
     }
 
     pub async fn flush(&mut self) -> Result<()> {
+        let large = self.buffer.len() > LARGE_BUFFER;
         let writing = async { self.socket.write_all_buf(&mut self.buffer).await.map_err(lost) };
-        self.scope.run(writing).await.inspect_err(|reason| self.scope.cancel(reason.clone()))
+        self.scope.run(writing).await.inspect_err(|reason| self.scope.cancel(reason.clone()))?;
+        if large {
+            self.buffer = BytesMut::new();
+        }
+        Ok(())
     }
 
     pub async fn farewell(&mut self, reason: &Error) -> Result<()> {

@@ -61,7 +61,7 @@ pub async fn run(
         return Err(Error::new(SqlState::UNDEFINED_DATABASE, format!("database \"{database}\" does not exist"))
             .with_hint(format!("The gateway has one database: {DATABASE}.")));
     }
-    let session = Session::new(gateway, user, settings(parameters)?, Some(peer), scope.clone());
+    let session = Session::new(gateway, user, settings(parameters)?, Some(peer), scope.clone())?;
     let mut secret = session.application.secret.lock();
     if version == ProtocolVersion::PROTOCOL3_0 {
         secret.truncate(size_of::<i32>());

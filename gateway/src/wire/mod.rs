@@ -4,6 +4,7 @@
 //! notice a client that has gone, and must write rows as they come, at the client's pace.
 
 mod codec;
+mod lobby;
 mod login;
 mod protocol;
 pub mod rows;
@@ -12,28 +13,27 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fedgate_api::{Error, Result, Scope, SqlState};
-use socket2::{SockRef, TcpKeepalive};
+use fedgate_api::{Error, Result, Scope, SqlState, tcp};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+pub use lobby::Lobby;
 pub use login::verifier;
 
 use crate::gateway::Gateway;
-use codec::{Incoming, Reader, Writer};
+use codec::{Incoming, Reader, Writer, lost};
 
 const LOGIN_TIME: Duration = Duration::from_secs(60);
 /// How long a client that is being dropped gets to take the reason.
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
 /// How many messages are read ahead of the one being served.
 const READ_AHEAD: usize = 8;
-const KEEPALIVE: TcpKeepalive =
-    TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
 
+#[tracing::instrument(name = "connection", level = "error", skip_all, fields(%peer, handle))]
 pub async fn serve(gateway: Arc<Gateway>, socket: TcpStream, peer: SocketAddr) {
-    if let Err(cause) = socket.set_nodelay(true).and_then(|()| SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE)) {
-        return tracing::debug!(%peer, %cause, "the connection ended at once");
+    if let Err(cause) = tcp::configure(&socket, gateway.tcp_timeout) {
+        return tracing::debug!(%cause, "the connection ended at once");
     }
     let scope = gateway.scope.owned_child();
     let (input, output) = socket.into_split();
@@ -42,7 +42,7 @@ pub async fn serve(gateway: Arc<Gateway>, socket: TcpStream, peer: SocketAddr) {
         // Remote work stops now, not after the farewell.
         scope.cancel(reason.clone());
         if reason.state != SqlState::CONNECTION_FAILURE {
-            tracing::info!(%peer, state = reason.state.code(), reason = reason.message, "closing a connection");
+            tracing::info!(state = reason.state.code(), reason = reason.message, "closing a connection");
         }
         let _ = timeout(FAREWELL_TIME, writer.farewell(&reason)).await;
     }
@@ -55,29 +55,45 @@ async fn converse(
     peer: SocketAddr,
     scope: &Scope,
 ) -> Result<()> {
+    let place = gateway.lobby.enter(scope);
     let logging_in = timeout(LOGIN_TIME, scope.run(login::run(gateway, reader, writer, peer, scope)));
     let late = |_| Error::new(SqlState::PROTOCOL_VIOLATION, "the login took too long");
     let Some(session) = logging_in.await.map_err(late)?? else { return Ok(()) };
+    drop(place);
+    tracing::Span::current().record("handle", session.application.handle);
     let (sender, messages) = mpsc::channel(READ_AHEAD);
     tokio::select! {
         biased;
-        never = read_ahead(reader, sender, scope) => never,
+        never = listen(reader, sender, gateway.tcp_timeout, scope) => never,
         outcome = protocol::run(session, messages, writer) => outcome,
     }
 }
 
-/// Passes messages on. When they end, it fires the scope and leaves the statement to wind down: that may be a commit.
-async fn read_ahead(reader: &mut Reader, messages: mpsc::Sender<Incoming>, scope: &Scope) -> Result<()> {
-    let reason = loop {
+/// Passes messages on. When the client is gone, it fires the scope and leaves the statement to wind down: that may be
+/// a commit.
+async fn listen(
+    reader: &mut Reader,
+    messages: mpsc::Sender<Incoming>,
+    patience: Duration,
+    scope: &Scope,
+) -> Result<()> {
+    let silence = tcp::silence(reader.descriptor(), patience);
+    scope.cancel(tokio::select! {
+        reason = read_ahead(reader, &messages) => reason,
+        cause = silence => lost(cause),
+    });
+    std::future::pending().await
+}
+
+async fn read_ahead(reader: &mut Reader, messages: &mpsc::Sender<Incoming>) -> Error {
+    loop {
         match reader.next().await {
             Ok(message) => tokio::select! {
                 biased;
                 _ = messages.send(message) => {}
-                reason = reader.hung_up() => break reason,
+                reason = reader.hung_up() => return reason,
             },
-            Err(reason) => break reason,
+            Err(reason) => return reason,
         }
-    };
-    scope.cancel(reason);
-    std::future::pending().await
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fedgate_api::{Error, Format, Parameter, Result, Signature, SqlState};
+use fedgate_api::{Error, Format, Parameter, Result, Signature, SqlState, catch_panic};
 use pgwire::messages::PgWireFrontendMessage as Frontend;
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{
@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 
 use super::codec::{Incoming, Writer, violation};
 use crate::plan::expand_formats;
-use crate::session::{Outcome, Portal, Prepared, Session, Settings, missing_statement};
+use crate::session::{Outcome, Portal, Prepared, Session, Settings, Timer, missing_statement};
 use crate::sql::Script;
 use crate::system::State;
 
@@ -30,11 +30,13 @@ struct Protocol<'a> {
     writer: &'a mut Writer,
     /// The settings that the client was last told of.
     reported: Option<Arc<Settings>>,
+    /// Runs between requests.
+    idle: Timer,
 }
 
 /// Serves the client until it leaves. An error is the reason for ending the connection.
 pub async fn run(session: Session, messages: mpsc::Receiver<Incoming>, writer: &mut Writer) -> Result<()> {
-    let mut protocol = Protocol { session, messages, peeked: None, writer, reported: None };
+    let mut protocol = Protocol { session, messages, peeked: None, writer, reported: None, idle: None };
     protocol.ready().await?;
     // After an error in the extended protocol, everything up to the next Sync is skipped.
     let mut skipping = false;
@@ -44,8 +46,10 @@ pub async fn run(session: Session, messages: mpsc::Receiver<Incoming>, writer: &
             Incoming::Message(Frontend::Sync(_)) => (protocol.session.end_implicit_transaction().await, true),
             _ if skipping => continue,
             Incoming::BadText { simple, error } => (Err(error), simple),
-            Incoming::Message(Frontend::Query(query)) => (protocol.simple(&query.query).await, true),
-            Incoming::Message(message) => (protocol.extended(message).await, false),
+            Incoming::Message(Frontend::Query(query)) => {
+                (catch_panic(protocol.simple(query.query)).await.flatten(), true)
+            }
+            Incoming::Message(message) => (catch_panic(protocol.extended(message)).await.flatten(), false),
         };
         skipping = outcome.is_err() && !ends_request;
         if let Err(error) = outcome {
@@ -61,14 +65,16 @@ impl Protocol<'_> {
             return Ok(message);
         }
         let receiving = async { self.messages.recv().await.ok_or_else(|| Error::internal("the reader has stopped")) };
-        self.session.application.scope.run(receiving).await
+        self.session.application.scope.run(receiving).await.inspect(|_| self.idle = None)
     }
 
     async fn fail(&mut self, error: &Error) -> Result<()> {
         self.session.abort();
         self.session.application.scope.check()?;
         if error.state == SqlState::INTERNAL {
-            tracing::error!(handle = self.session.application.handle, error = error.message, "a statement failed");
+            tracing::error!(error = error.message, "a statement failed");
+        } else {
+            tracing::debug!(state = error.state.code(), "a statement failed");
         }
         self.notices()?;
         self.writer.error("ERROR", error)?;
@@ -85,13 +91,12 @@ impl Protocol<'_> {
             }
             application.set_name(&settings.application_name);
         }
-        let state = self.session.state();
-        self.writer.send(ReadyForQuery::new(match state {
+        self.writer.send(ReadyForQuery::new(match self.session.state() {
             State::InTransaction => TransactionStatus::Transaction,
             State::InFailedTransaction => TransactionStatus::Error,
             _ => TransactionStatus::Idle,
         }))?;
-        application.rest(state);
+        self.idle = self.session.idle();
         self.writer.flush().await
     }
 
@@ -105,8 +110,8 @@ impl Protocol<'_> {
         Ok(())
     }
 
-    async fn simple(&mut self, text: &str) -> Result<()> {
-        let Script { statements, shown, .. } = Script::parse(text)?;
+    async fn simple(&mut self, text: String) -> Result<()> {
+        let Script { statements, shown, .. } = self.session.parse(text).await?;
         if statements.is_empty() {
             return self.writer.send(EmptyQueryResponse::new());
         }
@@ -146,7 +151,7 @@ impl Protocol<'_> {
 
     async fn extended(&mut self, message: Frontend) -> Result<()> {
         match message {
-            Frontend::Parse(parse) => self.parse(parse),
+            Frontend::Parse(parse) => self.parse(parse).await,
             Frontend::Bind(bind) => self.bind(bind),
             Frontend::Describe(Describe { target_type: STATEMENT, name, .. }) => {
                 let prepared = self.prepared(name)?;
@@ -171,17 +176,18 @@ impl Protocol<'_> {
         }
     }
 
-    fn parse(&mut self, parse: Parse) -> Result<()> {
+    async fn parse(&mut self, parse: Parse) -> Result<()> {
         let name = parse.name.unwrap_or_default();
         if name.is_empty() {
             self.session.prepared.remove(&name);
-        } else if self.session.prepared.contains_key(&name) {
+        } else if self.session.prepared.get(&name).is_some() {
             return Err(Error::new(
                 SqlState::DUPLICATE_STATEMENT,
                 format!("prepared statement \"{name}\" already exists"),
             ));
         }
-        let Script { mut statements, shown, .. } = Script::parse(&parse.query)?;
+        let length = parse.query.len();
+        let Script { mut statements, shown, .. } = self.session.parse(parse.query).await?;
         let statement = statements.pop();
         if !statements.is_empty() {
             return Err(Error::new(
@@ -195,13 +201,13 @@ impl Protocol<'_> {
         parameter_types.resize(used.max(parameter_types.len()), 0);
         self.session
             .prepared
-            .insert(name, Arc::new(Prepared { statement, shown, parameter_types, told: Default::default() }));
+            .insert(name, Arc::new(Prepared { statement, shown, length, parameter_types, told: Default::default() }))?;
         self.writer.send(ParseComplete::new())
     }
 
     fn bind(&mut self, bind: Bind) -> Result<()> {
         let (prepared, name) = (self.prepared(bind.statement_name)?, bind.portal_name.unwrap_or_default());
-        if !name.is_empty() && self.session.portals.contains_key(&name) {
+        if !name.is_empty() && self.session.portals.get(&name).is_some() {
             return Err(Error::new(SqlState::DUPLICATE_CURSOR, format!("portal \"{name}\" already exists")));
         }
         let (given, needed) = (bind.parameters.len(), prepared.parameter_types.len());
@@ -217,7 +223,7 @@ impl Protocol<'_> {
         });
         let (parameters, formats) = (parameters.collect(), formats(&bind.result_column_format_codes)?);
         let scope = self.session.application.scope.owned_child();
-        self.session.portals.insert(name, Portal { prepared, parameters, formats, scope, outcome: None });
+        self.session.portals.insert(name, Portal { prepared, parameters, formats, scope, outcome: None })?;
         self.writer.send(BindComplete::new())
     }
 
@@ -273,8 +279,7 @@ impl Protocol<'_> {
             Some(tag) => self.writer.send(CommandComplete::new(tag))?,
             None => self.writer.send(PortalSuspended::new())?,
         }
-        self.session.portals.insert(name, portal);
-        Ok(())
+        self.session.portals.insert(name, portal)
     }
 
     fn prepared(&self, name: Option<String>) -> Result<Arc<Prepared>> {

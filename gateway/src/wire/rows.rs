@@ -3,13 +3,14 @@
 use arrow::array::RecordBatch;
 use bytes::{BufMut, BytesMut};
 use fedgate_api::types::{ColumnReader, Type, Value, Zone};
-use fedgate_api::{Error, Format, Result, ResultColumn, Rows, SqlState};
+use fedgate_api::{Error, Format, Result, ResultColumn, Rows, SqlState, failpoint};
 
 pub fn column(name: &str, ty: Type) -> ResultColumn {
     ResultColumn { name: name.to_owned(), oid: ty.oid(), size: ty.size(), modifier: ty.modifier() }
 }
 
 pub fn encode(batch: &RecordBatch, layout: &[(Type, Format)], zone: &Zone) -> Result<Rows> {
+    failpoint("connection");
     let (readers, mut out) = (ColumnReader::of_batch(batch)?, BytesMut::new());
     for row in 0..batch.num_rows() {
         out.put_u8(b'D');

@@ -7,7 +7,7 @@ use tokio::task::JoinHandle;
 use tokio_postgres::{Config, NoTls, SimpleQueryMessage};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{assert_contains, patiently};
+use super::{assert_contains, patiently, until};
 
 /// Dropping the last clone closes the socket without a goodbye.
 #[derive(Clone)]
@@ -72,6 +72,11 @@ impl Client {
     pub fn start(&self, sql: &str) -> JoinHandle<Result<String, Failure>> {
         let (client, sql) = (self.clone(), sql.to_owned());
         tokio::spawn(async move { client.attempt(&sql).await })
+    }
+
+    /// Waits until a query gives these rows.
+    pub async fn until(&self, sql: &str, rows: &str) {
+        until(&format!("{rows:?} from {sql}"), async || self.run(sql).await == rows).await;
     }
 
     pub async fn cancel(&self) {

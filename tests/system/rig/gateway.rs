@@ -12,17 +12,25 @@ pub struct Gateway {
     process: Option<Child>,
     pub dir: TempDir,
     pub port: u16,
+    settings: Vec<(String, String)>,
 }
 
 impl Gateway {
     /// A directory in which no gateway has started yet.
     pub fn unstarted() -> Self {
-        Self { process: None, dir: tempfile::tempdir().unwrap(), port: 0 }
+        Self { process: None, dir: tempfile::tempdir().unwrap(), port: 0, settings: Vec::new() }
     }
 
     /// A running gateway and its admin's connection.
     pub async fn new() -> (Self, Client) {
+        Self::with(&[]).await
+    }
+
+    /// The same, with these `FEDGATE_*` variables.
+    pub async fn with(settings: &[(&str, &str)]) -> (Self, Client) {
         let mut gateway = Self::unstarted();
+        gateway.settings =
+            settings.iter().map(|(name, value)| (format!("FEDGATE_{name}"), value.to_string())).collect();
         let client = gateway.start().await;
         (gateway, client)
     }
@@ -31,7 +39,7 @@ impl Gateway {
     pub fn command(&self, subcommand: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fedgate"));
         command.arg(subcommand).current_dir(self.dir.path()).kill_on_drop(true).stdin(Stdio::null());
-        command.env_clear().env("LOCPATH", postgres::locales());
+        command.env_clear().env("LOCPATH", postgres::locales()).envs(self.settings.clone());
         command.envs([
             ("FEDGATE_LISTEN", "127.0.0.1:0"),
             ("FEDGATE_DATA_DIR", "data"),
@@ -82,13 +90,33 @@ impl Gateway {
         std::fs::read_to_string(self.path("log")).unwrap()
     }
 
-    pub fn resident_megabytes(&self) -> u64 {
+    /// The most memory that it has had at once, but for its program file.
+    pub fn peak_megabytes(&self) -> u64 {
         let status = self.process_file("status");
-        status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() / 1024
+        let kilobytes = |name| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse::<u64>();
+        (kilobytes("VmHWM:").unwrap().saturating_sub(kilobytes("RssFile:").unwrap())) / 1024
     }
 
-    /// Its processor time so far, in hundredths of a second.
-    pub fn processor_ticks(&self) -> u64 {
+    /// Waits until it has used a tenth of a second of processor time.
+    pub async fn until_computing(&self) {
+        let before = self.processor_ticks();
+        until("computing", async || self.processor_ticks() >= before + 10).await;
+    }
+
+    /// Waits until none of its threads is running or ready to, several times in a row.
+    pub async fn until_resting(&self) {
+        let (threads, mut rested) = (format!("/proc/{}/task", self.process.as_ref().unwrap().id().unwrap()), 0);
+        until("resting", async || {
+            let mut states = std::fs::read_dir(&threads).unwrap().flatten().map(|thread| thread.path().join("stat"));
+            let runs = states.any(|state| std::fs::read_to_string(state).is_ok_and(|state| state.contains(") R ")));
+            rested = if runs { 0 } else { rested + 1 };
+            rested == 4
+        })
+        .await;
+    }
+
+    /// In hundredths of a second.
+    fn processor_ticks(&self) -> u64 {
         self.process_file("stat").split_whitespace().nth(13).unwrap().parse().unwrap()
     }
 
@@ -98,12 +126,7 @@ impl Gateway {
 
     /// Defines a server for the source. `options` is empty or starts with a comma.
     pub async fn add_server(&self, name: &str, source: &Source, options: &str) {
-        let Source { name: database, port, .. } = source;
-        let sql = format!(
-            "CREATE SERVER {name} WRAPPER postgres OPTIONS (HOST '127.0.0.1', PORT '{port}', DBNAME '{database}'{options});
-             CREATE USER MAPPING FOR PUBLIC SERVER {name} OPTIONS (REMOTE_AUTHID '{database}', REMOTE_PASSWORD '{PASSWORD}')"
-        );
-        self.connect().await.run(&sql).await;
+        self.connect().await.run(&source.definition(name, options)).await;
     }
 
     /// Defines a server, and imports its tables into a schema of the same name.

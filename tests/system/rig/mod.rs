@@ -2,17 +2,24 @@
 
 mod client;
 mod gateway;
+mod pgbouncer;
 mod postgres;
 mod programs;
+mod proxy;
 mod raw;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use socket2::{SockFilter, SockRef};
+use tokio::net::TcpStream;
+
 pub use client::{Client, Failure};
 pub use gateway::Gateway;
-pub use postgres::Source;
+pub use pgbouncer::PgBouncer;
+pub use postgres::{Cluster, Source};
 pub use programs::{java, output, psql};
+pub use proxy::{Fault, Proxy};
 pub use raw::Raw;
 
 /// The password of every login that the tests make.
@@ -43,4 +50,10 @@ pub fn assert_contains(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
+}
+
+/// Makes a socket deaf to every packet, as if its machine had been switched off.
+pub fn go_deaf(socket: &TcpStream) {
+    const RETURN: u16 = 0x06;
+    SockRef::from(socket).attach_filter(&[SockFilter::new(RETURN, 0, 0, 0)]).unwrap();
 }

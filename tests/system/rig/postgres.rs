@@ -1,5 +1,6 @@
 //! One PostgreSQL cluster for the test run, and a database in it for each source.
 
+use std::io::Write;
 use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
@@ -10,49 +11,104 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{Client, PASSWORD, until};
 
-/// PostgreSQL refuses to run as root, so root runs it as this user.
+/// PostgreSQL and PgBouncer refuse to run as root, so root runs them as this user.
 const NOBODY: u32 = 65_534;
 
-/// The shell stops the server and removes its files when its input closes, which is however the tests end.
-const SUPERVISOR: &str = r#"
-    set -e
+/// Each line of input names a signal that stops the server, which then starts again.
+const POSTGRES: &str = r#"
     mkdir locales
     localedef -i en_US -f UTF-8 locales/en_US.UTF-8
+    export LOCPATH="$PWD/locales" LC_ALL=C
     "$PG_BIN/initdb" --no-sync -A trust -U postgres -E UTF8 --locale=C data >/dev/null
     printf 'host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n' >data/pg_hba.conf
-    "$PG_BIN/postgres" -D data -h 127.0.0.1 -p "$1" -k '' -c fsync=off -c timezone=UTC -c max_connections=300 2>log &
     trap '' INT
-    read -r _ || kill -INT $!
-    wait
-    rm -rf "$PWD"
+    while
+        "$PG_BIN/postgres" -D data -h 127.0.0.1 -p "$1" -k '' -c fsync=off -c timezone=UTC -c max_connections=300 2>>log &
+        read -r signal
+    do
+        kill -"$signal" $!
+        wait
+    done
+    kill -INT $!
 "#;
 
-struct Cluster {
-    port: u16,
-    locales: PathBuf,
-    _supervisor: Child,
+/// A shell script that runs a server on the port `$1`, in a directory of its own. The script is to stop the server when
+/// its input closes, which is however the tests end.
+pub(super) struct Supervised {
+    pub port: u16,
+    dir: PathBuf,
+    shell: Child,
 }
 
-static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
-    std::env::var("PG_BIN").expect("PG_BIN is not set: run the tests with tests/run");
-    let dir = tempfile::tempdir().unwrap().keep();
-    let (port, locales) = (TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(), dir.join("locales"));
-    let mut command = Command::new("sh");
-    command.args(["-c", SUPERVISOR, "sh", &port.to_string()]).current_dir(&dir).stdin(Stdio::piped());
-    command.env("LOCPATH", &locales).env("LC_ALL", "C");
-    if dir.metadata().unwrap().uid() == 0 {
-        chown(&dir, Some(NOBODY), Some(NOBODY)).unwrap();
-        command.uid(NOBODY).gid(NOBODY);
+impl Supervised {
+    pub fn start(script: &str) -> Self {
+        std::env::var("PG_BIN").expect("PG_BIN is not set: run the tests with tests/run");
+        let (dir, port) = (tempfile::tempdir().unwrap().keep(), lasting_port());
+        let (mut command, script) = (Command::new("sh"), format!("set -e\n{script}\nwait\nrm -rf \"$PWD\""));
+        command.args(["-c", &script, "sh", &port.to_string()]).current_dir(&dir).stdin(Stdio::piped());
+        if dir.metadata().unwrap().uid() == 0 {
+            chown(&dir, Some(NOBODY), Some(NOBODY)).unwrap();
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        Self { port, dir, shell: command.spawn().unwrap() }
     }
-    Cluster { port, locales, _supervisor: command.spawn().unwrap() }
-});
+}
+
+/// A free port below those that the system hands out, so that it is still free when its server gets to it.
+fn lasting_port() -> u16 {
+    let candidates = std::iter::repeat_with(|| rand::random_range(10_000..32_000));
+    candidates.into_iter().find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+pub struct Cluster(Supervised);
+
+static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::start);
+static LOCALES: LazyLock<PathBuf> = LazyLock::new(|| CLUSTER.0.dir.join("locales"));
+
+impl Cluster {
+    /// One apart from that which the tests share.
+    pub fn start() -> Self {
+        Self(Supervised::start(POSTGRES))
+    }
+
+    /// Returns when the server takes connections again.
+    pub async fn restart(&mut self, signal: &str) {
+        let witness = self.connect().await;
+        writeln!(self.0.shell.stdin.as_mut().unwrap(), "{signal}").unwrap();
+        until("stopped", async || witness.attempt("SELECT 1").await.is_err()).await;
+        self.connect().await;
+    }
+
+    async fn connect(&self) -> Client {
+        let mut client = None;
+        until("started: PostgreSQL", async || {
+            client = Client::connect(self.0.port, "postgres", "postgres", "").await.ok();
+            client.is_some()
+        })
+        .await;
+        client.unwrap()
+    }
+
+    /// `options` are those of CREATE DATABASE.
+    pub async fn source(&self, options: &str, script: &str) -> Source {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let (name, port) = (format!("db{}", COUNT.fetch_add(1, Ordering::Relaxed)), self.0.port);
+        let cluster = self.connect().await;
+        cluster.run(&format!("CREATE USER {name} PASSWORD '{PASSWORD}'")).await;
+        cluster.run(&format!("CREATE DATABASE {name} OWNER {name} TEMPLATE template0 {options}")).await;
+        let admin = Client::connect(port, &name, "postgres", "").await.unwrap();
+        admin.run(&format!("SET ROLE {name}; {script}; RESET ROLE")).await;
+        Source { name, port, admin }
+    }
+}
 
 /// Where the libc locale en_US.UTF-8 is, once a [`Source`] exists.
 pub fn locales() -> &'static Path {
-    &CLUSTER.locales
+    &LOCALES
 }
 
 /// A database that belongs to an ordinary user of the same name, as whom the gateway logs in.
+#[derive(Clone)]
 pub struct Source {
     pub name: String,
     pub port: u16,
@@ -67,15 +123,21 @@ impl Source {
 
     /// `options` are those of CREATE DATABASE.
     pub async fn with_options(options: &str, script: &str) -> Self {
-        static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let (name, port) = (format!("db{}", COUNT.fetch_add(1, Ordering::Relaxed)), CLUSTER.port);
-        until("started: PostgreSQL", async || Client::connect(port, "postgres", "postgres", "").await.is_ok()).await;
-        let cluster = Client::connect(port, "postgres", "postgres", "").await.unwrap();
-        cluster.run(&format!("CREATE USER {name} PASSWORD '{PASSWORD}'")).await;
-        cluster.run(&format!("CREATE DATABASE {name} OWNER {name} TEMPLATE template0 {options}")).await;
-        let admin = Client::connect(port, &name, "postgres", "").await.unwrap();
-        admin.run(&format!("SET ROLE {name}; {script}; RESET ROLE")).await;
-        Self { name, port, admin }
+        CLUSTER.source(options, script).await
+    }
+
+    /// The statements that make it a server. `options` is empty or starts with a comma.
+    pub fn definition(&self, server: &str, options: &str) -> String {
+        let Self { name, port, .. } = self;
+        format!(
+            "CREATE SERVER {server} WRAPPER postgres OPTIONS (HOST '127.0.0.1', PORT '{port}', DBNAME '{name}'{options});
+             CREATE USER MAPPING FOR PUBLIC SERVER {server} OPTIONS (REMOTE_AUTHID '{name}', REMOTE_PASSWORD '{PASSWORD}')"
+        )
+    }
+
+    /// The same database, for the gateway to reach through a proxy or a pooler.
+    pub fn via(&self, port: u16) -> Self {
+        Self { port, ..self.clone() }
     }
 
     pub async fn connect(&self) -> Client {

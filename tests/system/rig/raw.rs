@@ -1,35 +1,70 @@
 //! A client that sends the protocol's messages one by one, and shows the replies.
 
-use bytes::{BufMut, BytesMut};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use bytes::{Buf, BufMut, BytesMut};
+use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
+use postgres_protocol::message::frontend;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
-use tokio_postgres::{Config, NoTls};
 
 use super::{Gateway, PASSWORD, patiently};
 
+const CANCEL_REQUEST: u32 = 80_877_102;
+
 pub struct Raw {
-    pub socket: TcpStream,
+    pub socket: BufReader<TcpStream>,
     pending: BytesMut,
+    /// From BackendKeyData.
+    pub handle: i32,
+    pub key: Vec<u8>,
+    /// The minor version that the gateway offered in place of the one asked for.
+    pub negotiated: Option<u16>,
 }
 
 impl Raw {
     /// A connection on which nothing has been sent.
     pub async fn open(gateway: &Gateway) -> Self {
-        Self { socket: TcpStream::connect(("127.0.0.1", gateway.port)).await.unwrap(), pending: BytesMut::new() }
+        let socket = BufReader::new(TcpStream::connect(("127.0.0.1", gateway.port)).await.unwrap());
+        Self { socket, pending: BytesMut::new(), handle: 0, key: Vec::new(), negotiated: None }
     }
 
     pub async fn log_in(gateway: &Gateway) -> Self {
+        Self::log_in_with(gateway, 0).await
+    }
+
+    /// With protocol 3.`minor`.
+    pub async fn log_in_with(gateway: &Gateway, minor: u8) -> Self {
         let mut raw = Self::open(gateway).await;
-        drop(
-            Config::new()
-                .user("admin")
-                .password(PASSWORD)
-                .dbname("fedgate")
-                .connect_raw(&mut raw.socket, NoTls)
-                .await
-                .unwrap(),
-        );
-        raw
+        let mut scram = ScramSha256::new(PASSWORD.as_bytes(), ChannelBinding::unsupported());
+        raw.untagged(&[&[0, 3, 0, minor], b"user\0admin\0database\0fedgate\0\0"]);
+        loop {
+            raw.send().await;
+            let (tag, body) = raw.receive().await.expect("the login failed");
+            match (tag, &body[..]) {
+                (b'R', [0, 0, 0, 10, ..]) => {
+                    frontend::sasl_initial_response(SCRAM_SHA_256, scram.message(), &mut raw.pending).unwrap();
+                }
+                (b'R', [0, 0, 0, 11, challenge @ ..]) => {
+                    scram.update(challenge).unwrap();
+                    frontend::sasl_response(scram.message(), &mut raw.pending).unwrap();
+                }
+                (b'K', _) => (raw.handle, raw.key) = ((&body[..]).get_i32(), body[4..].to_vec()),
+                (b'v', _) => raw.negotiated = Some((&body[2..]).get_u16()),
+                (b'Z', _) => return raw,
+                _ => {}
+            }
+        }
+    }
+
+    /// Sends a cancel request, and waits until the gateway has dealt with it.
+    pub async fn cancel(gateway: &Gateway, handle: i32, key: &[u8]) -> String {
+        Self::open(gateway).await.untagged(&[&CANCEL_REQUEST.to_be_bytes(), &handle.to_be_bytes(), key]).replies().await
+    }
+
+    /// A message of the kind that starts a connection.
+    pub fn untagged(&mut self, parts: &[&[u8]]) -> &mut Self {
+        let body = parts.concat();
+        self.pending.put_u32(body.len() as u32 + 4);
+        self.bytes(&body)
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
@@ -38,11 +73,7 @@ impl Raw {
     }
 
     pub fn message(&mut self, tag: u8, parts: &[&[u8]]) -> &mut Self {
-        let body = parts.concat();
-        self.pending.put_u8(tag);
-        self.pending.put_u32(body.len() as u32 + 4);
-        self.pending.put_slice(&body);
-        self
+        self.bytes(&[tag]).untagged(parts)
     }
 
     pub fn query(&mut self, sql: &str) -> &mut Self {
@@ -92,10 +123,22 @@ impl Raw {
         replies.join(" ")
     }
 
-    pub async fn reply(&mut self) -> Option<String> {
+    /// Reads on until that many rows have come, or as long as there are any to come.
+    pub async fn skip_rows(&mut self, mut count: usize) {
+        while count > 0 && self.socket.fill_buf().await.is_ok_and(|ahead| !matches!(ahead, [] | [b'E', ..])) {
+            count -= usize::from(self.receive().await.is_some_and(|(tag, _)| tag == b'D'));
+        }
+    }
+
+    async fn receive(&mut self) -> Option<(u8, Vec<u8>)> {
         let tag = patiently(self.socket.read_u8()).await.ok()?;
         let mut body = vec![0; self.socket.read_u32().await.ok()? as usize - 4];
         self.socket.read_exact(&mut body).await.ok()?;
+        Some((tag, body))
+    }
+
+    pub async fn reply(&mut self) -> Option<String> {
+        let (tag, body) = self.receive().await?;
         let mut strings = body.split(|byte| *byte == 0);
         let shown = match tag {
             b'D' => &body[6..][..u32::from_be_bytes(body[2..6].try_into().unwrap()) as usize],

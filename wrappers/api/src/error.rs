@@ -47,6 +47,7 @@ states! {
     READ_ONLY_TRANSACTION = b"25006",
     NO_ACTIVE_TRANSACTION = b"25P01",
     IN_FAILED_TRANSACTION = b"25P02",
+    IDLE_IN_TRANSACTION = b"25P03",
     UNDEFINED_STATEMENT = b"26000",
     INVALID_AUTHORIZATION = b"28000",
     INVALID_PASSWORD = b"28P01",
@@ -55,6 +56,7 @@ states! {
     UNDEFINED_DATABASE = b"3D000",
     UNDEFINED_SCHEMA = b"3F000",
     SERIALIZATION_FAILURE = b"40001",
+    DEADLOCK = b"40P01",
     INSUFFICIENT_PRIVILEGE = b"42501",
     SYNTAX_ERROR = b"42601",
     DUPLICATE_COLUMN = b"42701",
@@ -87,6 +89,7 @@ states! {
     FIXED_SETTING = b"55P02",
     QUERY_CANCELED = b"57014",
     ADMIN_SHUTDOWN = b"57P01",
+    CANNOT_CONNECT_NOW = b"57P03",
     IO_ERROR = b"58030",
     SOURCE_ERROR = b"HV000",
     INVALID_OPTION_NAME = b"HV00D",
@@ -145,8 +148,24 @@ impl Error {
         Self::new(SqlState::INTERNAL, format!("internal error: {cause}"))
     }
 
+    /// The log has the panic's message and place.
+    pub fn panicked() -> Self {
+        Self::internal("the statement met a bug in the gateway")
+            .with_hint("Other statements are not affected. Report it, with the panic from the gateway's log.")
+    }
+
+    /// A commit was sent, and `cause` came before its answer.
+    pub fn outcome_unknown(cause: &Self) -> Self {
+        Self::new(SqlState::OUTCOME_UNKNOWN, format!("the outcome of the commit is unknown: {}", cause.message))
+            .with_hint("The target has either all of the change or none. Look before you run it again.")
+    }
+
     pub fn io(action: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self::new(SqlState::IO_ERROR, format!("could not {action}: {cause}"))
+    }
+
+    pub fn temporary_file(cause: impl fmt::Display) -> Self {
+        Self::io("use a temporary file", cause).with_hint("Check the free space in the gateway's data directory.")
     }
 
     /// Puts `subject` before the message.

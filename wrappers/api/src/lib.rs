@@ -7,22 +7,29 @@
 mod dialect;
 mod error;
 mod options;
+mod panics;
 mod pool;
 mod query;
 mod relay;
 mod scope;
 mod table;
+pub mod tcp;
 pub mod types;
 mod wrapper;
 
 pub use dialect::{Condition, Dialect, Fidelity, postgres_literal, quote_identifier};
 pub use error::{Error, Report, Result, SqlState};
 pub use options::{OptionKind, OptionSpec, Options};
-pub use pool::{BatchSink, Lease, Pool, PoolHost, Spool};
+pub use panics::{catch_panic, failpoint};
+pub use pool::{
+    BatchSink, Claim, Endpoint, Lease, Ledger, Monitor, Phase, Pool, PoolHost, Progress, Quota, RelaySink, RemoteWork,
+    Spool, abridged,
+};
 pub use query::{Comparison, Predicate, RemoteQuery, Test};
 pub use relay::{Format, Parameter, Relay, RelayEvent, RelayRequest, ResultColumn, Rows, Signature};
 pub use scope::{Scope, ScopeGuard};
 pub use table::{Collation, Column, Table, TableName, TableSelection};
 pub use wrapper::{
-    BatchStream, Canceller, Connection, Connector, LoadCounts, LoadMode, LoadRequest, Login, ReadRequest, Wrapper,
+    BatchStream, Caller, Canceller, Connection, Connector, LoadCounts, LoadMode, LoadRequest, Login, ReadRequest,
+    Wrapper,
 };

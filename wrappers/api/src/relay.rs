@@ -3,9 +3,8 @@
 
 use async_trait::async_trait;
 use bytes::{Buf, Bytes};
-use tokio::sync::mpsc;
 
-use crate::Result;
+use crate::{RelaySink, Result};
 
 #[async_trait]
 pub trait Relay: Send {
@@ -13,7 +12,7 @@ pub trait Relay: Send {
     async fn prepare(&mut self, sql: &str, parameter_types: &[u32]) -> Result<Signature>;
 
     /// Runs a read-only statement in a transaction of its own. It sends `Columns` once, then the rows.
-    async fn run(&mut self, request: &RelayRequest, events: &mpsc::Sender<RelayEvent>) -> Result<()>;
+    async fn run(&mut self, request: &RelayRequest, events: &RelaySink) -> Result<()>;
 }
 
 #[derive(Clone, Debug)]

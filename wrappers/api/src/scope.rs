@@ -16,7 +16,8 @@ pub struct Scope(Arc<Node>);
 #[derive(Debug, Default)]
 struct Node {
     token: CancellationToken,
-    reason: OnceLock<Error>,
+    /// Set when this very node fires; to `None` if that is because its owner is gone.
+    reason: OnceLock<Option<Error>>,
     parent: Option<Scope>,
 }
 
@@ -32,15 +33,14 @@ impl Scope {
 
     /// Fires the scope. The first reason stays.
     pub fn cancel(&self, reason: Error) {
-        if !self.0.token.is_cancelled() {
-            self.0.reason.get_or_init(|| reason);
-            self.0.token.cancel();
+        if !self.has_fired() {
+            self.fire(Some(reason));
         }
     }
 
-    /// Fails with the reason if the scope has fired.
+    /// Fails with the reason if the scope has fired. It takes no lock, so it can be called for every row.
     pub fn check(&self) -> Result<()> {
-        if self.0.token.is_cancelled() { Err(self.reason()) } else { Ok(()) }
+        if self.has_fired() { Err(self.reason()) } else { Ok(()) }
     }
 
     /// Waits until the scope fires, and gives the reason.
@@ -58,9 +58,22 @@ impl Scope {
         }
     }
 
+    fn fire(&self, reason: Option<Error>) {
+        self.0.reason.get_or_init(|| reason);
+        self.0.token.cancel();
+    }
+
+    fn lineage(&self) -> impl Iterator<Item = &Node> {
+        std::iter::successors(Some(&*self.0), |node| node.parent.as_ref().map(|parent| &*parent.0))
+    }
+
+    fn has_fired(&self) -> bool {
+        self.lineage().any(|node| node.reason.get().is_some())
+    }
+
     fn reason(&self) -> Error {
-        std::iter::successors(Some(self), |scope| scope.0.parent.as_ref())
-            .find_map(|scope| scope.0.reason.get().cloned())
+        self.lineage()
+            .find_map(|node| node.reason.get()?.clone())
             .unwrap_or_else(|| Error::new(SqlState::QUERY_CANCELED, "the statement has ended"))
     }
 }
@@ -79,7 +92,7 @@ impl Deref for ScopeGuard {
 
 impl Drop for ScopeGuard {
     fn drop(&mut self) {
-        self.0.0.token.cancel();
+        self.0.fire(None);
     }
 }
 

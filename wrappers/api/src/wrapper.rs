@@ -1,14 +1,15 @@
 //! The traits of a wrapper, from the kind of source ([`Wrapper`]) down to one session at it ([`Connection`]).
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
 use crate::{
-    BatchSink, Column, Dialect, Error, OptionSpec, Options, Relay, RemoteQuery, Result, Scope, SqlState, Table,
-    TableName, TableSelection,
+    BatchSink, Column, Dialect, Error, Monitor, OptionSpec, Options, Relay, RemoteQuery, Result, Scope, SqlState,
+    Table, TableName, TableSelection,
 };
 
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
@@ -53,11 +54,21 @@ pub struct Login {
     pub password: Option<String>,
 }
 
+/// How the gateway connects to every source.
+#[derive(Clone)]
+pub struct Caller {
+    /// What tells this gateway's sessions from all others at a source.
+    pub application_name: String,
+    /// For [`crate::tcp`].
+    pub tcp_timeout: Duration,
+}
+
 /// Knows where one server is.
 #[async_trait]
 pub trait Connector: Send + Sync {
-    /// The pool applies the time limit and may drop the future. Errors name the server and the mend.
-    async fn connect(&self, login: Option<&Login>) -> Result<Box<dyn Connection>>;
+    /// The pool applies the time limit and may drop the future. Errors name the server and the mend. After 57P03,
+    /// which says that the source is starting, the pool tries again.
+    async fn connect(&self, login: Option<&Login>, caller: &Caller) -> Result<Box<dyn Connection>>;
 }
 
 /// One session at a source. It runs one operation at a time.
@@ -67,6 +78,9 @@ pub trait Connector: Send + Sync {
 /// end.
 #[async_trait]
 pub trait Connection: Send {
+    /// A lease begins. From now on the session and each statement that may take long are reported to `monitor`.
+    fn attach(&mut self, monitor: Monitor);
+
     /// The selected tables and views of a schema, by name. A missing table is left out; a missing schema is an error.
     async fn describe(&mut self, schema: &str, selection: &TableSelection) -> Result<Vec<Table>>;
 
@@ -91,7 +105,8 @@ pub trait Connection: Send {
         None
     }
 
-    /// Whether the source may still be working on an operation that failed or was dropped.
+    /// Whether the source may still be working on an operation that failed or was dropped. That stays so if the
+    /// connection is lost, unless the source said that it was ending the session, or the operation was a commit.
     fn is_busy(&self) -> bool;
 
     /// Discards output until the source is idle. An error means that the connection is lost.
@@ -101,6 +116,11 @@ pub trait Connection: Send {
 
     /// Whether an idle connection can still be used, as far as can be told without waiting.
     fn is_usable(&mut self) -> bool;
+
+    /// Whether the connection is lost, and the source has answered no part of any request since [`Self::attach`].
+    fn is_stale(&self) -> bool {
+        false
+    }
 }
 
 /// Interrupts a connection from outside.

@@ -27,6 +27,11 @@ impl CancelRequest {
         token.cancel_query_raw(&mut packet, NoTls).await.map_err(Error::internal)?;
         Ok(Self { peer, packet: packet.into_inner() })
     }
+
+    /// Whether the key names this backend. A pooler hands out keys of its own.
+    pub fn is_for(&self, pid: i32) -> bool {
+        self.packet.get(8..12) == Some(&pid.to_be_bytes())
+    }
 }
 
 #[async_trait]

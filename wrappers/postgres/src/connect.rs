@@ -3,11 +3,9 @@
 use std::error::Error as _;
 use std::fmt::Display;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
-use fedgate_api::{Connection, Connector, Error, Login, Result, SqlState};
-use socket2::{SockRef, TcpKeepalive};
+use fedgate_api::{Caller, Connection, Connector, Error, Login, Result, SqlState, tcp};
 use tokio::net::TcpStream;
 use tokio_postgres::NoTls;
 use tokio_postgres::config::{Config, SslMode};
@@ -15,9 +13,6 @@ use tokio_postgres::config::{Config, SslMode};
 use crate::cancel::CancelRequest;
 use crate::connection::PostgresConnection;
 use crate::wire::Wire;
-
-const KEEPALIVE: TcpKeepalive =
-    TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
 
 pub struct Address {
     pub server: String,
@@ -28,24 +23,24 @@ pub struct Address {
 
 #[async_trait]
 impl Connector for Address {
-    async fn connect(&self, login: Option<&Login>) -> Result<Box<dyn Connection>> {
+    async fn connect(&self, login: Option<&Login>, caller: &Caller) -> Result<Box<dyn Connection>> {
         let login = login.ok_or_else(|| Error::internal("no login for a PostgreSQL server"))?;
         let opening = async {
             let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
-            socket.set_nodelay(true)?;
-            SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE)?;
+            tcp::configure(&socket, caller.tcp_timeout)?;
             std::io::Result::Ok((socket.peer_addr()?, socket))
         };
         let (peer, mut socket) = opening.await.map_err(|cause| self.unreachable(cause))?;
 
         let mut config = Config::new();
-        config.user(&login.user).dbname(&self.database).application_name("fedgate").ssl_mode(SslMode::Disable);
+        config.user(&login.user).dbname(&self.database).ssl_mode(SslMode::Disable);
+        config.application_name(&caller.application_name);
         if let Some(password) = &login.password {
             config.password(password);
         }
         let (client, _) = config.connect_raw(&mut socket, NoTls).await.map_err(|cause| self.refused(&cause))?;
         let canceller = Arc::new(CancelRequest::new(peer, &client.cancel_token()).await?);
-        Ok(Box::new(PostgresConnection::new(Wire::new(&self.server, socket), canceller).await?))
+        Ok(Box::new(PostgresConnection::new(Wire::new(&self.server, socket, caller.tcp_timeout), canceller).await?))
     }
 }
 

@@ -8,7 +8,9 @@ use crate::wire::Wire;
 /// One row for each column, or one without a column for a table that has none. Domains resolve to their base type.
 /// Collations are read through JSON because their columns were renamed between versions.
 const COLUMNS: &str = "
-SELECT c.relname, CASE WHEN c.relkind <> 'v' AND c.reltuples >= 0 THEN c.reltuples::int8 END,
+SELECT c.relname,
+       CASE WHEN c.relkind = 'v' THEN NULL WHEN c.reltuples >= 0 THEN c.reltuples::int8
+            ELSE nullif(pg_stat_get_live_tuples(c.oid), 0) END,
        a.attname, base.oid, base.modifier, format_type(a.atttypid, a.atttypmod), a.attnotnull,
        (SELECT array_position(k.conkey, a.attnum) FROM pg_constraint k WHERE k.conrelid = c.oid AND k.contype = 'p'),
        CASE WHEN base.category = 'S' AND base.oid >= 16384 THEN 'extension'
@@ -36,7 +38,7 @@ LEFT JOIN LATERAL (
 WHERE n.nspname = {schema}
 ORDER BY c.relname, a.attnum";
 
-pub async fn tables(wire: &mut Wire, settings: &str, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
+pub async fn tables(wire: &mut Wire, opening: &str, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
     let list = |names: &[String]| names.iter().map(|name| postgres_literal(name)).collect::<Vec<_>>().join(", ");
     let selection = match selection {
         TableSelection::Only(names) => format!("c.relname = ANY (ARRAY[{}]::name[])", list(names)),
@@ -46,12 +48,10 @@ pub async fn tables(wire: &mut Wire, settings: &str, schema: &str, selection: &T
         }
     };
     let (head, tail) = COLUMNS.split_once("{selection}").expect("in the template");
+    let sql = format!("{head}{selection}{}", tail.replace("{schema}", &postgres_literal(schema)));
+    wire.monitor.running(sql.trim_start());
     // The planner overrates this query enough to spend a second on compiling it.
-    let sql = format!(
-        "{settings}; SET LOCAL jit = off; {head}{selection}{}",
-        tail.replace("{schema}", &postgres_literal(schema))
-    );
-    let rows = wire.ask(&sql).await?.rows;
+    let rows = wire.ask(&format!("{opening}; SET LOCAL jit = off; {sql}")).await?.rows;
     if rows.is_empty() {
         let message = format!("schema \"{schema}\" does not exist on server \"{}\"", wire.server);
         return Err(Error::new(SqlState::UNDEFINED_SCHEMA, message)

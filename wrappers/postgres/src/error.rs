@@ -1,16 +1,27 @@
 //! A source's error reports, as the gateway's client sees them.
 
+use std::borrow::Cow;
+
 use fedgate_api::{Error, SqlState};
+
+fn field(report: &[u8], tag: u8) -> Option<Cow<'_, str>> {
+    report.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(&[tag])).map(String::from_utf8_lossy)
+}
+
+/// PostgreSQL gives the severity translated and untranslated. A pooler gives only the former, in English.
+pub fn ends_session(report: &[u8]) -> bool {
+    field(report, b'V')
+        .or_else(|| field(report, b'S'))
+        .is_some_and(|severity| severity == "FATAL" || severity == "PANIC")
+}
 
 /// Reads an ErrorResponse. It keeps its SQLSTATE, detail and hint, unless it ends the remote session: the client's own
 /// connection lives on, and a code such as 57P01 would tell it otherwise.
-pub fn from_response(server: &str, body: &[u8]) -> (Error, bool) {
-    let field = |tag: u8| {
-        body.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(&[tag])).map(String::from_utf8_lossy)
-    };
+pub fn from_response(server: &str, report: &[u8]) -> Error {
+    let field = |tag| field(report, tag);
     let message = field(b'M').unwrap_or_default();
-    if field(b'V').is_some_and(|severity| severity != "ERROR") {
-        return (lost(server, message), true);
+    if ends_session(report) {
+        return lost(server, message);
     }
     let state = field(b'C').and_then(|code| SqlState::parse(&code)).unwrap_or(SqlState::SOURCE_ERROR);
     let mut error = Error::new(state, message);
@@ -35,7 +46,7 @@ pub fn from_response(server: &str, body: &[u8]) -> (Error, bool) {
     if let Some(context) = field(b'W') {
         error = error.with_context(context);
     }
-    (error, false)
+    error
 }
 
 pub fn lost(server: &str, cause: impl std::fmt::Display) -> Error {

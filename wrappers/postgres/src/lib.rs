@@ -5,7 +5,8 @@
 //! One kind of connection serves relays, scans and loads, so all of them count toward one limit and can share a
 //! transaction.
 //!
-//! Nothing is set for the session. Each transaction sets what it relies on, so no state passes between users.
+//! Each transaction sets what it relies on, so no state passes between users, and a pooler in transaction mode may
+//! stand in between. Only the settings that watch the connection itself are the session's, and only without a pooler.
 
 mod cancel;
 mod connect;

@@ -27,17 +27,20 @@ pub async fn run(wire: &mut Wire, request: &LoadRequest, rows: BoxStream<'static
     };
     let names: Vec<_> = request.columns.iter().map(|column| quote_identifier(&column.name)).collect();
     let sql = format!("COPY {table} ({}) FROM STDIN", names.join(", "));
+    wire.monitor.running(&sql);
     wire.query(&sql)?;
     let loaded = copy(wire, request, rows).await.map_err(in_statement(&wire.server, &sql))?;
+    // Deferred checks can take long or wait for locks. Here they can be cancelled; in the commit they could not.
+    wire.ask_openly("SET CONSTRAINTS ALL IMMEDIATE").await?;
     Ok(LoadCounts { loaded, deleted })
 }
 
 /// DELETE, not TRUNCATE: readers go on seeing the old rows until the commit. The lock shuts out only other writers,
 /// without which two REPLACEs at once would leave the rows of both.
 async fn clear(wire: &mut Wire, request: &LoadRequest, table: &str) -> Result<u64> {
+    wire.ask_openly(&format!("LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE")).await?;
     let referrers = format!(
-        "LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE;
-         WITH RECURSIVE family (oid) AS (
+        "WITH RECURSIVE family (oid) AS (
              SELECT {}::pg_catalog.regclass::pg_catalog.oid
              UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN family ON inhparent = family.oid)
          SELECT conrelid::pg_catalog.regclass FROM pg_catalog.pg_constraint
@@ -49,7 +52,7 @@ async fn clear(wire: &mut Wire, request: &LoadRequest, table: &str) -> Result<u6
         return Err(request.would_cascade(&wire.server, &referrer));
     }
     let sql = format!("DELETE FROM {table}");
-    Ok(wire.ask(&sql).await.map_err(in_statement(&wire.server, &sql))?.count)
+    Ok(wire.ask_openly(&sql).await.map_err(in_statement(&wire.server, &sql))?.count)
 }
 
 async fn copy(wire: &mut Wire, request: &LoadRequest, mut rows: BoxStream<'static, RecordBatch>) -> Result<u64> {

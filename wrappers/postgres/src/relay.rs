@@ -1,29 +1,40 @@
 //! Runs a client's whole statement in one round trip, and passes its rows on as they came.
 
 use async_trait::async_trait;
-use fedgate_api::{Relay, RelayEvent, RelayRequest, Result, Signature};
-use tokio::sync::mpsc;
+use fedgate_api::{Relay, RelayEvent, RelayRequest, RelaySink, Result, Signature, failpoint};
 
 use crate::connection::PostgresConnection;
 use crate::error::in_statement;
-use crate::wire::{PARAMETER_DESCRIPTION, ROW_DESCRIPTION, Wire};
+use crate::wire::{PARAMETER_DESCRIPTION, ROW_DESCRIPTION, Request, Wire};
 
 #[async_trait]
 impl Relay for PostgresConnection {
     async fn prepare(&mut self, sql: &str, parameter_types: &[u32]) -> Result<Signature> {
-        let settings = self.read_settings("UTC");
-        self.wire
-            .request(|request| request.command(&settings).and_then(|()| request.describe(sql, parameter_types)))?;
+        self.send(sql, "UTC", |request| request.describe(sql, parameter_types)).await?;
         signature(&mut self.wire).await.map_err(in_statement(&self.wire.server, sql))
     }
 
-    async fn run(&mut self, relayed: &RelayRequest, events: &mpsc::Sender<RelayEvent>) -> Result<()> {
-        let settings = self.read_settings(&relayed.time_zone);
+    async fn run(&mut self, relayed: &RelayRequest, events: &RelaySink) -> Result<()> {
+        let RelayRequest { sql, parameters, result_formats, time_zone } = relayed;
+        self.send(sql, time_zone, |request| request.select(sql, parameters, result_formats)).await?;
+        forward(&mut self.wire, events).await.map_err(in_statement(&self.wire.server, sql))
+    }
+}
+
+impl PostgresConnection {
+    /// Queues a request about `sql`, with the settings in the same implicit transaction.
+    async fn send(
+        &mut self,
+        sql: &str,
+        time_zone: &str,
+        build: impl FnOnce(&mut Request) -> std::io::Result<()>,
+    ) -> Result<()> {
+        self.wire.monitor.running(sql);
+        let (first, settings) = (self.claim_backend().await?, self.read_settings(time_zone));
         self.wire.request(|request| {
-            request.command(&settings)?;
-            request.select(&relayed.sql, &relayed.parameters, &relayed.result_formats)
-        })?;
-        forward(&mut self.wire, events).await.map_err(in_statement(&self.wire.server, &relayed.sql))
+            first.into_iter().chain([&*settings]).try_for_each(|sql| request.command(sql))?;
+            build(request)
+        })
     }
 }
 
@@ -39,7 +50,7 @@ async fn signature(wire: &mut Wire) -> Result<Signature> {
     Ok(signature)
 }
 
-async fn forward(wire: &mut Wire, events: &mpsc::Sender<RelayEvent>) -> Result<()> {
+async fn forward(wire: &mut Wire, events: &RelaySink) -> Result<()> {
     // The row that comes before any description is the answer of the settings.
     let mut described = false;
     loop {
@@ -52,6 +63,7 @@ async fn forward(wire: &mut Wire, events: &mpsc::Sender<RelayEvent>) -> Result<(
         } else {
             match wire.next().await? {
                 Some(message) if message.tag == ROW_DESCRIPTION => {
+                    failpoint("wrapper");
                     described = true;
                     RelayEvent::Columns(message.columns().ok_or_else(|| wire.garbled())?)
                 }
@@ -59,7 +71,7 @@ async fn forward(wire: &mut Wire, events: &mpsc::Sender<RelayEvent>) -> Result<(
                 None => return Ok(()),
             }
         };
-        if events.send(event).await.is_err() {
+        if !events.send(event).await {
             return Ok(());
         }
     }

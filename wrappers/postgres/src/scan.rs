@@ -18,6 +18,7 @@ const LULL: Duration = Duration::from_millis(20);
 
 pub async fn run(wire: &mut Wire, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()> {
     let sql = PostgresDialect.select(query)?;
+    wire.monitor.running(&sql);
     // COPY does not say what types it sends, so the same request asks. The lock that this takes keeps them so.
     wire.request(|request| {
         request.describe(&sql, &[])?;

@@ -4,11 +4,13 @@
 //! requests says whether the source is still at work.
 
 use std::io::ErrorKind;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use fedgate_api::types::Type;
-use fedgate_api::{Error, Format, Parameter, Result, ResultColumn, Rows, SqlState};
+use fedgate_api::{Error, Format, Monitor, Parameter, Result, ResultColumn, Rows, SqlState, tcp};
 use postgres_protocol::IsNull;
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -23,6 +25,7 @@ pub const DATA_ROW: u8 = b'D';
 pub const PARAMETER_DESCRIPTION: u8 = b't';
 pub const ROW_DESCRIPTION: u8 = b'T';
 const ERROR: u8 = b'E';
+const NOTICE: u8 = b'N';
 const READY: u8 = b'Z';
 
 const HEADER: usize = 5;
@@ -49,6 +52,10 @@ pub struct Answer {
 
 pub struct Wire {
     pub server: Arc<str>,
+    pub monitor: Monitor,
+    /// Whether the source has sent anything but a farewell since this was last cleared.
+    pub heard: bool,
+    pub tcp_timeout: Duration,
     socket: TcpStream,
     input: BytesMut,
     output: BytesMut,
@@ -59,9 +66,12 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(server: &str, socket: TcpStream) -> Self {
+    pub fn new(server: &str, socket: TcpStream, tcp_timeout: Duration) -> Self {
         Self {
             server: server.into(),
+            monitor: Monitor::default(),
+            heard: false,
+            tcp_timeout,
             socket,
             input: BytesMut::new(),
             output: BytesMut::new(),
@@ -73,7 +83,12 @@ impl Wire {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.unanswered > 0 && self.broken.is_none()
+        self.unanswered > 0
+    }
+
+    /// Gives up a lost connection's request, which is then not cancelled.
+    pub fn disown(&mut self) {
+        self.unanswered = 0;
     }
 
     /// Fails if the connection is lost.
@@ -123,6 +138,12 @@ impl Wire {
     pub async fn ask(&mut self, sql: &str) -> Result<Answer> {
         self.query(sql)?;
         self.answer().await
+    }
+
+    /// The same for a statement that may take long, and so is shown in the activity views.
+    pub async fn ask_openly(&mut self, sql: &str) -> Result<Answer> {
+        self.monitor.running(sql);
+        self.ask(sql).await
     }
 
     pub async fn answer(&mut self) -> Result<Answer> {
@@ -176,10 +197,7 @@ impl Wire {
     }
 
     async fn fail(&mut self, report: &[u8]) -> Error {
-        let (error, fatal) = error::from_response(&self.server, report);
-        if fatal {
-            self.broken = Some(error.clone());
-        }
+        let error = error::from_response(&self.server, report);
         self.copying_in = false;
         // If the connection is lost meanwhile, the report is still the better account.
         let _ = self.settle().await;
@@ -204,7 +222,11 @@ impl Wire {
         let mut body = self.input.split_to(message_length(&self.input)?).freeze();
         let tag = body[0];
         body.advance(HEADER);
+        self.heard |= !matches!(tag, ERROR | NOTICE);
         match tag {
+            ERROR if error::ends_session(&body) => {
+                (self.broken, self.unanswered) = (Some(error::from_response(&self.server, &body)), 0);
+            }
             COPY_IN => self.copying_in = true,
             READY => {
                 self.unanswered = self.unanswered.saturating_sub(1);
@@ -226,11 +248,13 @@ impl Wire {
         if self.input.capacity() - self.input.len() < READ_SIZE / 4 {
             self.input.reserve(READ_SIZE);
         }
+        let descriptor = self.socket.as_raw_fd();
         let (mut reader, mut writer) = self.socket.split();
         let moved = tokio::select! {
             biased;
             read = reader.read_buf(&mut self.input) => read,
             written = writer.write_buf(&mut self.output), if !self.output.is_empty() => written,
+            cause = tcp::silence(descriptor, self.tcp_timeout) => Err(cause),
         };
         match moved {
             Ok(0) => self.broken = Some(error::lost(&self.server, "the source closed it")),

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use fedgate_api::{
-    BatchSink, Canceller, Connection, Connector, Error, LoadCounts, LoadRequest, Login, ReadRequest, RemoteQuery,
-    Result, Scope, Table, TableSelection,
+    BatchSink, Caller, Canceller, Connection, Connector, Error, LoadCounts, LoadRequest, Login, Monitor, ReadRequest,
+    RemoteQuery, Result, Scope, Table, TableSelection,
 };
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -27,7 +27,7 @@ pub struct File {
 
 #[async_trait]
 impl Connector for File {
-    async fn connect(&self, _login: Option<&Login>) -> Result<Box<dyn Connection>> {
+    async fn connect(&self, _login: Option<&Login>, _caller: &Caller) -> Result<Box<dyn Connection>> {
         let (server, path) = (self.server.clone(), self.path.clone());
         let opening = spawn_blocking(move || {
             let (stop, identity) = (Arc::default(), identity(&path));
@@ -63,6 +63,10 @@ impl SqliteConnection {
 
 #[async_trait]
 impl Connection for SqliteConnection {
+    fn attach(&mut self, monitor: Monitor) {
+        self.session.lock().monitor = monitor;
+    }
+
     async fn describe(&mut self, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
         let (schema, selection) = (schema.to_owned(), selection.clone());
         self.run(move |session| describe::tables(session, &schema, &selection)).await
@@ -101,6 +105,7 @@ impl Connection for SqliteConnection {
     async fn commit(&mut self, scope: &Scope) -> Result<()> {
         let scope = scope.clone();
         self.run(move |session| {
+            session.monitor.running("COMMIT");
             session.when_unlocked(|| match scope.check() {
                 Ok(()) => session.database.execute_batch("COMMIT").map(Ok),
                 Err(reason) => Ok(Err(reason)),
@@ -121,7 +126,7 @@ impl Connection for SqliteConnection {
         let Some(running) = &mut self.running else { return Ok(()) };
         let outcome = running.await;
         self.running = None;
-        outcome.map_err(Error::internal)
+        outcome.map_err(|_| Error::panicked())
     }
 
     fn canceller(&self) -> Arc<dyn Canceller> {

@@ -1,11 +1,12 @@
 //! Reads tables and their columns from the file's schema.
 
-use fedgate_api::{Collation, Column, Error, Result, SqlState, Table, TableName, TableSelection};
+use fedgate_api::{Collation, Column, Error, Result, SqlState, Table, TableName, TableSelection, quote_identifier};
 
 use crate::session::Session;
 use crate::types::declared_type;
 
 const SCHEMA: &str = "main";
+const COUNTED: u32 = 100_000;
 
 /// SQLite's names ignore case, so they are folded to lower case: `SELECT name FROM track` finds `Track.Name`.
 pub fn tables(session: &Session, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
@@ -14,14 +15,16 @@ pub fn tables(session: &Session, schema: &str, selection: &TableSelection) -> Re
         return Err(Error::new(SqlState::UNDEFINED_SCHEMA, message).with_hint("A SQLite file has one schema: main."));
     }
     let listed = |names: &[String], name: &str| names.iter().any(|listed| listed.eq_ignore_ascii_case(name));
-    let sql = "SELECT lower(name) FROM pragma_table_list
+    let sql = "SELECT lower(name), type = 'table' FROM pragma_table_list
                WHERE schema = 'main' AND type <> 'shadow' AND name NOT LIKE 'sqlite\\_%' ESCAPE '\\' ORDER BY 1";
-    let names = session.rows(sql, &[], |row| row.get::<_, String>(0))?.into_iter().filter(|name| match selection {
+    session.monitor.running(sql);
+    let all = session.rows(sql, &[], |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))?;
+    let names = all.into_iter().filter(|(name, _)| match selection {
         TableSelection::Only(names) => listed(names, name),
         TableSelection::Except(names) => !listed(names, name),
     });
-    let described = |name: String| {
-        table(session, name.clone()).map_err(|error| {
+    let described = |(name, stored): (String, bool)| {
+        table(session, name.clone(), stored).map_err(|error| {
             error
                 .about(format_args!("could not describe {SCHEMA}.{name}"))
                 .with_hint(format!("Mend it in the file, or import with EXCEPT ({name})."))
@@ -30,7 +33,7 @@ pub fn tables(session: &Session, schema: &str, selection: &TableSelection) -> Re
     names.map(described).collect()
 }
 
-fn table(session: &Session, name: String) -> Result<Table> {
+fn table(session: &Session, name: String, stored: bool) -> Result<Table> {
     // Hidden columns of kind 1 belong to virtual tables. The other kinds are generated columns, which are real.
     let sql = "SELECT lower(name), type, \"notnull\", pk FROM pragma_table_xinfo(?1, 'main') WHERE hidden <> 1";
     let described = session.rows(sql, &[&name], |row| {
@@ -42,5 +45,12 @@ fn table(session: &Session, name: String) -> Result<Table> {
     let mut primary_key: Vec<_> = (0..described.len()).filter(|index| described[*index].1 > 0).collect();
     primary_key.sort_by_key(|index| described[*index].1);
     let columns = described.into_iter().map(|(column, _)| column).collect();
-    Ok(Table { name: TableName { schema: SCHEMA.to_owned(), name }, columns, primary_key, rows: None })
+    let rows = if stored { size(session, &name)? } else { None };
+    Ok(Table { name: TableName { schema: SCHEMA.to_owned(), name }, columns, primary_key, rows })
+}
+
+/// SQLite keeps no count, so only a small table's size is known.
+fn size(session: &Session, table: &str) -> Result<Option<u64>> {
+    let sql = format!("SELECT count(*) FROM (SELECT 1 FROM {} LIMIT {COUNTED})", quote_identifier(table));
+    Ok(session.rows(&sql, &[], |row| row.get::<_, u32>(0))?.pop().filter(|rows| *rows < COUNTED).map(u64::from))
 }

@@ -10,6 +10,7 @@ use crate::types::Codec;
 
 /// Takes the write lock and, for REPLACE, deletes the old rows. Returns how many.
 pub fn begin(session: &Session, request: &LoadRequest) -> Result<u64> {
+    session.monitor.running("BEGIN IMMEDIATE");
     session.execute("BEGIN IMMEDIATE")?;
     if defined_as(session, request, "CREATE VIEW%")? {
         return Err(request.is_a_view(&session.server));
@@ -26,6 +27,7 @@ pub fn begin(session: &Session, request: &LoadRequest) -> Result<u64> {
         return Err(request.would_cascade(&session.server, referrer));
     }
     let sql = format!("DELETE FROM {}", SqliteDialect.table(&request.table));
+    session.monitor.running(&sql);
     Ok(session.database.execute(&sql, []).map_err(|error| session.error(error))? as u64)
 }
 
@@ -36,7 +38,9 @@ pub fn insert_sql(session: &Session, request: &LoadRequest) -> Result<String> {
     // A table's ON CONFLICT IGNORE or REPLACE would drop rows silently. OR ABORT overrules it, but also the conflict
     // clauses in the table's triggers, so it is used only where it is needed.
     let verb = if defined_as(session, request, "%CONFLICT%")? { "INSERT OR ABORT" } else { "INSERT" };
-    Ok(format!("{verb} INTO {table} ({}) VALUES ({})", names.join(", "), marks.join(", ")))
+    let sql = format!("{verb} INTO {table} ({}) VALUES ({})", names.join(", "), marks.join(", "));
+    session.monitor.running(&sql);
+    Ok(sql)
 }
 
 pub fn insert(session: &Session, request: &LoadRequest, sql: &str, batch: &RecordBatch) -> Result<u64> {

@@ -17,6 +17,7 @@ pub fn run(session: &Session, query: &RemoteQuery, batches: &mpsc::Sender<Record
     let sql = SqliteDialect.select(query)?;
     let in_statement =
         |error: Error| error.with_context(format_args!("Remote SQL on server \"{}\": {sql}", session.server));
+    session.monitor.running(&sql);
     // Takes the read lock, which the transaction then keeps, so that no later step can find the file locked.
     session.execute("PRAGMA schema_version")?;
     read(session, &sql, query, batches).map_err(in_statement)

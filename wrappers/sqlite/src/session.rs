@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use fedgate_api::{Error, Result, SqlState};
+use fedgate_api::{Error, Monitor, Result, SqlState};
 use rusqlite::{ErrorCode, OpenFlags, ffi};
 
 /// How many steps of SQLite's virtual machine pass between looks at the stop flag.
@@ -15,6 +15,7 @@ const LOCK_POLL: Duration = Duration::from_millis(2);
 pub struct Session {
     pub server: String,
     pub database: rusqlite::Connection,
+    pub monitor: Monitor,
     stop: Arc<AtomicBool>,
 }
 
@@ -34,7 +35,7 @@ impl Session {
             rusqlite::Result::Ok(database)
         };
         let database = opening().map_err(|cause| unreadable(server, cause))?;
-        Ok(Self { server: server.to_owned(), database, stop })
+        Ok(Self { server: server.to_owned(), database, monitor: Monitor::default(), stop })
     }
 
     /// Repeats `attempt` for as long as another process has the file locked.

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use fedgate_api::{BatchStream, Options, Pool, PoolHost, ReadRequest, RemoteQuery, Scope, TableSelection, Wrapper};
+use fedgate_api::{
+    BatchStream, Caller, Endpoint, Ledger, Options, Pool, PoolHost, Quota, ReadRequest, RemoteQuery, Scope,
+    TableSelection, Wrapper,
+};
 use fedgate_sqlite::Sqlite;
 use futures::TryStreamExt;
 use tokio_util::task::TaskTracker;
@@ -25,9 +28,11 @@ async fn a_later_scan_can_be_read_before_an_earlier_one() {
     rusqlite::Connection::open(&path).unwrap().execute_batch(&script).unwrap();
     let mut options = Options::default();
     options.insert("PATH", path.display().to_string());
-    let host = PoolHost { tasks: TaskTracker::new(), spool_dir: dir.path().to_owned() };
-    let pool =
-        Pool::new("numbers", &options, Sqlite.connector("numbers", &options).unwrap(), Box::new(|| Ok(None)), host);
+    let caller = Caller { application_name: String::new(), tcp_timeout: Duration::MAX };
+    let host = PoolHost { tasks: TaskTracker::new(), ledger: Ledger::default(), spool_dir: dir.path().into(), caller };
+    let connector = Sqlite.connector("numbers", &options).unwrap();
+    let endpoint = Endpoint { server_id: 1, server: "numbers".into(), connector, login: Box::new(|| Ok(None)) };
+    let pool = Pool::new(endpoint, &options, Quota::new(&options), host);
 
     let lease = pool.lease(1, &Scope::default()).await.unwrap();
     let table = lease.describe("main".to_owned(), TableSelection::Except(Vec::new())).await.unwrap().remove(0);

@@ -7,6 +7,7 @@ use fedgate_api::types::{Numeric, Type, Value};
 use fedgate_api::{Collation, Comparison, Error, Result, SqlState};
 
 use super::{Binder, refuse_if};
+use crate::compute::checkpoint;
 use crate::engine::ops::arithmetic::Arithmetic;
 use crate::engine::ops::cast::{Coercion, is_number, narrowed};
 use crate::engine::ops::compare::{choose, compare, equality_keys, null_tested};
@@ -30,6 +31,7 @@ impl<'a> Binder<'a> {
         if self.depth == MAX_DEPTH {
             return Err(too_deep());
         }
+        checkpoint()?;
         self.depth += 1;
         let value = self.node(expr);
         self.depth -= 1;

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Field as ArrowField, Schema};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field as ArrowField, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Column, TableReference as Qualifier};
-use datafusion::datasource::provider_as_source;
+use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, cast, ident, lit};
-use fedgate_api::types::{Type, Value};
-use fedgate_api::{Comparison, Error, Result, SqlState};
+use fedgate_api::types::{BatchBuilder, Type, Value};
+use fedgate_api::{Collation, Comparison, Error, Result, SqlState};
 use fedgate_catalog::Nickname;
 
 use super::{Binder, Field, Relation, refuse_if, step};
@@ -20,6 +21,7 @@ use crate::engine::scan::RemoteTable;
 use crate::engine::{Planned, refusal};
 use crate::sql::ast::{self, JoinConstraint, JoinOperator, TableAlias, TableFactor, TableWithJoins};
 use crate::sql::{Name, TableReference, fold, function_name};
+use crate::system::View;
 
 impl<'a> Binder<'a> {
     pub(super) fn from(&mut self, items: &'a [TableWithJoins]) -> Result<Relation> {
@@ -109,9 +111,11 @@ impl<'a> Binder<'a> {
         let (relation, alias) = match factor {
             TableFactor::Table { name, alias, args: None, sample: None, with_hints, .. } if with_hints.is_empty() => {
                 let Name(name_parts) = Name::of(name)?;
-                let relation = match self.resolved.tables.get(&TableReference::of(name)) {
-                    Some(nickname) => self.nickname(nickname, name_parts)?,
-                    None => self.with_query(&name_parts.concat())?,
+                let reference = TableReference::of(name);
+                let relation = match (self.resolved.tables.get(&reference), self.resolved.views.get(&reference)) {
+                    (Some(nickname), _) => self.nickname(nickname, name_parts)?,
+                    (_, Some(view)) => self.view(view)?,
+                    _ => self.with_query(&name_parts.concat())?,
                 };
                 (relation, alias)
             }
@@ -137,24 +141,45 @@ impl<'a> Binder<'a> {
             None => written,
         };
         let qualifier = Qualifier::bare(nickname.name.as_str());
-        let (mut fields, mut layout) = (Vec::new(), Vec::new());
-        for column in &nickname.table.columns {
-            let name = self.unique(&column.name);
-            layout.push(ArrowField::new(&name, column.ty.arrow(), true));
-            let mut value = Typed::new(Expr::Column(Column::new(Some(qualifier.clone()), name)), column.ty);
-            if column.ty.is_string() {
-                value.collation = Derivation::Column(column.collation.clone());
-            }
-            fields.push(Field { table: table.clone(), ..Field::new(&column.name, value) });
-        }
+        let columns = nickname.table.columns.iter().map(|column| (column.name.as_str(), column.ty, &column.collation));
+        let (fields, schema) = self.stored_columns(&qualifier, &table, columns);
         if !nickname.table.primary_key.is_empty() {
             let columns: Vec<_> = fields.iter().map(|field| field.value.expr.clone()).collect();
             self.keyed_tables
                 .push((nickname.table.primary_key.iter().map(|index| columns[*index].clone()).collect(), columns));
         }
         let server = self.context.catalog.server_by_id(nickname.server)?.clone();
-        let provider = RemoteTable { nickname: nickname.clone(), server, schema: Arc::new(Schema::new(layout)) };
+        let provider = RemoteTable { nickname: nickname.clone(), server, schema };
         Ok(Relation { plan: scan(qualifier, provider)?, fields })
+    }
+
+    fn view(&mut self, view: &View) -> Result<Relation> {
+        let (qualifier, columns) = (Qualifier::bare(view.name), (view.columns)());
+        let collated = columns.iter().map(|(name, ty)| (*name, *ty, &Collation::Bytes));
+        let (fields, schema) = self.stored_columns(&qualifier, &[view.schema.into(), view.name.into()], collated);
+        let rows = BatchBuilder::table(&columns, &(view.rows)(&self.context.gateway))?;
+        let rows = RecordBatch::try_new(schema.clone(), rows.columns().to_vec()).map_err(Error::internal)?;
+        Ok(Relation { plan: scan(qualifier, MemTable::try_new(schema, vec![vec![rows]]).planned()?)?, fields })
+    }
+
+    /// The fields of one mention of a table, and the layout of its scan.
+    fn stored_columns<'c>(
+        &mut self,
+        qualifier: &Qualifier,
+        table: &[String],
+        columns: impl Iterator<Item = (&'c str, Type, &'c Collation)>,
+    ) -> (Vec<Field>, SchemaRef) {
+        let (mut fields, mut layout) = (Vec::new(), Vec::new());
+        for (name, ty, collation) in columns {
+            let unique = self.unique(name);
+            layout.push(ArrowField::new(&unique, ty.arrow(), true));
+            let mut value = Typed::new(Expr::Column(Column::new(Some(qualifier.clone()), unique)), ty);
+            if ty.is_string() {
+                value.collation = Derivation::Column(collation.clone());
+            }
+            fields.push(Field { table: table.to_vec(), ..Field::new(name, value) });
+        }
+        (fields, Arc::new(Schema::new(layout)))
     }
 
     /// Each mention is bound afresh, seeing only what was in scope where the query was defined.

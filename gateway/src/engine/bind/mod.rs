@@ -18,10 +18,11 @@ use std::sync::{Arc, OnceLock};
 use datafusion::common::DFSchemaRef;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
 use fedgate_api::types::{Type, Zone};
-use fedgate_api::{Error, Parameter, Result, SqlState};
+use fedgate_api::{Error, Parameter, Result, SqlState, failpoint};
 
 use super::Planned;
 use super::ops::Typed;
+use crate::compute::checkpoint;
 use crate::plan::{Context, Resolved};
 use crate::sql::ast;
 
@@ -35,6 +36,7 @@ pub struct Bound {
 }
 
 pub fn query(resolved: &Resolved, parameters: &[Parameter], context: &Context) -> Result<Bound> {
+    failpoint("planner");
     let slot = |parameter: &Parameter| {
         let declared = (parameter.oid != 0).then(|| Type::from_oid(parameter.oid, -1));
         Arc::new((parameter.clone(), declared.map_or_else(OnceLock::new, OnceLock::from)))
@@ -148,6 +150,7 @@ impl<'a> Binder<'a> {
     }
 
     fn count_select(&mut self) -> Result<()> {
+        checkpoint()?;
         self.selects += 1;
         if self.selects > MAX_SELECTS {
             return Err(Error::new(

@@ -8,9 +8,10 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
 use fedgate_api::types::{ColumnBuilder, ColumnReader, Interval, Type, Value};
-use fedgate_api::{Collation, Comparison, Error, Result};
+use fedgate_api::{Collation, Comparison, Error, Result, failpoint};
 
 use super::{Derivation, Typed};
+use crate::compute::checkpoint;
 use crate::engine::to_datafusion;
 
 pub type Body = Arc<dyn Fn(&[Value]) -> Result<Value<'static>> + Send + Sync>;
@@ -84,6 +85,7 @@ impl Function {
         let readers: Vec<_> = arguments.iter().map(|array| ColumnReader::new(array)).collect::<Result<_>>()?;
         let (mut results, mut values) = (ColumnBuilder::new(self.result), Vec::with_capacity(arguments.len()));
         for row in 0..rows {
+            checkpoint()?;
             values.clear();
             values.extend(readers.iter().zip(arguments).map(|(reader, array)| reader.get(row.min(array.len() - 1))));
             results.push(&self.apply(&values)?)?;
@@ -119,6 +121,7 @@ impl ScalarUDFImpl for Call {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
+        failpoint("engine");
         let arrays: Vec<_> = call.args.into_iter().map(|argument| argument.into_array(1)).collect::<Result<_, _>>()?;
         self.function.evaluate(&arrays, call.number_rows).map(ColumnarValue::Array).map_err(to_datafusion)
     }

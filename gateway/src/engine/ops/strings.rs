@@ -8,6 +8,7 @@ use super::collation::Locale;
 use super::function::{Arguments, Function, Meaning, text_value};
 use super::keys::{Keys, Purpose};
 use super::{Derivation, Typed, no_variant};
+use crate::compute::checkpoint;
 
 /// The longest string that `repeat` and the pads will make.
 const MAX_LENGTH: usize = 1 << 28;
@@ -189,6 +190,9 @@ fn matches(text: &str, pattern: &str) -> Result<bool> {
             let Some((rest, after)) = &mut latest else { return Ok(false) };
             if rest.next().is_none() {
                 return Ok(false);
+            }
+            if rest.as_str().len() % 256 < char::MAX_LEN_UTF8 {
+                checkpoint()?;
             }
             (text, pattern) = (rest.clone(), after.clone());
         }

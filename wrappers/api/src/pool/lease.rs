@@ -1,6 +1,7 @@
 //! A statement's handle on one connection. Each operation becomes a job for the task that owns it.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use futures::future::{BoxFuture, pending, try_join};
@@ -8,15 +9,17 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::spool::{BatchSink, Spool};
-use super::worker::{Job, Queue};
+use super::worker::{Job, Queue, Worker};
+use super::{BatchSink, Monitor, RelaySink, Spool};
 use crate::{
     BatchStream, Connection, Error, LoadCounts, LoadRequest, ReadRequest, Relay, RelayEvent, RelayRequest, RemoteQuery,
-    Result, Scope, ScopeGuard, Signature, Table, TableSelection,
+    Result, Scope, ScopeGuard, Signature, Table, TableSelection, catch_panic,
 };
 
 /// How many chunks may wait for their reader. Chunks are bounded in bytes, so a stalled reader costs little memory.
 const IN_FLIGHT: usize = 2;
+/// How long a statement that is stopped during its commit still waits to learn the outcome.
+const COMMIT_GRACE: Duration = Duration::from_secs(1);
 
 /// Operations run in the order of the calls. Dropping the future or stream of one stops it at the source. When the
 /// scope fires or the last clone is dropped, the transaction is rolled back and the connection returns to the pool.
@@ -26,32 +29,34 @@ pub struct Lease {
     jobs: mpsc::UnboundedSender<Job>,
     /// How many jobs have not started yet.
     waiting: watch::Sender<usize>,
+    monitor: Monitor,
     spool_dir: PathBuf,
 }
 
 impl Lease {
-    pub(super) fn new(scope: Scope, spool_dir: PathBuf) -> (Self, Queue) {
+    pub(super) fn new(scope: Scope, monitor: Monitor, spool_dir: PathBuf) -> (Self, Queue) {
         let (jobs, receiver) = mpsc::unbounded_channel();
         let waiting = watch::Sender::new(0);
         let queue = Queue { scope: scope.clone(), jobs: receiver, waiting: waiting.clone() };
-        (Self { scope, jobs, waiting, spool_dir }, queue)
+        (Self { scope, jobs, waiting, monitor, spool_dir }, queue)
     }
 
     pub async fn describe(&self, schema: String, selection: TableSelection) -> Result<Vec<Table>> {
-        self.call(|connection| async move { connection.describe(&schema, &selection).await }.boxed()).await
+        self.open((schema, selection), |connection, (schema, selection)| connection.describe(schema, selection)).await
     }
 
     pub async fn begin_read(&self, request: ReadRequest) -> Result<()> {
-        self.call(|connection| async move { connection.begin_read(&request).await }.boxed()).await
+        self.open(request, |connection, request| connection.begin_read(request)).await
     }
 
     pub fn scan(&self, query: RemoteQuery) -> BatchStream {
-        let (sender, receiver) = mpsc::channel(IN_FLIGHT);
-        let mut sink = BatchSink::new(sender, self.waiting.subscribe(), self.spool_dir.clone());
-        let ending = self.call(|connection| {
+        let (reader, receiver) = mpsc::channel(IN_FLIGHT);
+        let mut sink =
+            BatchSink { reader, waiting: self.waiting.subscribe(), spool: self.spool(), monitor: self.monitor.clone() };
+        let ending = self.call(|worker| {
             async move {
-                connection.scan(&query, &mut sink).await?;
-                sink.finish().await
+                worker.connection.scan(&query, &mut sink).await?;
+                sink.spool.replay().await
             }
             .boxed()
         });
@@ -59,17 +64,23 @@ impl Lease {
     }
 
     pub async fn prepare(&self, sql: String, parameter_types: Vec<u32>) -> Result<Signature> {
-        self.call(|connection| async move { relay_of(connection)?.prepare(&sql, &parameter_types).await }.boxed()).await
+        let preparing = self.open((sql, parameter_types), |connection, (sql, parameter_types)| {
+            async move { relay_of(connection)?.prepare(sql, parameter_types).await }.boxed()
+        });
+        preparing.await
     }
 
     pub fn relay(&self, request: RelayRequest) -> BoxStream<'static, Result<RelayEvent>> {
-        let (sender, receiver) = mpsc::channel(IN_FLIGHT);
-        let ending = self.call(|connection| async move { relay_of(connection)?.run(&request, &sender).await }.boxed());
+        let (reader, receiver) = mpsc::channel(IN_FLIGHT);
+        let sink = RelaySink { reader, monitor: self.monitor.clone() };
+        let ending = self.open((request, sink), |connection, (request, sink)| {
+            async move { relay_of(connection)?.run(request, sink).await }.boxed()
+        });
         let failure = stream::once(ending).filter_map(|outcome| async { outcome.err().map(Err) });
         received(receiver).chain(failure).boxed()
     }
 
-    /// Writes `rows` in a new transaction, which stays open for [`Lease::commit`].
+    /// Writes `rows` in a new transaction, which stays open for [`Lease::commit`]. It is never tried twice.
     pub async fn load(&self, request: LoadRequest, mut rows: BatchStream) -> Result<LoadCounts> {
         // Only an explicit `None` ends the target's input. A source that fails must not look like one that is done.
         let (sender, receiver) = mpsc::channel::<Option<RecordBatch>>(IN_FLIGHT);
@@ -79,7 +90,9 @@ impl Lease {
                 None => pending().await,
             }
         });
-        let writing = self.call(|connection| async move { connection.load(&request, input.boxed()).await }.boxed());
+        let monitor = self.monitor.clone();
+        let input = input.inspect(move |batch| monitor.count(batch.num_rows() as u64)).boxed();
+        let writing = self.call(|worker| async move { worker.connection.load(&request, input).await }.boxed());
         let feeding = async {
             loop {
                 let batch = rows.try_next().await?;
@@ -92,36 +105,70 @@ impl Lease {
         Ok(try_join(writing, feeding).await?.0)
     }
 
-    /// Once it has started, it runs to its end whatever the scope does: the caller must learn the outcome.
+    /// Once it has started, it runs to its end whatever the scope does. If the scope fires and the source does not
+    /// answer soon, the caller is told that the outcome is unknown.
     pub async fn commit(&self) -> Result<()> {
         let scope = self.scope.clone();
-        let outcome = self.submit(|connection| {
+        let outcome = self.submit(|worker| {
             async move {
                 scope.check()?;
-                connection.commit(&scope).await
+                worker.connection.commit(&scope).await
             }
             .boxed()
         });
-        outcome.await.unwrap_or_else(|_| Err(lost(&self.scope)))
+        let giving_up = async {
+            let reason = self.scope.cancelled().await;
+            tokio::time::sleep(COMMIT_GRACE).await;
+            reason
+        };
+        tokio::select! {
+            biased;
+            outcome = outcome => outcome.unwrap_or_else(|_| Err(lost(&self.scope))),
+            reason = giving_up => Err(Error::outcome_unknown(&reason)),
+        }
     }
 
     pub async fn rollback(&self) -> Result<()> {
-        self.call(|connection| connection.rollback()).await
+        self.call(|worker| worker.connection.rollback()).await
     }
 
     pub fn spool(&self) -> Spool {
         Spool::new(self.spool_dir.clone())
     }
 
+    /// As [`Lease::call`], for an operation that writes nothing and needs nothing of those before it. If the
+    /// connection turns out to have died in the pool, it runs again on another.
+    fn open<A, T>(
+        &self,
+        arguments: A,
+        operation: for<'c> fn(&'c mut dyn Connection, &'c A) -> BoxFuture<'c, Result<T>>,
+    ) -> BoxFuture<'static, Result<T>>
+    where
+        A: Send + Sync + 'static,
+        T: Send + 'static,
+    {
+        self.call(move |worker| {
+            async move {
+                loop {
+                    let outcome = operation(&mut *worker.connection, &arguments).await;
+                    if outcome.is_ok() || !worker.replace_if_stale().await? {
+                        return outcome;
+                    }
+                }
+            }
+            .boxed()
+        })
+    }
+
     /// Queues an operation now. It stops when the lease's scope fires or the returned future is dropped.
     fn call<T, F>(&self, operation: F) -> BoxFuture<'static, Result<T>>
     where
         T: Send + 'static,
-        F: for<'c> FnOnce(&'c mut dyn Connection) -> BoxFuture<'c, Result<T>> + Send + 'static,
+        F: for<'w> FnOnce(&'w mut Worker) -> BoxFuture<'w, Result<T>> + Send + 'static,
     {
         let guard: ScopeGuard = self.scope.owned_child();
         let scope = guard.clone();
-        let outcome = self.submit(|connection| async move { scope.run(operation(connection)).await }.boxed());
+        let outcome = self.submit(|worker| async move { scope.run(operation(worker)).await }.boxed());
         async move {
             // An outcome that is there comes first: the scope may have fired since, because of that very failure.
             tokio::select! {
@@ -136,10 +183,18 @@ impl Lease {
     fn submit<T, F>(&self, operation: F) -> oneshot::Receiver<Result<T>>
     where
         T: Send + 'static,
-        F: for<'c> FnOnce(&'c mut dyn Connection) -> BoxFuture<'c, Result<T>> + Send + 'static,
+        F: for<'w> FnOnce(&'w mut Worker) -> BoxFuture<'w, Result<T>> + Send + 'static,
     {
         let (report, outcome) = oneshot::channel();
-        let job: Job = Box::new(|connection| async move { drop(report.send(operation(connection).await)) }.boxed());
+        let job: Job = Box::new(|worker| {
+            async move {
+                let outcome = catch_panic(operation(worker)).await;
+                let trusted = outcome.as_ref().map(drop).map_err(Error::clone);
+                drop(report.send(outcome.flatten()));
+                trusted
+            }
+            .boxed()
+        });
         self.waiting.send_modify(|waiting| *waiting += 1);
         // If the task is gone, the job is dropped here and the receiver says so.
         drop(self.jobs.send(job));

@@ -5,24 +5,37 @@
 //! is free the moment its scope fires, while the task stays behind to stop the source and clean up.
 
 mod lease;
+mod ledger;
+mod monitor;
+mod quota;
+mod sink;
 mod spool;
 mod worker;
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::task::TaskTracker;
+use tracing::Instrument;
 
 pub use lease::Lease;
-pub use spool::{BatchSink, Spool};
+pub use ledger::{Claim, Ledger, RemoteWork};
+pub use monitor::{Monitor, Phase, Progress, abridged};
+pub use quota::Quota;
+pub use sink::{BatchSink, RelaySink};
+pub use spool::Spool;
 
-use crate::{Connection, Connector, Error, Login, OptionKind, OptionSpec, Options, Result, Scope, SqlState};
+use crate::{Caller, Connection, Connector, Error, Login, OptionKind, OptionSpec, Options, Result, Scope, SqlState};
+use ledger::{Deadlock, Entry, Listing};
 
-const DEFAULT_MAX_CONNECTIONS: usize = 20;
-const DEFAULT_CONNECT_SECONDS: u64 = 10;
+/// How often a statement that waits for a connection looks for a deadlock.
+const DEADLOCK_CHECK: Duration = Duration::from_secs(1);
+/// The pause before asking again a source that says it is starting.
+const START_UP_PAUSE: Duration = Duration::from_millis(50);
 const HOLD_CHECKS: u32 = 200;
 const HOLD_CHECK_PAUSE: Duration = Duration::from_millis(10);
 
@@ -31,115 +44,176 @@ const HOLD_CHECK_PAUSE: Duration = Duration::from_millis(10);
 pub struct PoolHost {
     /// The tasks that own connections. A clean shutdown waits for them.
     pub tasks: TaskTracker,
+    pub ledger: Ledger,
     pub spool_dir: PathBuf,
+    pub caller: Caller,
 }
 
-/// Asked at each connect, so that a password in a file can be rotated.
-type LoginSource = Box<dyn Fn() -> Result<Option<Login>> + Send + Sync>;
+/// Where a pool's connections lead.
+pub struct Endpoint {
+    pub server_id: u32,
+    pub server: Arc<str>,
+    pub connector: Box<dyn Connector>,
+    /// Asked at each connect, so that a password in a file can be rotated.
+    pub login: Box<dyn Fn() -> Result<Option<Login>> + Send + Sync>,
+}
 
 pub struct Pool {
-    server: String,
-    connector: Box<dyn Connector>,
-    login: LoginSource,
+    endpoint: Endpoint,
     connect_timeout: Duration,
-    size: usize,
-    permits: Arc<Semaphore>,
-    holders: Mutex<Vec<Holder>>,
-    idle: Mutex<Vec<Box<dyn Connection>>>,
+    cancel_timeout: Duration,
+    idle_timeout: Duration,
+    quota: Arc<Quota>,
+    /// Each with the time when it expires. The newest is used first, so that those not needed do expire. `None` once
+    /// the pool is retired.
+    idle: Mutex<Option<VecDeque<Idle>>>,
     host: PoolHost,
 }
 
-struct Holder {
-    client: i32,
-    scope: Scope,
-    permit: Weak<OwnedSemaphorePermit>,
-}
-
-impl Holder {
-    fn is_live(&self) -> bool {
-        self.permit.strong_count() > 0 && self.scope.check().is_ok()
-    }
-}
+type Idle = (Instant, Box<dyn Connection>);
 
 impl Pool {
     /// The server options that the pool reads.
     pub const OPTIONS: &[OptionSpec] = &[
+        OptionSpec::optional("CANCEL_TIMEOUT", OptionKind::Integer(1..=86_400)),
         OptionSpec::optional("CONNECT_TIMEOUT", OptionKind::Integer(1..=3600)),
+        OptionSpec::optional("IDLE_TIMEOUT", OptionKind::Integer(1..=86_400)),
         OptionSpec::optional("MAX_CONNECTIONS", OptionKind::Integer(1..=10_000)),
     ];
 
-    pub fn new(
-        server: &str,
-        options: &Options,
-        connector: Box<dyn Connector>,
-        login: LoginSource,
-        host: PoolHost,
-    ) -> Arc<Self> {
-        let size = options.number("MAX_CONNECTIONS").unwrap_or(DEFAULT_MAX_CONNECTIONS);
-        Arc::new(Self {
-            server: server.to_owned(),
-            connector,
-            login,
-            connect_timeout: Duration::from_secs(options.number("CONNECT_TIMEOUT").unwrap_or(DEFAULT_CONNECT_SECONDS)),
-            size,
-            permits: Arc::new(Semaphore::new(size)),
-            holders: Mutex::default(),
-            idle: Mutex::default(),
+    pub fn new(endpoint: Endpoint, options: &Options, quota: Arc<Quota>, host: PoolHost) -> Arc<Self> {
+        let seconds = |name, default| Duration::from_secs(options.number(name).unwrap_or(default));
+        let pool = Arc::new(Self {
+            endpoint,
+            connect_timeout: seconds("CONNECT_TIMEOUT", 10),
+            cancel_timeout: seconds("CANCEL_TIMEOUT", 300),
+            idle_timeout: seconds("IDLE_TIMEOUT", 60),
+            quota,
+            idle: Mutex::new(Some(VecDeque::new())),
             host,
-        })
+        });
+        tokio::spawn(expire(Arc::downgrade(&pool)));
+        pool
     }
 
     /// Waits, in order of arrival, for the right to a connection. Connecting goes on in the background; if it fails, so
-    /// does every operation on the lease. It is an error to wait for connections that `client` itself holds.
+    /// does every operation on the lease. A wait that could never end is an error.
     pub async fn lease(self: &Arc<Self>, client: i32, scope: &Scope) -> Result<Lease> {
+        let Endpoint { server_id, server, .. } = &self.endpoint;
+        let listing = self.host.ledger.open(Entry {
+            client,
+            server_id: *server_id,
+            server: server.clone(),
+            quota: self.quota.clone(),
+            scope: scope.clone(),
+            monitor: Monitor::default(),
+        })?;
         let waiting = async {
             tokio::select! {
                 biased;
-                permit = self.permits.clone().acquire_owned() => permit.map_err(Error::internal),
-                true = self.is_held_by(client, self.size) => {
-                    let message = format!("this connection's open cursors hold all {} connections to server \"{}\"", self.size, self.server);
-                    Err(Error::new(SqlState::TOO_MANY_CONNECTIONS, message).with_hint("Close one, or raise MAX_CONNECTIONS."))
-                }
+                permit = self.quota.acquire() => permit,
+                error = self.deadlock(&listing) => Err(error),
             }
         };
-        let permit = Arc::new(scope.run(waiting).await?);
-        let mut holders = self.holders.lock();
-        holders.retain(Holder::is_live);
-        holders.push(Holder { client, scope: scope.clone(), permit: Arc::downgrade(&permit) });
-        let (lease, queue) = Lease::new(scope.child(), self.host.spool_dir.clone());
-        self.host.tasks.spawn(worker::run(self.clone(), permit, queue));
+        let permit = scope.run(waiting).await?;
+        listing.monitor.enter(Phase::Connecting);
+        let (lease, queue) = Lease::new(scope.child(), listing.monitor.clone(), self.host.spool_dir.clone());
+        self.host.tasks.spawn(worker::run(self.clone(), permit, listing, queue).in_current_span());
         Ok(lease)
     }
 
-    /// Whether the client's unfinished statements hold that many connections, and are not just about to return one.
-    pub async fn is_held_by(&self, client: i32, count: usize) -> bool {
+    async fn deadlock(&self, waiter: &Listing) -> Error {
+        let deadlock = loop {
+            sleep(DEADLOCK_CHECK).await;
+            if let Some(deadlock) = waiter.deadlock() {
+                break deadlock;
+            }
+        };
+        let all = format!("all {} connections to server \"{}\"", self.quota.size(), self.endpoint.server);
+        let error = match deadlock {
+            Deadlock::OwnCursors => {
+                Error::new(SqlState::TOO_MANY_CONNECTIONS, format!("this connection's open cursors hold {all}"))
+            }
+            Deadlock::Cycle(others) => Error::new(SqlState::DEADLOCK, "deadlock detected").with_detail(format!(
+                "Applications that are waiting for a connection themselves hold {all}. Their handles: {others:?}."
+            )),
+        };
+        error.with_hint("Close cursors before starting other statements, or raise MAX_CONNECTIONS.")
+    }
+
+    /// Whether an unfinished statement of the client has a connection, and is not just about to return it.
+    pub async fn is_held_by(&self, client: i32) -> bool {
         for _ in 0..HOLD_CHECKS {
-            if self.holders.lock().iter().filter(|holder| holder.client == client && holder.is_live()).count() < count {
+            if !self.host.ledger.is_in_use(self.endpoint.server_id, client) {
                 return false;
             }
-            tokio::time::sleep(HOLD_CHECK_PAUSE).await;
+            sleep(HOLD_CHECK_PAUSE).await;
         }
         true
     }
 
-    async fn checkout(&self) -> Result<Box<dyn Connection>> {
-        while let Some(mut connection) = self.take_idle() {
-            if connection.is_usable() {
-                return Ok(connection);
-            }
-        }
-        let login = (self.login)()?;
-        let connecting = tokio::time::timeout(self.connect_timeout, self.connector.connect(login.as_ref()));
-        connecting.await.unwrap_or_else(|_| {
-            let (server, seconds) = (&self.server, self.connect_timeout.as_secs());
-            let message = format!("could not connect to server \"{server}\": no answer within {seconds} s");
-            Err(Error::new(SqlState::CANNOT_CONNECT, message).with_hint(format!(
-                "Check that the source is running and reachable, or raise CONNECT_TIMEOUT with ALTER SERVER {server}."
-            )))
-        })
+    pub fn idle_connections(&self) -> usize {
+        self.idle.lock().as_ref().map_or(0, VecDeque::len)
     }
 
-    fn take_idle(&self) -> Option<Box<dyn Connection>> {
-        self.idle.lock().pop()
+    /// Closes the idle connections now, and the others as their statements end.
+    pub fn retire(&self) {
+        let idle = self.idle.lock().take();
+        drop(idle);
+    }
+
+    /// A connection that reports to `monitor`, and whether it has been used before.
+    async fn checkout(&self, monitor: &Monitor) -> Result<(Box<dyn Connection>, bool)> {
+        monitor.enter(Phase::Connecting);
+        let newest = || Some(self.idle.lock().as_mut()?.pop_back()?.1);
+        let usable = std::iter::from_fn(newest).find_map(|mut idle| idle.is_usable().then_some(idle));
+        let (mut connection, reused) = match usable {
+            Some(connection) => (connection, true),
+            None => (self.connect().await?, false),
+        };
+        connection.attach(monitor.clone());
+        Ok((connection, reused))
+    }
+
+    fn check_in(&self, connection: Box<dyn Connection>) {
+        if let Some(idle) = &mut *self.idle.lock() {
+            idle.push_back((Instant::now() + self.idle_timeout, connection));
+        }
+    }
+
+    async fn connect(&self) -> Result<Box<dyn Connection>> {
+        let Endpoint { server, connector, login, .. } = &self.endpoint;
+        let (login, deadline) = (login()?, Instant::now() + self.connect_timeout);
+        let mut starting = None;
+        while let Ok(outcome) = timeout_at(deadline, connector.connect(login.as_ref(), &self.host.caller)).await {
+            match outcome {
+                Err(error) if error.state == SqlState::CANNOT_CONNECT_NOW => starting = Some(error),
+                outcome => return outcome.inspect(|_| tracing::debug!(server = &**server, "connected to a source")),
+            }
+            sleep(START_UP_PAUSE).await;
+        }
+        Err(starting.unwrap_or_else(|| {
+            let seconds = self.connect_timeout.as_secs();
+            let message = format!("could not connect to server \"{server}\": no answer within {seconds} s");
+            Error::new(SqlState::CANNOT_CONNECT, message).with_hint(format!(
+                "Check that the source is running and reachable, or raise CONNECT_TIMEOUT with ALTER SERVER {server}."
+            ))
+        }))
+    }
+
+    /// Closes the connections that have expired. Returns when to look again.
+    fn close_expired(&self) -> Option<Instant> {
+        let (mut guard, now) = (self.idle.lock(), Instant::now());
+        let idle = guard.as_mut()?;
+        let expired: Vec<_> = idle.drain(..idle.partition_point(|(expiry, _)| *expiry <= now)).collect();
+        let next = idle.front().map_or(now + self.idle_timeout, |(expiry, _)| *expiry);
+        drop((guard, expired));
+        Some(next)
+    }
+}
+
+async fn expire(pool: Weak<Pool>) {
+    while let Some(next) = pool.upgrade().and_then(|pool| pool.close_expired()) {
+        sleep_until(next).await;
     }
 }

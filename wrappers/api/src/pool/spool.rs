@@ -9,7 +9,6 @@ use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use futures::{StreamExt, stream};
-use tokio::sync::{mpsc, watch};
 
 use crate::{BatchStream, Error, Result};
 
@@ -22,6 +21,10 @@ pub struct Spool {
 impl Spool {
     pub(super) fn new(dir: PathBuf) -> Self {
         Self { dir, writer: None }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.writer.is_none()
     }
 
     pub async fn push(&mut self, batch: RecordBatch) -> Result<()> {
@@ -53,46 +56,5 @@ impl Spool {
 }
 
 async fn on_disk<T: Send + 'static>(work: impl FnOnce() -> Result<T, ArrowError> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?.map_err(|cause| {
-        Error::io("use a temporary file", cause).with_hint("Check the free space in the gateway's data directory.")
-    })
-}
-
-/// Where a scan sends its batches.
-///
-/// It waits for the reader, unless another operation is waiting for the connection: the reader may be waiting for that
-/// one. Then the rest of the scan goes to a spool. This is why any number of scans can share one connection.
-pub struct BatchSink {
-    reader: mpsc::Sender<RecordBatch>,
-    waiting: watch::Receiver<usize>,
-    spool: Spool,
-}
-
-impl BatchSink {
-    pub(super) fn new(reader: mpsc::Sender<RecordBatch>, waiting: watch::Receiver<usize>, dir: PathBuf) -> Self {
-        Self { reader, waiting, spool: Spool::new(dir) }
-    }
-
-    pub async fn send(&mut self, batch: RecordBatch) -> Result<()> {
-        if self.spool.writer.is_none() {
-            let contended = async { self.waiting.wait_for(|waiting| *waiting > 0).await.is_ok() };
-            tokio::select! {
-                biased;
-                room = self.reader.reserve() => {
-                    // Without a reader the scan's scope has fired too, and ends it.
-                    if let Ok(room) = room {
-                        room.send(batch);
-                    }
-                    return Ok(());
-                }
-                true = contended => {}
-            }
-        }
-        self.spool.push(batch).await
-    }
-
-    /// The batches that the reader has not been sent.
-    pub(super) async fn finish(self) -> Result<BatchStream> {
-        self.spool.replay().await
-    }
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?.map_err(Error::temporary_file)
 }

@@ -9,20 +9,20 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
 
-use super::Pool;
-use crate::{Connection, Error, Result, Scope, SqlState};
+use super::ledger::Listing;
+use super::{Monitor, Phase, Pool};
+use crate::{Canceller, Connection, Error, Result, Scope, SqlState};
 
 /// A cancel that arrives before the statement has started is lost, so it is sent again after this long, then less
 /// often.
 const FIRST_RESEND: Duration = Duration::from_millis(20);
-const LAST_RESEND: Duration = Duration::from_secs(1);
-/// How long to keep trying to reach a source that does not answer, before the connection is simply closed.
-const GIVE_UP: Duration = Duration::from_secs(300);
+const LAST_RESEND: Duration = Duration::from_millis(500);
 
-/// An operation. It watches its own scope and reports its own outcome.
-pub(super) type Job = Box<dyn for<'c> FnOnce(&'c mut dyn Connection) -> BoxFuture<'c, ()> + Send>;
+/// An operation. It watches its own scope and reports its own outcome. It fails if the connection is not to be trusted.
+pub(super) type Job = Box<dyn for<'w> FnOnce(&'w mut Worker) -> BoxFuture<'w, Result<()>> + Send>;
 
 pub(super) struct Queue {
     pub scope: Scope,
@@ -31,59 +31,141 @@ pub(super) struct Queue {
     pub waiting: watch::Sender<usize>,
 }
 
-pub(super) async fn run(pool: Arc<Pool>, _permit: Arc<OwnedSemaphorePermit>, mut queue: Queue) {
-    let scope = queue.scope.clone();
-    let mut connection = match scope.run(pool.checkout()).await {
-        Ok(connection) => connection,
+pub(super) struct Worker {
+    pub connection: Box<dyn Connection>,
+    /// Whether the connection has lain in the pool, where it may have died unnoticed.
+    reused: bool,
+    /// Set when the source has had its time to confirm a cancel.
+    abandoned: bool,
+    pool: Arc<Pool>,
+    monitor: Monitor,
+}
+
+pub(super) async fn run(pool: Arc<Pool>, permit: OwnedSemaphorePermit, listing: Listing, queue: Queue) {
+    let (scope, monitor) = (queue.scope.clone(), listing.monitor.clone());
+    let mut worker = match scope.run(pool.checkout(&monitor)).await {
+        Ok((connection, reused)) => Worker { connection, reused, abandoned: false, pool, monitor },
         Err(error) => return scope.cancel(error),
     };
-    while let Ok(Some(job)) = scope.run(async { Ok(queue.jobs.recv().await) }).await {
-        queue.waiting.send_modify(|waiting| *waiting -= 1);
-        job(&mut *connection).await;
-        if connection.is_busy()
-            && let Err(error) = patiently(&pool.server, stop(&pool.server, &mut *connection)).await
-        {
-            return scope.cancel(error);
+    let served = worker.serve(queue).await;
+    let Worker { mut connection, abandoned, pool, monitor, .. } = worker;
+    if served.is_ok() {
+        monitor.enter(Phase::Closing);
+        if let Some(Ok(())) = patiently(&pool, &monitor, connection.rollback()).await {
+            pool.check_in(connection);
         }
-    }
-    drop(queue);
-    if patiently(&pool.server, connection.rollback()).await.is_ok() {
-        pool.idle.lock().push(connection);
+    } else if let Some(canceller) = close(connection).filter(|_| !abandoned) {
+        drop(permit);
+        monitor.enter(Phase::Cancelling);
+        pursue(&pool, &monitor, canceller).await;
     }
 }
 
-/// Ends the work at the source. After an error the connection must not be used.
-async fn stop(server: &str, connection: &mut dyn Connection) -> Result<()> {
+impl Worker {
+    /// Runs jobs until the lease ends. After an error the connection must be closed.
+    async fn serve(&mut self, mut queue: Queue) -> Result<()> {
+        loop {
+            self.monitor.enter(Phase::Idle);
+            let Ok(Some(job)) = queue.scope.run(async { Ok(queue.jobs.recv().await) }).await else { return Ok(()) };
+            queue.waiting.send_modify(|waiting| *waiting -= 1);
+            self.monitor.enter(Phase::Active);
+            let trusted = job(self).await;
+            let stopped = if self.connection.is_busy() { self.stop().await } else { Ok(()) };
+            trusted.and(stopped).inspect_err(|error| queue.scope.cancel(error.clone()))?;
+        }
+    }
+
+    /// If the operation that just failed met a connection that had died in the pool, takes another and says so.
+    pub async fn replace_if_stale(&mut self) -> Result<bool> {
+        if !self.reused || !self.connection.is_stale() {
+            return Ok(false);
+        }
+        tracing::info!(server = &*self.pool.endpoint.server, "a pooled connection was dead; taking another");
+        let lost = Monitor::default();
+        lost.set_pid(self.monitor.progress().pid);
+        let (connection, reused) = self.pool.checkout(&self.monitor).await?;
+        self.reused = reused;
+        if let Some(canceller) = close(std::mem::replace(&mut self.connection, connection)) {
+            let pool = self.pool.clone();
+            self.pool.host.tasks.spawn(async move { pursue(&pool, &lost, canceller).await }.in_current_span());
+        }
+        self.monitor.enter(Phase::Active);
+        Ok(true)
+    }
+
+    /// Ends the work at the source.
+    async fn stop(&mut self) -> Result<()> {
+        self.monitor.enter(Phase::Cancelling);
+        let server = &*self.pool.endpoint.server;
+        let stopped = patiently(&self.pool, &self.monitor, cancel_until_settled(&mut *self.connection)).await;
+        self.abandoned = stopped.is_none();
+        if stopped.transpose()? == Some(Cancels::Spent) {
+            tracing::debug!(server, remote_pid = self.monitor.progress().pid, "stopped a remote statement");
+            return Ok(());
+        }
+        let message = format!("closed the connection to server \"{server}\" because a cancel was not confirmed");
+        Err(Error::new(SqlState::CONNECTION_FAILURE, message).with_hint("Run the statement again."))
+    }
+}
+
+#[derive(PartialEq)]
+enum Cancels {
+    Spent,
+    /// One may still be on its way.
+    InDoubt,
+}
+
+async fn cancel_until_settled(connection: &mut dyn Connection) -> Result<Cancels> {
     let canceller = connection.canceller();
     let mut settling = pin!(connection.settle());
-    let mut pause = FIRST_RESEND;
-    let mut in_doubt = false;
-    let settled = loop {
+    let (mut pause, mut in_doubt) = (FIRST_RESEND, false);
+    loop {
         // Output is drained meanwhile: a source that is blocked on a full socket does not act on a cancel.
         let mut cancelling = pin!(canceller.cancel());
         tokio::select! {
-            outcome = &mut cancelling => in_doubt |= outcome.is_err(),
+            biased;
             settled = &mut settling => {
+                settled?;
                 in_doubt |= cancelling.await.is_err();
-                break settled;
+                break;
             }
+            outcome = &mut cancelling => in_doubt |= outcome.is_err(),
         }
         if let Ok(settled) = timeout(pause, &mut settling).await {
-            break settled;
+            settled?;
+            break;
         }
         pause = (pause * 2).min(LAST_RESEND);
-    };
-    settled?;
-    if in_doubt {
-        let message = format!("closed the connection to server \"{server}\" because a cancel was not confirmed");
-        return Err(Error::new(SqlState::CONNECTION_FAILURE, message).with_hint("Run the statement again."));
     }
-    Ok(())
+    Ok(if in_doubt { Cancels::InDoubt } else { Cancels::Spent })
 }
 
-async fn patiently(server: &str, cleanup: impl Future<Output = Result<()>>) -> Result<()> {
-    timeout(GIVE_UP, cleanup).await.unwrap_or_else(|_| {
-        tracing::warn!(server, "the source did not confirm the end of a statement; closing the connection");
-        Err(Error::new(SqlState::CONNECTION_FAILURE, format!("server \"{server}\" has stopped answering")))
-    })
+/// Closes a connection. If it was lost in the middle of an operation, the source may not know, and needs a cancel.
+fn close(connection: Box<dyn Connection>) -> Option<Arc<dyn Canceller>> {
+    connection.is_busy().then(|| connection.canceller())
+}
+
+/// Delivers one cancel for a connection that is gone.
+async fn pursue(pool: &Pool, monitor: &Monitor, canceller: Arc<dyn Canceller>) {
+    let delivering = async {
+        while canceller.cancel().await.is_err() {
+            sleep(LAST_RESEND).await;
+        }
+    };
+    patiently(pool, monitor, delivering).await;
+}
+
+/// Gives a clean-up CANCEL_TIMEOUT to finish.
+async fn patiently<T>(pool: &Pool, monitor: &Monitor, cleanup: impl Future<Output = T>) -> Option<T> {
+    let outcome = timeout(pool.cancel_timeout, cleanup).await.ok();
+    if outcome.is_none() {
+        let abandoned = pool.quota.count_abandoned();
+        tracing::warn!(
+            server = &*pool.endpoint.server,
+            remote_pid = monitor.progress().pid,
+            abandoned,
+            "the source did not confirm the end of a statement; giving up"
+        );
+    }
+    outcome
 }

@@ -172,8 +172,15 @@ pub struct BatchBuilder {
 }
 
 impl BatchBuilder {
-    const FULL_ROWS: usize = 8192;
-    const FULL_BYTES: usize = 1 << 20;
+    pub const FULL_ROWS: usize = 8192;
+    pub const FULL_BYTES: usize = 1 << 20;
+
+    /// One batch of all the rows.
+    pub fn table(columns: &[(&str, Type)], rows: &[Vec<Value>]) -> Result<RecordBatch> {
+        let mut batch = Self::new(columns.iter().copied());
+        rows.iter().try_for_each(|row| batch.push_row(|index, _| Ok(row[index].clone())))?;
+        batch.finish()
+    }
 
     pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Type)>) -> Self {
         let (fields, columns): (Vec<_>, _) =

@@ -61,6 +61,8 @@ impl Type {
             (Value::Text(text), Self::Opaque(oid)) => {
                 match Known::from_oid(oid) {
                     Some(Known::JSONB) => out.put_u8(1),
+                    Some(Known::OID) => return text.parse().map(|oid| out.put_u32(oid)).map_err(Error::internal),
+                    Some(Known::INET) => return write_inet(text, out).ok_or_else(|| self.text_only()),
                     // A type of the source's users is presented to clients as text.
                     Some(Known::JSON | Known::XML) | None => {}
                     Some(_) => return Err(self.text_only()),
@@ -180,4 +182,12 @@ fn write_numeric(text: &str, out: &mut BytesMut) {
     out.put_u16(if text.starts_with('-') { NEGATIVE } else { POSITIVE });
     out.put_u16(fraction.len() as u16);
     groups[start..end].iter().for_each(|group| out.put_u16(*group));
+}
+
+fn write_inet(text: &str, out: &mut BytesMut) -> Option<()> {
+    let (address, bits) = text.split_once('/').map_or((text, None), |(address, bits)| (address, Some(bits)));
+    let address: std::net::IpAddr = address.parse().ok()?;
+    let bits = bits.map_or(Some(if address.is_ipv4() { 32 } else { 128 }), |bits| bits.parse().ok())?;
+    postgres_protocol::types::inet_to_sql(address, bits, out);
+    Some(())
 }

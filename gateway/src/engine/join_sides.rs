@@ -1,0 +1,115 @@
+//! Chooses which input of each join is held in memory, and which streams past it.
+//!
+//! The one that takes longer to read streams, so that a LIMIT can end it early. DataFusion's rule goes by the rows that
+//! it expects to come out instead, and would read all of a huge table because it is joined with a small one first.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::config::ConfigOptions;
+use datafusion::functions_table::generate_series::GenericSeriesState;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode};
+use datafusion::physical_plan::memory::LazyMemoryExec;
+use datafusion::physical_plan::statistics::StatisticsContext;
+use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs};
+
+use super::scan::RemoteScan;
+
+/// An input of unknown size counts as this many rows at least. One that is known to be larger would not fit in memory.
+const UNKNOWN_ROWS: f64 = 10e6;
+/// A filter is guessed to keep this share of its rows.
+const KEPT: f64 = 0.2;
+
+#[derive(Debug)]
+pub struct JoinSides;
+
+impl PhysicalOptimizerRule for JoinSides {
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _config: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+        let rewritten = plan.transform_up(|node| {
+            // DataFusion holds the left one. Between equals, the table that the query names first is mostly the larger.
+            let swap = matches!(node.children()[..], [left, right] if size(left).rank() >= size(right).rank());
+            let swapped = match swap.then_some(&node) {
+                Some(node) if let Some(join) = node.downcast_ref::<CrossJoinExec>() => join.swap_inputs()?,
+                Some(node)
+                    if let Some(join) = node.downcast_ref::<HashJoinExec>()
+                        && join.join_type().supports_swap()
+                        && !join.null_aware =>
+                {
+                    join.swap_inputs(PartitionMode::CollectLeft)?
+                }
+                Some(node)
+                    if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>()
+                        && join.join_type().supports_swap() =>
+                {
+                    join.swap_inputs()?
+                }
+                _ => return Ok(Transformed::no(node)),
+            };
+            Ok(Transformed::yes(swapped))
+        });
+        Ok(rewritten?.data)
+    }
+
+    fn name(&self) -> &str {
+        "JoinSides"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Size {
+    rows: f64,
+    known: bool,
+}
+
+impl Size {
+    fn of(rows: Option<f64>) -> Self {
+        Self { rows: rows.unwrap_or(UNKNOWN_ROWS), known: rows.is_some() }
+    }
+
+    fn filtered(self) -> Self {
+        Self { rows: self.rows * KEPT, ..self }
+    }
+
+    fn at_most(self, limit: Option<usize>) -> Self {
+        limit.map(|limit| limit as f64).filter(|limit| *limit < self.rows).map_or(self, |limit| Self::of(Some(limit)))
+    }
+
+    fn rank(self) -> (f64, f64) {
+        (if self.known { self.rows } else { self.rows.max(UNKNOWN_ROWS) }, self.rows)
+    }
+}
+
+fn size(plan: &Arc<dyn ExecutionPlan>) -> Size {
+    if let Some(scan) = plan.downcast_ref::<RemoteScan>() {
+        let table = Size::of(scan.table_rows.map(|rows| rows as f64));
+        return if scan.query.filters.is_empty() { table } else { table.filtered() }.at_most(scan.query.limit);
+    }
+    if plan.downcast_ref::<AggregateExec>().is_some_and(|aggregate| aggregate.group_expr().is_empty()) {
+        return Size::of(Some(1.0));
+    }
+    let combine = |a: Size, b: Size| Size {
+        rows: if plan.is::<CrossJoinExec>() { a.rows * b.rows } else { a.rows.max(b.rows) },
+        known: a.known && b.known,
+    };
+    let input = plan.children().into_iter().map(size).reduce(combine).unwrap_or_else(|| Size::of(own_rows(plan)));
+    if plan.is::<FilterExec>() { input.filtered() } else { input }.at_most(plan.fetch())
+}
+
+/// Of a series, a list of values or a system view.
+fn own_rows(plan: &Arc<dyn ExecutionPlan>) -> Option<f64> {
+    if let Some(lazy) = plan.downcast_ref::<LazyMemoryExec>() {
+        let generator = lazy.generators().first()?.read();
+        let series = generator.as_any().downcast_ref::<GenericSeriesState<i64>>()?;
+        return Some(((*series.end() as f64 - *series.start() as f64) / *series.step() as f64 + 1.0).max(0.0));
+    }
+    let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new()).ok()?;
+    statistics.num_rows.get_value().map(|rows| *rows as f64)
+}

@@ -1,0 +1,90 @@
+//! What the engine holds: it spills or fails at the limit, and wide rows come in small batches.
+
+use std::path::Path;
+
+use crate::rig::{Gateway, Raw, Source, until};
+
+const LIMIT: [(&str, &str); 1] = [("MEMORY_LIMIT", "32MB")];
+/// 120 MB, in no order.
+const LARGE: &str = "(SELECT n * 7919 % 120000 AS k, lpad(n::text, 1000) AS pad FROM generate_series(1, 120000) n)";
+
+fn files_in(dir: &Path) -> usize {
+    let entries = std::fs::read_dir(dir).unwrap().flatten();
+    entries.map(|entry| if entry.path().is_dir() { files_in(&entry.path()) } else { 1 }).sum()
+}
+
+#[tokio::test]
+async fn sorts_and_groupings_spill() {
+    let (gateway, client) = Gateway::with(&LIMIT).await;
+    let numbered = format!("SELECT k, pad, row_number() OVER (ORDER BY k) AS place FROM {LARGE} t");
+    let in_place = format!("SELECT count(*), sum(length(pad)) FROM ({numbered}) s WHERE place = k + 1");
+    assert_eq!(client.run(&in_place).await, "120000|120000000");
+    let groups =
+        "SELECT lpad((n % 400000)::text, 60) AS k, count(*) AS size FROM generate_series(1, 800000) n GROUP BY 1";
+    let sorted = format!("SELECT k, size, row_number() OVER (ORDER BY k) AS place FROM ({groups}) g");
+    let checked = format!("SELECT count(*), min(size), max(size) FROM ({sorted}) s WHERE place = k::int + 1");
+    assert_eq!(client.run(&checked).await, "400000|2|2");
+    assert!(gateway.peak_megabytes() < 120, "{} MB", gateway.peak_megabytes());
+    until("removed", async || files_in(&gateway.path("data/spill")) == 0).await;
+}
+
+#[tokio::test]
+async fn temporary_files_outlast_neither_a_cancel_nor_a_kill() {
+    let (mut gateway, client) = Gateway::with(&LIMIT).await;
+    let (dir, sort) =
+        (gateway.path("data/spill"), "SELECT lpad('', 999 + n % 2) FROM generate_series(1, 2000000000) n ORDER BY n");
+    let running = client.start(sort);
+    until("spilling", async || files_in(&dir) > 1).await;
+    client.cancel().await;
+    running.await.unwrap().unwrap_err().is("57014", &[]);
+    until("removed", async || files_in(&dir) == 0).await;
+
+    let _running = client.start(sort);
+    until("spilling", async || files_in(&dir) > 1).await;
+    gateway.stop("KILL").await;
+    gateway.start().await;
+    assert_eq!(files_in(&dir), 0);
+}
+
+#[tokio::test]
+async fn what_cannot_spill_fails_and_gives_its_memory_back() {
+    let (gateway, client) = Gateway::with(&LIMIT).await;
+    let fitting = LARGE.replace("1, 120000", "1, 12000");
+    for query in [
+        format!("SELECT max(a.pad), max(b.pad) FROM {LARGE} a JOIN {LARGE} b USING (k)"),
+        format!("SELECT max(a.pad), max(b.pad) FROM {LARGE} a JOIN {LARGE} b ON a.k < b.k - 200000"),
+        format!("SELECT max(pad), max(n) FROM (SELECT pad, count(*) OVER () AS n FROM {LARGE} t) w"),
+        format!("SELECT max(pad), max(n) FROM (SELECT pad, lead(k, 200000) OVER () AS n FROM {LARGE} t) w"),
+        format!("SELECT length(string_agg(pad, '')) FROM {LARGE} t"),
+    ] {
+        client.fails(&query).await.is("53200", &["32 MB", "--memory-limit"]);
+        let join = format!("SELECT count(*) FROM {fitting} a JOIN {fitting} b ON a.pad = b.pad");
+        assert_eq!(client.run(&join).await, "12000");
+    }
+    assert!(gateway.peak_megabytes() < 150, "{} MB", gateway.peak_megabytes());
+}
+
+#[tokio::test]
+async fn a_stalled_reader_of_four_gigabytes_of_wide_rows_costs_little() {
+    let script = "CREATE TABLE keys AS SELECT generate_series(1, 4096) AS id; ANALYZE keys;
+                  CREATE VIEW wide AS SELECT id, repeat('x', 1048576 + id % 2) AS pad FROM keys";
+    let (source, (gateway, observer)) = (Source::new(script).await, Gateway::new().await);
+    gateway.attach("relayed", &source, "").await;
+    gateway.attach("scanned", &source, ", PUSHDOWN 'N'").await;
+    for query in [
+        "SELECT * FROM relayed.wide",
+        "SELECT * FROM scanned.wide WHERE id > 0",
+        "SELECT * FROM scanned.wide JOIN relayed.keys USING (id)",
+        "SELECT * FROM relayed.keys k JOIN scanned.wide w ON k.id >= w.id",
+        "SELECT * FROM relayed.keys, (SELECT pad FROM scanned.wide LIMIT 1) w",
+        "SELECT repeat('x', 1048576 + id % 2) FROM scanned.keys",
+    ] {
+        let mut client = Raw::log_in(&gateway).await;
+        client.query(query).send().await;
+        client.skip_rows(1).await;
+        gateway.until_resting().await;
+        assert!(gateway.peak_megabytes() < 100, "{query}: {} MB", gateway.peak_megabytes());
+        drop(client);
+        observer.until("SELECT count(*) FROM syscat.remote_queries", "0").await;
+    }
+}

@@ -1,0 +1,57 @@
+//! The limit on the connections of one server and user mapping.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::{Error, Options, Result};
+
+const DEFAULT_SIZE: usize = 20;
+
+/// It outlasts the pools that draw on it, so statements from before and after an ALTER SERVER count together.
+#[derive(Debug)]
+pub struct Quota {
+    permits: Arc<Semaphore>,
+    size: AtomicUsize,
+    abandoned: AtomicU64,
+}
+
+impl Quota {
+    pub fn new(options: &Options) -> Arc<Self> {
+        let quota = Self { permits: Arc::new(Semaphore::new(0)), size: 0.into(), abandoned: 0.into() };
+        quota.resize(options);
+        Arc::new(quota)
+    }
+
+    /// Takes the size from MAX_CONNECTIONS. Statements that are over a smaller limit run on, and nobody succeeds them.
+    pub fn resize(&self, options: &Options) {
+        let size = options.number("MAX_CONNECTIONS").unwrap_or(DEFAULT_SIZE);
+        let before = self.size.swap(size, Ordering::Relaxed);
+        self.permits.add_permits(size.saturating_sub(before));
+        let excess = before.saturating_sub(size);
+        let in_use = excess - self.permits.forget_permits(excess);
+        if in_use > 0 {
+            let returning = self.permits.clone().acquire_many_owned(in_use as u32);
+            tokio::spawn(async { returning.await.map(OwnedSemaphorePermit::forget) });
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.size.load(Ordering::Relaxed)
+    }
+
+    /// How often the source has not confirmed the end of a statement within CANCEL_TIMEOUT.
+    pub fn abandoned(&self) -> u64 {
+        self.abandoned.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn count_abandoned(&self) -> u64 {
+        self.abandoned.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    /// Served in order of arrival.
+    pub(super) async fn acquire(&self) -> Result<OwnedSemaphorePermit> {
+        self.permits.clone().acquire_owned().await.map_err(Error::internal)
+    }
+}
