@@ -128,6 +128,11 @@ async fn a_late_cancel_hits_no_other_statement_on_either_side_of_pgbouncer() {
     let before = Proxy::to(pooler.port()).await;
     let (gateway, client) = Gateway::new().await;
     gateway.attach("s", &source.via(before.port), "").await;
+    // PgBouncer opens no backend while it is passing on a cancel, so it needs both beforehand.
+    let neighbour = Client::connect(pooler.port(), &source.name, &source.name, PASSWORD).await.unwrap();
+    neighbour.run("BEGIN; SELECT 1").await;
+    client.run("SELECT * FROM s.small").await;
+    neighbour.run("COMMIT").await;
     for proxy in [&before, &behind] {
         outrun_a_cancel(&client, &source, proxy, &gateway.connect().await).await;
     }
@@ -158,6 +163,15 @@ async fn the_client_is_freed_at_once_and_the_cancel_arrives_after_an_outage() {
         source.until_idle().await;
         assert_eq!(client.run("SELECT count(*) FROM s.small").await, "3");
     }
+}
+
+#[tokio::test]
+async fn a_cancel_that_gets_no_answer_is_followed_by_another() {
+    let Scene { client, source, proxy, gateway: _gateway } = scene(&[], "").await;
+    cancel_a_sleeper(&client, &source, || proxy.hold_cancels(true)).await;
+    until("sent again", async || proxy.cancels() == (2, 0)).await;
+    proxy.hold_cancels(false);
+    source.until_idle().await;
 }
 
 #[tokio::test]

@@ -31,8 +31,10 @@ async fn sorts_and_groupings_spill() {
 #[tokio::test]
 async fn temporary_files_outlast_neither_a_cancel_nor_a_kill() {
     let (mut gateway, client) = Gateway::with(&LIMIT).await;
-    let (dir, sort) =
-        (gateway.path("data/spill"), "SELECT lpad('', 999 + n % 2) FROM generate_series(1, 2000000000) n ORDER BY n");
+    let (dir, sort) = (
+        gateway.path("data/spill"),
+        "SELECT lpad('', 999 + n % 2) FROM generate_series(1, 2000000000) n ORDER BY n, 1",
+    );
     let running = client.start(sort);
     until("spilling", async || files_in(&dir) > 1).await;
     client.cancel().await;

@@ -127,7 +127,8 @@ pub trait Connection: Send {
 #[async_trait]
 pub trait Canceller: Send + Sync {
     /// Asks the source to stop the running operation; the pool repeats it until the connection settles. `Ok` promises
-    /// that the request is spent and cannot hit a later operation.
+    /// that the request is spent and cannot hit a later operation. The pool may call it again before it has an
+    /// answer, and may drop the future.
     async fn cancel(&self) -> Result<()>;
 }
 

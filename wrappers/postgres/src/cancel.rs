@@ -8,10 +8,11 @@ use async_trait::async_trait;
 use fedgate_api::{Canceller, Error, Result};
 use tokio::io::{AsyncWriteExt, copy, sink};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 use tokio_postgres::{CancelToken, NoTls};
 
-/// After this long without confirmation, the request counts as lost and the pool sends another.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a request's socket stays open for its answer.
+const PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct CancelRequest {
     /// The address that the connection reached, since its host name may stand for several machines.
@@ -37,13 +38,12 @@ impl CancelRequest {
 #[async_trait]
 impl Canceller for CancelRequest {
     async fn cancel(&self) -> Result<()> {
-        let exchange = async {
-            let mut socket = TcpStream::connect(self.peer).await?;
-            socket.write_all(&self.packet).await?;
-            // The server closes the socket once it has signalled the backend.
-            copy(&mut socket, &mut sink()).await
-        };
-        let outcome = tokio::time::timeout(PATIENCE, exchange).await.unwrap_or_else(|late| Err(late.into()));
-        outcome.map(drop).map_err(|cause| Error::io("send a cancel request", cause))
+        let failed = |cause| Error::io("send a cancel request", cause);
+        let mut socket = TcpStream::connect(self.peer).await.map_err(failed)?;
+        socket.write_all(&self.packet).await.map_err(failed)?;
+        // The server closes the socket once it has signalled the backend. The wait goes on even if the pool loses
+        // interest, because hanging up first makes PgBouncer 1.18 exit.
+        let closing = tokio::spawn(async move { timeout(PATIENCE, copy(&mut socket, &mut sink())).await? });
+        closing.await.map_err(Error::internal)?.map(drop).map_err(failed)
     }
 }

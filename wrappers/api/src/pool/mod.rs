@@ -4,6 +4,7 @@
 //! listens to the statement's scope itself, because a client that has stopped reading polls nothing. So the statement
 //! is free the moment its scope fires, while the task stays behind to stop the source and clean up.
 
+mod cancels;
 mod lease;
 mod ledger;
 mod monitor;

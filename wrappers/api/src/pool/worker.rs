@@ -3,23 +3,17 @@
 //! It keeps two rules. Work that nobody waits for is cancelled until the source confirms its end. And a connection is
 //! used again only when every cancel sent for it is known to be spent, so that none can hit another statement.
 
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tracing::Instrument;
 
+use super::cancels::Cancels;
 use super::ledger::Listing;
 use super::{Monitor, Phase, Pool};
-use crate::{Canceller, Connection, Error, Result, Scope, SqlState};
-
-/// A cancel that arrives before the statement has started is lost, so it is sent again after this long, then less
-/// often.
-const FIRST_RESEND: Duration = Duration::from_millis(20);
-const LAST_RESEND: Duration = Duration::from_millis(500);
+use crate::{Connection, Error, Result, Scope, SqlState};
 
 /// An operation. It watches its own scope and reports its own outcome. It fails if the connection is not to be trusted.
 pub(super) type Job = Box<dyn for<'w> FnOnce(&'w mut Worker) -> BoxFuture<'w, Result<()>> + Send>;
@@ -54,10 +48,10 @@ pub(super) async fn run(pool: Arc<Pool>, permit: OwnedSemaphorePermit, listing: 
         if let Some(Ok(())) = patiently(&pool, &monitor, connection.rollback()).await {
             pool.check_in(connection);
         }
-    } else if let Some(canceller) = close(connection).filter(|_| !abandoned) {
+    } else if let Some(mut cancels) = close(connection).filter(|_| !abandoned) {
         drop(permit);
         monitor.enter(Phase::Cancelling);
-        pursue(&pool, &monitor, canceller).await;
+        patiently(&pool, &monitor, cancels.deliver()).await;
     }
 }
 
@@ -85,9 +79,12 @@ impl Worker {
         lost.set_pid(self.monitor.progress().pid);
         let (connection, reused) = self.pool.checkout(&self.monitor).await?;
         self.reused = reused;
-        if let Some(canceller) = close(std::mem::replace(&mut self.connection, connection)) {
+        if let Some(mut cancels) = close(std::mem::replace(&mut self.connection, connection)) {
             let pool = self.pool.clone();
-            self.pool.host.tasks.spawn(async move { pursue(&pool, &lost, canceller).await }.in_current_span());
+            self.pool
+                .host
+                .tasks
+                .spawn(async move { patiently(&pool, &lost, cancels.deliver()).await }.in_current_span());
         }
         self.monitor.enter(Phase::Active);
         Ok(true)
@@ -99,7 +96,7 @@ impl Worker {
         let server = &*self.pool.endpoint.server;
         let stopped = patiently(&self.pool, &self.monitor, cancel_until_settled(&mut *self.connection)).await;
         self.abandoned = stopped.is_none();
-        if stopped.transpose()? == Some(Cancels::Spent) {
+        if stopped.transpose()? == Some(true) {
             tracing::debug!(server, remote_pid = self.monitor.progress().pid, "stopped a remote statement");
             return Ok(());
         }
@@ -108,51 +105,26 @@ impl Worker {
     }
 }
 
-#[derive(PartialEq)]
-enum Cancels {
-    Spent,
-    /// One may still be on its way.
-    InDoubt,
-}
-
-async fn cancel_until_settled(connection: &mut dyn Connection) -> Result<Cancels> {
-    let canceller = connection.canceller();
-    let mut settling = pin!(connection.settle());
-    let (mut pause, mut in_doubt) = (FIRST_RESEND, false);
-    loop {
-        // Output is drained meanwhile: a source that is blocked on a full socket does not act on a cancel.
-        let mut cancelling = pin!(canceller.cancel());
-        tokio::select! {
-            biased;
-            settled = &mut settling => {
-                settled?;
-                in_doubt |= cancelling.await.is_err();
-                break;
-            }
-            outcome = &mut cancelling => in_doubt |= outcome.is_err(),
+/// Returns whether the connection can be used again.
+async fn cancel_until_settled(connection: &mut dyn Connection) -> Result<bool> {
+    let mut cancels = Cancels::new(connection.canceller());
+    let insisting = async {
+        loop {
+            cancels.deliver().await;
         }
-        if let Ok(settled) = timeout(pause, &mut settling).await {
-            settled?;
-            break;
-        }
-        pause = (pause * 2).min(LAST_RESEND);
+    };
+    // Output is drained meanwhile: a source that is blocked on a full socket does not act on a cancel.
+    tokio::select! {
+        biased;
+        never = insisting => never,
+        settled = connection.settle() => settled?,
     }
-    Ok(if in_doubt { Cancels::InDoubt } else { Cancels::Spent })
+    Ok(cancels.are_spent().await)
 }
 
 /// Closes a connection. If it was lost in the middle of an operation, the source may not know, and needs a cancel.
-fn close(connection: Box<dyn Connection>) -> Option<Arc<dyn Canceller>> {
-    connection.is_busy().then(|| connection.canceller())
-}
-
-/// Delivers one cancel for a connection that is gone.
-async fn pursue(pool: &Pool, monitor: &Monitor, canceller: Arc<dyn Canceller>) {
-    let delivering = async {
-        while canceller.cancel().await.is_err() {
-            sleep(LAST_RESEND).await;
-        }
-    };
-    patiently(pool, monitor, delivering).await;
+fn close(connection: Box<dyn Connection>) -> Option<Cancels> {
+    connection.is_busy().then(|| Cancels::new(connection.canceller()))
 }
 
 /// Gives a clean-up CANCEL_TIMEOUT to finish.
