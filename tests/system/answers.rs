@@ -232,3 +232,50 @@ async fn numeric_arithmetic_is_exact() {
     let ((_gateway, client), source) = (Gateway::new().await, Source::new("").await);
     compare(&client, &source.admin, &queries, false).await;
 }
+
+/// Each input is empty, small, wide, or pauses midway. The LIMIT is never reached, but makes joins run in rounds.
+#[tokio::test]
+async fn joins_answer_alike_whichever_side_streams_and_however_it_is_cut() {
+    let script = "
+        CREATE TABLE nothing (k int, v text);
+        CREATE TABLE few AS SELECT nullif(n % 5, 3) AS k, n::text AS v FROM generate_series(1, 7) n;
+        CREATE TABLE wide AS SELECT n * 2 AS k, repeat(n::text, 300000) AS v FROM generate_series(0, 5) n;
+        ANALYZE;
+        CREATE VIEW pausing AS WITH all_rows AS MATERIALIZED (
+            SELECT nullif(n % 400, 2) AS k, lpad(n::text, 30) AS v FROM generate_series(1, 400) n
+            UNION ALL SELECT n, 'late' FROM pg_sleep(0.06), generate_series(0, 9) n) TABLE all_rows";
+    let (source, (gateway, client)) = (Source::new(script).await, Gateway::new().await);
+    gateway.attach("one", &source, ", PUSHDOWN 'N'").await;
+    gateway.attach("two", &source, ", PUSHDOWN 'N'").await;
+    let mut random = StdRng::seed_from_u64(4);
+    let mut pick = |choices: &[&'static str]| *choices.choose(&mut random).unwrap();
+    for _ in 0..120 {
+        let kinds = ["JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"];
+        let (any, narrow) =
+            (["nothing", "few", "wide", "pausing", "pausing"], ["nothing", "few", "few", "few", "pausing"]);
+        let [a, b, c, d] =
+            [any, narrow, any, narrow].map(|tables| format!("{}.{}", pick(&["one", "two"]), pick(&tables)));
+        let (first, second) = (pick(&kinds), pick(&kinds));
+        let unequal = first != "FULL JOIN" && !(a.ends_with("pausing") && b.ends_with("pausing"));
+        let on = if unequal {
+            pick(&["a.k = b.k", "a.k = b.k AND a.v < b.v", "a.k > b.k + 390 OR a.k < b.k"])
+        } else {
+            "a.k = b.k"
+        };
+        let test = pick(&[
+            "true",
+            "a.k IN (SELECT k FROM D)",
+            "a.k NOT IN (SELECT k FROM D)",
+            "NOT EXISTS (SELECT FROM D d WHERE d.k = b.k)",
+        ]);
+        let query = format!(
+            "SELECT count(*), sum(x), sum(y), sum(z), count(x), count(y), count(z), sum(n) FROM (
+                SELECT a.k AS x, b.k AS y, c.k AS z, length(a.v) + length(b.v) AS n
+                FROM {c} c {second} ({a} a {first} {b} b ON {on}) ON c.k = b.k WHERE {} LIMIT 1000000) j",
+            test.replace('D', &d)
+        );
+        let local = query.replace("one.", "").replace("two.", "");
+        let (got, wanted) = tokio::join!(client.run(&query), source.admin.run(&local));
+        assert_eq!(got, wanted, "{query}");
+    }
+}

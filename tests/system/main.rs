@@ -12,6 +12,7 @@ mod limits;
 mod load;
 mod memory;
 mod pool;
+mod properties;
 mod protocol;
 mod pushdown;
 mod rig;

@@ -1,10 +1,5 @@
 //! The protocol, message by message.
 
-use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
-use tokio::io::AsyncWriteExt;
-
 use crate::rig::{Client, Gateway, PASSWORD, Raw, Source};
 
 /// `relayed.t` and `scanned.t` have the rows 1 to 5.
@@ -100,28 +95,6 @@ async fn a_prepared_statement_follows_the_catalog_but_never_changes_its_types() 
     assert_eq!(client.query_one(&statement, &[]).await.unwrap().get::<_, i32>(0), 5);
     client.run("CREATE OR REPLACE NICKNAME relayed.t FOR relayed.public.words").await;
     crate::rig::Failure::from(client.query_one(&statement, &[]).await.unwrap_err()).is("0A000", &["result type"]);
-}
-
-#[tokio::test]
-async fn garbage_harms_only_its_own_connection() {
-    let (gateway, client) = Gateway::new().await;
-    let mut random = StdRng::seed_from_u64(3);
-    for round in 0..150 {
-        let mut raw = if round % 3 == 0 { Raw::open(&gateway).await } else { Raw::log_in(&gateway).await };
-        let length = random.random_range(0..14);
-        let body: Vec<u8> =
-            (0..length).map(|_| *[0, 0, 0, 1, 3, b'S', b'P', 0xff].choose(&mut random).unwrap()).collect();
-        if round % 3 == 0 {
-            raw.bytes(&(length + 4_u32).to_be_bytes()).bytes(&body);
-        } else {
-            raw.message(*b"BCDEPQHdpF".choose(&mut random).unwrap(), &[&body]);
-        }
-        raw.send().await;
-        raw.socket.shutdown().await.unwrap();
-        while raw.reply().await.is_some() {}
-    }
-    assert_eq!(client.run("SELECT 1").await, "1");
-    assert!(!gateway.log().contains("panicked"), "{}", gateway.log());
 }
 
 #[tokio::test]

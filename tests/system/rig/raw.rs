@@ -141,7 +141,7 @@ impl Raw {
         let (tag, body) = self.receive().await?;
         let mut strings = body.split(|byte| *byte == 0);
         let shown = match tag {
-            b'D' => &body[6..][..u32::from_be_bytes(body[2..6].try_into().unwrap()) as usize],
+            b'D' => body[6..].get(..(&body[2..]).get_u32() as usize).unwrap_or_default(),
             b'C' | b'Z' | b'S' => strings.next()?,
             b'E' | b'N' => strings.find_map(|field| field.strip_prefix(b"C"))?,
             _ => return Some(char::from(tag).to_string()),
