@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
 
-const LEAST_MEMORY: u64 = 16 << 20;
+const LEAST_MEMORY: u64 = 32 << 20;
 /// PostgreSQL keeps 63 bytes of an application name, and ours starts with `fedgate `.
 const LONGEST_NAME: usize = 55;
 
@@ -59,5 +59,5 @@ fn name(text: &str) -> Result<String, String> {
 /// Units are powers of 1024, as in PostgreSQL.
 fn memory(text: &str) -> Result<usize, &'static str> {
     let bytes = parse_size::Config::new().with_binary().parse_size(text).ok().filter(|bytes| *bytes >= LEAST_MEMORY);
-    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or("give 16MB or more, with a unit, as in 512MB or 4GB")
+    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or("give 32MB or more, with a unit, as in 512MB or 4GB")
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use fedgate_api::types::Type;
 use fedgate_api::{
-    BatchStream, Claim, Error, Format, Lease, Parameter, Result, ResultColumn, Rows, Scope, Signature, SqlState, Table,
-    TableName, TableSelection,
+    BatchStream, Claim, Error, Format, Lease, Parameter, Pool, Result, ResultColumn, Rows, Scope, Signature, SqlState,
+    Table, TableName, TableSelection,
 };
 use fedgate_catalog::{Id, Nickname, Server, Snapshot, User};
 use futures::stream::BoxStream;
@@ -115,8 +115,12 @@ impl Context {
         servers.iter().map(|server| self.gateway.sources.ledger().claim(*server, &self.scope)).collect()
     }
 
+    pub fn pool(&self, server: Id) -> Result<Arc<Pool>> {
+        self.gateway.sources.pool(&self.catalog, &self.gateway.catalog, server, &self.user)
+    }
+
     pub async fn lease(&self, server: Id) -> Result<Lease> {
-        self.gateway.sources.pool(&self.catalog, server, &self.user)?.lease(self.handle, &self.scope).await
+        self.pool(server)?.lease(self.handle, &self.scope).await
     }
 
     /// One lease for each server. They are taken in a fixed order, so two statements cannot wait for each other.
@@ -167,7 +171,7 @@ pub enum Plan {
 
 impl Plan {
     pub async fn new(resolved: &Resolved, parameters: &[Parameter], context: &Context) -> Result<Self> {
-        let relayed = if resolved.query.length < sql::LONG_TEXT {
+        let relayed = if resolved.query.bytes < sql::LARGE_TREE {
             RelayPlan::new(resolved, parameters, context)?
         } else {
             context.plan_apart(resolved, parameters, |r, p, c| async move { RelayPlan::new(&r, &p, &c) }).await?

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fedgate_api::{
     Endpoint, Error, Lease, Ledger, OptionKind, OptionSpec, Phase, Pool, PoolHost, Quota, Result, SqlState, Wrapper,
 };
-use fedgate_catalog::{Id, Keyring, Mapping, Server, Snapshot, User};
+use fedgate_catalog::{Catalog, Id, Keyring, Mapping, Server, Snapshot, User};
 use parking_lot::Mutex;
 
 const WRAPPERS: &[&dyn Wrapper] = &[&fedgate_postgres::Postgres, &fedgate_sqlite::Sqlite];
@@ -70,7 +70,8 @@ impl Sources {
         Self { groups: Mutex::default(), keyring, host }
     }
 
-    pub fn pool(&self, catalog: &Snapshot, server: Id, user: &User) -> Result<Arc<Pool>> {
+    /// `catalog` is the statement's. The limit, which others share, is that of the `committed` one.
+    pub fn pool(&self, catalog: &Snapshot, committed: &Catalog, server: Id, user: &User) -> Result<Arc<Pool>> {
         let server = catalog.server_by_id(server)?;
         let wrapper = wrapper(&server.wrapper)?;
         let mapping = catalog.mapping_for(server.id, user.id).cloned();
@@ -86,7 +87,7 @@ impl Sources {
         }
         let mut groups = self.groups.lock();
         let group = groups.entry((server.id, mapping.as_ref().map(|mapping| mapping.id))).or_insert_with(|| Group {
-            quota: Quota::new(&server.options),
+            quota: Quota::new(&committed.snapshot().server_by_id(server.id).unwrap_or(server).options),
             server: server.name.clone(),
             mapping: mapping.as_ref().map(|mapping| mapping.user.map_or("PUBLIC", |_| &user.name).to_owned()),
             pools: Vec::new(),

@@ -71,6 +71,18 @@ async fn pg_stat_activity_has_postgresqls_columns_and_takes_the_usual_queries() 
 }
 
 #[tokio::test]
+async fn a_remote_statement_that_may_hold_a_password_is_hidden() {
+    let (source, (gateway, client)) = (Source::new(TABLES).await, Gateway::new().await);
+    gateway.attach("s", &source, "").await;
+    let _running =
+        gateway.connect().await.start("SELECT * FROM s.halfway h (password) WHERE password::text <> 'hunter2'");
+    source.until_waiting("PgSleep").await;
+    let shown =
+        client.run("LIST APPLICATIONS; SELECT * FROM pg_stat_activity; SELECT * FROM syscat.remote_queries").await;
+    assert!(shown.contains("|s|") && !shown.contains("hunter2"), "{shown}");
+}
+
+#[tokio::test]
 async fn a_source_can_tell_gateways_apart() {
     let source = Source::new(TABLES).await;
     let ((plain, _), (named, _)) = (Gateway::new().await, Gateway::with(&[("NAME", "east 1")]).await);

@@ -62,10 +62,13 @@ async fn a_connection_keeps_only_so_many_statements_portals_and_cursors() {
     assert_eq!(raw.sync().await, "2 ".repeat(1000) + "E(54000) Z(I)");
 
     raw.query("DEALLOCATE ALL").replies().await;
-    let large = "x".repeat(9 << 20);
-    raw.parse("s", "SELECT $1").bind("a", "s", &[&large]).bind("", "s", &[&large]).bind("b", "s", &[&large]);
-    assert_eq!(raw.sync().await, "1 2 2 E(54000) Z(I)");
-    assert_eq!(raw.bind("b", "s", &[&large]).sync().await, "2 Z(I)");
+    let large = format!("SELECT 1 IN (1{})", ",1".repeat(200_000));
+    assert_eq!(
+        raw.parse("a", &large).parse("b", &large).parse("", &large).parse("c", &large).sync().await,
+        "1 1 1 E(54000) Z(I)"
+    );
+    assert_eq!(raw.bind("p", "a", &[]).bind("q", "a", &[]).bind("r", "a", &[]).sync().await, "2 2 E(54000) Z(I)");
+    assert_eq!(raw.bind("r", "a", &[]).sync().await, "2 Z(I)");
 
     client.run(&(0..1000).map(|n| format!("DECLARE c{n} CURSOR FOR SELECT 1;")).collect::<String>()).await;
     client.fails("DECLARE more CURSOR FOR SELECT 1").await.is("54000", &["1000 cursors"]);

@@ -80,6 +80,7 @@ async fn a_stalled_reader_of_four_gigabytes_of_wide_rows_costs_little() {
         "SELECT * FROM relayed.keys k JOIN scanned.wide w ON k.id >= w.id",
         "SELECT * FROM relayed.keys, (SELECT pad FROM scanned.wide LIMIT 1) w",
         "SELECT repeat('x', 1048576 + id % 2) FROM scanned.keys",
+        "SELECT * FROM (SELECT n, repeat('x', 1048576 * least(n, 1)) FROM generate_series(0, 4096) n) w JOIN relayed.keys ON id = n",
     ] {
         let mut client = Raw::log_in(&gateway).await;
         client.query(query).send().await;
@@ -88,5 +89,37 @@ async fn a_stalled_reader_of_four_gigabytes_of_wide_rows_costs_little() {
         assert!(gateway.peak_megabytes() < 100, "{query}: {} MB", gateway.peak_megabytes());
         drop(client);
         observer.until("SELECT count(*) FROM syscat.remote_queries", "0").await;
+    }
+}
+
+#[tokio::test]
+async fn many_small_sorts_are_held_to_the_limit_too() {
+    let (_gateway, client) = Gateway::with(&LIMIT).await;
+    let sort = "SELECT lpad(n::text, 1000) FROM generate_series(1, 6000) n ORDER BY 1";
+    let cursors: String = (0..40).map(|n| format!("DECLARE c{n} CURSOR FOR {sort}; FETCH c{n};")).collect();
+    client.fails(&cursors).await.is("53200", &[]);
+}
+
+#[tokio::test]
+async fn a_join_changes_sides_when_its_estimate_proves_wrong() {
+    let script =
+        "CREATE TABLE grown (k int, pad text); CREATE TABLE keys AS SELECT generate_series(-2, 9) AS k; ANALYZE;
+                  CREATE VIEW hidden AS TABLE grown; CREATE VIEW hidden_keys AS TABLE keys";
+    let (source, (gateway, client)) = (Source::new(script).await, Gateway::with(&LIMIT).await);
+    gateway.attach("one", &source, ", PUSHDOWN 'N'").await;
+    gateway.attach("two", &source, "").await;
+    source.admin.run("INSERT INTO grown SELECT nullif(n, 5), repeat('x', 1000) FROM generate_series(1, 40000) n").await;
+    for tables in [
+        "one.grown g JOIN two.keys s ON g.k = s.k",
+        "one.grown g LEFT JOIN two.keys s ON g.k = s.k",
+        "one.grown g FULL JOIN two.keys s ON g.k = s.k",
+        "one.grown g JOIN two.keys s ON g.k < s.k",
+        "one.grown g, (SELECT k FROM two.keys WHERE k = 1) s",
+        "(SELECT * FROM one.grown WHERE k NOT IN (SELECT k FROM two.keys)) g, (VALUES (1)) s (k)",
+        "two.hidden_keys s JOIN one.hidden g ON g.k = s.k",
+    ] {
+        let totals = format!("SELECT count(*), sum(g.k), sum(s.k), sum(length(pad)) FROM {tables}");
+        assert_eq!(client.run(&totals).await, source.admin.run(&totals.replace("one.", "").replace("two.", "")).await);
+        assert_eq!(client.run(&format!("SELECT s.k, pad FROM {tables} OFFSET 1 LIMIT 3")).await.lines().count(), 3);
     }
 }

@@ -111,6 +111,37 @@ async fn clients_that_wait_for_each_others_cursors_are_told() {
 }
 
 #[tokio::test]
+async fn one_who_only_waits_behind_a_deadlock_is_spared() {
+    let (gateway, client, source) = scene("").await;
+    gateway.attach("later", &source, ", MAX_CONNECTIONS '1'").await;
+    client.run("BEGIN; DECLARE c CURSOR FOR SELECT * FROM later.flood; FETCH c").await;
+    let behind = gateway.connect().await.start("SELECT count(*) FROM s.small a, later.small b");
+    client.until("SELECT sum(in_use), sum(waiting) FROM syscat.pools", "2|1").await;
+    client.fails("SELECT * FROM later.small").await.is("53300", &["cursors"]);
+    assert_eq!(behind.await.unwrap(), Ok("9".to_owned()));
+}
+
+#[tokio::test]
+async fn a_limit_counts_from_its_commit_and_for_those_who_wait_already() {
+    let (source, (gateway, client)) = (Source::new(TABLES).await, Gateway::new().await);
+    gateway.add_server("s", &source, ", MAX_CONNECTIONS '2'").await;
+    client.run("BEGIN; ALTER SERVER s OPTIONS (SET MAX_CONNECTIONS '9'); SELECT * FROM s.public.small; ROLLBACK").await;
+    assert_eq!(client.run("SELECT max_connections FROM syscat.pools").await, "2");
+
+    client.run("CREATE NICKNAME guarded FOR s.public.guarded; CREATE NICKNAME flood FOR s.public.flood").await;
+    client
+        .run("DECLARE a CURSOR FOR SELECT * FROM flood; FETCH a; DECLARE b CURSOR FOR SELECT * FROM flood; FETCH b")
+        .await;
+    let locker = source.connect().await;
+    locker.run("BEGIN; LOCK TABLE guarded").await;
+    let _waiting = join_all((0..3).map(async |_| gateway.connect().await.start("SELECT * FROM guarded"))).await;
+    client.until(USAGE, "2|3").await;
+    client.run("ALTER SERVER s OPTIONS (SET MAX_CONNECTIONS '1')").await;
+    client.run("CLOSE ALL").await;
+    client.until(USAGE, "1|2").await;
+}
+
+#[tokio::test]
 async fn connections_that_died_unnoticed_cost_no_statement() {
     let (source, (gateway, client)) = (Source::new(TABLES).await, Gateway::new().await);
     let proxy = Proxy::to(source.port).await;

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result, internal_err};
 use datafusion::config::ConfigOptions;
 use datafusion::functions_table::generate_series::GenericSeriesState;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -31,25 +31,12 @@ impl PhysicalOptimizerRule for JoinSides {
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _config: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
         let rewritten = plan.transform_up(|node| {
             // DataFusion holds the left one. Between equals, the table that the query names first is mostly the larger.
-            let swap = matches!(node.children()[..], [left, right] if size(left).rank() >= size(right).rank());
-            let swapped = match swap.then_some(&node) {
-                Some(node) if let Some(join) = node.downcast_ref::<CrossJoinExec>() => join.swap_inputs()?,
-                Some(node)
-                    if let Some(join) = node.downcast_ref::<HashJoinExec>()
-                        && join.join_type().supports_swap()
-                        && !join.null_aware =>
-                {
-                    join.swap_inputs(PartitionMode::CollectLeft)?
+            Ok(match node.children()[..] {
+                [left, right] if can_swap(&node) && size(left).rank() >= size(right).rank() => {
+                    Transformed::yes(swap(&node)?)
                 }
-                Some(node)
-                    if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>()
-                        && join.join_type().supports_swap() =>
-                {
-                    join.swap_inputs()?
-                }
-                _ => return Ok(Transformed::no(node)),
-            };
-            Ok(Transformed::yes(swapped))
+                _ => Transformed::no(node),
+            })
         });
         Ok(rewritten?.data)
     }
@@ -61,6 +48,26 @@ impl PhysicalOptimizerRule for JoinSides {
     fn schema_check(&self) -> bool {
         true
     }
+}
+
+pub fn can_swap(node: &Arc<dyn ExecutionPlan>) -> bool {
+    node.is::<CrossJoinExec>()
+        || node.downcast_ref::<HashJoinExec>().is_some_and(|join| join.join_type().supports_swap() && !join.null_aware)
+        || node.downcast_ref::<NestedLoopJoinExec>().is_some_and(|join| join.join_type().supports_swap())
+}
+
+/// A plan with the same columns and rows as the join, and its inputs exchanged.
+pub fn swap(join: &Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    match (join.downcast_ref::<HashJoinExec>(), join.downcast_ref::<NestedLoopJoinExec>(), join.downcast_ref()) {
+        (Some(hashed), ..) => hashed.swap_inputs(PartitionMode::CollectLeft),
+        (_, Some(looped), _) => looped.swap_inputs(),
+        (.., Some(crossed)) => CrossJoinExec::swap_inputs(crossed),
+        _ => internal_err!("{} has no sides", join.name()),
+    }
+}
+
+pub fn expected_rows(plan: &Arc<dyn ExecutionPlan>) -> f64 {
+    size(plan).rank().0
 }
 
 #[derive(Clone, Copy)]

@@ -14,10 +14,10 @@ use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservat
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use fedgate_api::Error;
 
-/// An operator always gets this much, so that small statements run on while a large one has all the rest.
-const GUARANTEED: usize = 8 << 20;
-/// An operator that can spill gets one part in this many, and only while half of the limit is free.
-const SPILLING_SHARE: usize = 8;
+/// Only operators with less than this get the last share of the memory, so small statements run on beside a large one.
+const SMALL: usize = 8 << 20;
+/// A share is one part in this many. An operator that can spill gets one at most, and only while half of all is free.
+const SHARES: usize = 8;
 /// How many files one merge reads at once. Each costs a few batches of memory.
 const MERGE_FAN_IN: usize = 16;
 const MAX_SPILL_BYTES: u64 = 100 << 30;
@@ -57,11 +57,14 @@ impl MemoryPool for Budget {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        let (own, spills) = (reservation.size() + additional, reservation.consumer().can_spill());
-        let (most, ceiling) = if spills { (self.limit / SPILLING_SHARE, self.limit / 2) } else { (own, self.limit) };
-        let grant = |used: usize| {
-            Some(used + additional).filter(|total| own <= GUARANTEED || (own <= most && *total <= ceiling))
+        let (own, share) = (reservation.size() + additional, self.limit / SHARES);
+        let ceiling = match reservation.consumer().can_spill() {
+            _ if own <= SMALL => self.limit,
+            true if own <= share => self.limit / 2,
+            true => 0,
+            false => self.limit - share,
         };
+        let grant = |used: usize| Some(used + additional).filter(|total| *total <= ceiling);
         match self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grant) {
             Ok(_) => Ok(()),
             Err(used) => resources_err!("{} of {self} were in use", megabytes(used)),

@@ -39,7 +39,7 @@ impl Kept for Cursor {
     const MOST: usize = 1000;
 
     fn bytes(&self) -> usize {
-        self.query.query.length + parameter_bytes(&self.parameters)
+        self.query.query.bytes + parameter_bytes(&self.parameters)
     }
 }
 

@@ -87,7 +87,7 @@ async fn prepare(load: &Load, plan: Plan, context: &Context) -> Result<CursorLoa
 }
 
 async fn refuse_to_wait_for_own_cursor(server: &Server, context: &Context) -> Result<()> {
-    let pool = context.gateway.sources.pool(&context.catalog, server.id, &context.user)?;
+    let pool = context.pool(server.id)?;
     if sources::wrapper(&server.wrapper)?.readers_block_commits() && pool.is_held_by(context.handle).await {
         let message = format!("a cursor of this connection is still reading server \"{}\"", server.name);
         return Err(Error::new(SqlState::OBJECT_IN_USE, message)

@@ -78,7 +78,9 @@ impl Kept for Arc<Prepared> {
     const MOST: usize = 10_000;
 
     fn bytes(&self) -> usize {
-        self.length + size_of_val(&self.parameter_types[..])
+        self.length
+            + self.statement.as_ref().and_then(Statement::query).map_or(0, |query| query.bytes)
+            + size_of_val(&self.parameter_types[..])
     }
 }
 
@@ -96,7 +98,7 @@ impl Kept for Portal {
     const MOST: usize = 1000;
 
     fn bytes(&self) -> usize {
-        self.prepared.length + parameter_bytes(&self.parameters)
+        self.prepared.bytes() + parameter_bytes(&self.parameters)
     }
 }
 

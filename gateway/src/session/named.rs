@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use fedgate_api::{Error, Parameter, Result, SqlState};
 
-/// For the text and parameters of all of one kind.
-const MAX_BYTES: usize = 16 << 20;
+/// For all of one kind.
+const MAX_BYTES: usize = 256 << 20;
 
 pub trait Kept {
     const PLURAL: &str;
@@ -41,7 +41,7 @@ impl<T: Kept> Named<T> {
         let excess = if !name.is_empty() && count >= T::MOST {
             format!("more than {} {}", T::MOST, T::PLURAL)
         } else if self.bytes + bytes > MAX_BYTES {
-            format!("more than {} MiB of text and parameters in its {}", MAX_BYTES >> 20, T::PLURAL)
+            format!("more than {} MiB in its {}", MAX_BYTES >> 20, T::PLURAL)
         } else {
             self.bytes += bytes;
             self.items.insert(name, item);

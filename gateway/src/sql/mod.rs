@@ -16,10 +16,12 @@ use fedgate_api::{LoadMode, TableName, TableSelection};
 use fedgate_catalog::{Existing, OptionEdit};
 
 pub use names::{Name, TableReference, fold, function_name, table_references};
-pub use script::{Script, needs_escaping};
+pub use script::{HIDDEN, Script, hints_at_password, needs_escaping};
 
 /// From this many bytes on, even the work that is linear in a text is done apart from the connections.
 pub const LONG_TEXT: usize = 16 << 10;
+/// The same for [`Query::bytes`].
+pub const LARGE_TREE: usize = 1 << 20;
 
 pub enum Statement {
     Query(Arc<Query>),
@@ -58,8 +60,8 @@ pub enum Statement {
 #[derive(Debug)]
 pub struct Query {
     pub tree: ast::Query,
-    /// About that of its text, without spaces and comments.
-    pub length: usize,
+    /// About how much memory the tree takes.
+    pub bytes: usize,
     /// The highest `$n`.
     pub parameters: usize,
     /// How many of its strings and quoted names hold a quote or a backslash.

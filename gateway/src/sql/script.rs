@@ -15,6 +15,9 @@ use super::{Statement, grammar, spelling};
 const MAX_DEPTH: usize = 5000;
 const MAX_TOKENS: usize = 1_000_000;
 
+/// Stands for a statement that others must not see.
+pub const HIDDEN: &str = "(hidden: it may hold a password)";
+
 pub struct Script {
     pub statements: Vec<Statement>,
     /// The line on which each starts.
@@ -36,11 +39,8 @@ impl Script {
 
     fn within(text: &str, most_tokens: usize) -> Result<Self> {
         let tokens = spelling::normalize(tokenize(text, most_tokens)?);
-        let secret = tokens.iter().any(|token| {
-            let Token::Word(word) = &token.token else { return false };
-            let word = word.value.to_ascii_lowercase();
-            ["mapping", "passw", "pwd"].iter().any(|mark| word.contains(mark))
-        });
+        let secret =
+            tokens.iter().any(|token| matches!(&token.token, Token::Word(word) if hints_at_password(&word.value)));
         let statements = tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
         let lines = statements.clone().map(|tokens| tokens[0].span.start.line as usize).collect();
         let statements = statements.map(|tokens| {
@@ -51,7 +51,7 @@ impl Script {
                 None => error.with_position(position(text, tokens[0].span.start)),
             })
         });
-        let shown = if secret { "(hidden: it may hold a password)" } else { text };
+        let shown = if secret { HIDDEN } else { text };
         Ok(Self { statements: statements.collect::<Result<_>>()?, lines, shown: shown.into() })
     }
 }
@@ -79,6 +79,11 @@ fn tokenize(text: &str, most: usize) -> Result<Vec<TokenWithSpan>> {
         }
         Err(panic) => resume_unwind(panic),
     }
+}
+
+pub fn hints_at_password(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    ["mapping", "passw", "pwd"].iter().any(|mark| text.contains(mark))
 }
 
 /// Whether a string or name has a character that sqlparser's printer escapes wrongly.

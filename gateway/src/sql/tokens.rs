@@ -11,6 +11,8 @@ use super::script::{needs_escaping, too_deep};
 use super::{Name, Query};
 
 const MAX_NESTING: usize = 100;
+/// About what a token comes to in the parsed tree.
+const BYTES_PER_TOKEN: usize = 256;
 const MAX_PARAMETERS: usize = u16::MAX as usize;
 
 pub struct Tokens<'a> {
@@ -130,7 +132,7 @@ impl<'a> Tokens<'a> {
         let parser = Parser::new(&dialect).with_recursion_limit(MAX_NESTING);
         let mut parser = parser.with_tokens_with_locations(self.rest.to_vec());
         let tree = *parser.parse_query().map_err(|error| self.rejected(error))?;
-        let (mut length, mut parameters, mut escapes) = (0, 0, 0);
+        let (mut bytes, mut parameters, mut escapes) = (0, 0, 0);
         let mut after_string = false;
         for _ in 0..parser.index().min(self.rest.len()) {
             let text = match &self.rest[0].token {
@@ -149,12 +151,12 @@ impl<'a> Tokens<'a> {
                 Token::DoubleQuotedByteStringLiteral(text) | Token::NationalStringLiteral(text) => Some(text.as_str()),
                 token => string_value(token),
             };
-            length += text.map_or(1, str::len);
+            bytes += BYTES_PER_TOKEN + text.map_or(0, str::len);
             escapes += usize::from(text.is_some_and(needs_escaping));
             after_string = string_value(&self.rest[0].token).is_some();
             self.rest = &self.rest[1..];
         }
-        Ok(Arc::new(Query { tree, length, parameters, escapes }))
+        Ok(Arc::new(Query { tree, bytes, parameters, escapes }))
     }
 
     /// sqlparser gives the place of an error only as the end of its message.

@@ -9,6 +9,7 @@ use fedgate_api::{Phase, RemoteWork, abridged};
 use super::applications::{Activity, Application, State};
 use crate::gateway::{DATABASE, Gateway};
 use crate::sources::PoolReport;
+use crate::sql::{HIDDEN, hints_at_password};
 
 pub type Row = Vec<Value<'static>>;
 
@@ -116,7 +117,7 @@ const REMOTE: &[Column<RemoteWork>] = &[
     ("remote_pid", Type::Int8, |r| maybe(r.progress.pid, Value::Int)),
     ("remote_rows", Type::Int8, |r| Value::Int(r.progress.rows as i64)),
     ("remote_seconds", SECONDS, |r| Value::Decimal(r.progress.since.elapsed().as_millis() as i128)),
-    ("remote_sql", Type::Text, |r| maybe(r.progress.sql.as_ref(), text)),
+    ("remote_sql", Type::Text, |r| maybe(r.progress.sql.as_deref(), remote_sql)),
 ];
 
 const POOLS: &[Column<PoolReport>] = &[
@@ -176,6 +177,11 @@ fn maybe<T>(subject: Option<T>, value: impl FnOnce(T) -> Value<'static>) -> Valu
 
 fn text(value: impl ToString) -> Value<'static> {
     Value::Text(value.to_string().into())
+}
+
+/// Without a string in it, it can hold no password, though it may name a column of them.
+fn remote_sql(sql: &str) -> Value<'static> {
+    text(if sql.contains('\'') && hints_at_password(sql) { HIDDEN } else { sql })
 }
 
 fn moment(time: jiff::Timestamp) -> Value<'static> {

@@ -31,6 +31,9 @@ pub(super) async fn a_satisfied_limit_stops_the_source<S: Subject>() {
     let limited = |rows| format!("(SELECT id FROM s.halfway WHERE id % 2 = 0 LIMIT {rows}) AS l{rows}");
     let query = format!("SELECT count(*) FROM {}, s.small, {}, other.small o", limited(5), limited(2));
     assert_eq!(scene.observer.run(&query).await, "90");
+    let first = "SELECT id FROM s.halfway WHERE length(repeat('x', id % 2000)) = 0 AND id / 20000 = 1 LIMIT 1";
+    let subqueries = format!("SELECT ({first}), (SELECT count(*) FROM s.small) FROM other.small LIMIT 1");
+    assert_eq!(scene.observer.run(&subqueries).await, "20000|3");
     scene.until_clean().await;
 }
 

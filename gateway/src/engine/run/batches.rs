@@ -9,7 +9,7 @@ use datafusion::common::Result;
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use fedgate_api::types::BatchBuilder;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -80,4 +80,13 @@ pub async fn sample(mut input: Batches, least: usize) -> Result<(usize, Batches)
         ahead.push(Ok(batch));
     }
     Ok((widest, stream::iter(ahead).chain(input).boxed()))
+}
+
+/// Makes each stream wait until no other of them is being read.
+pub fn in_turn(inputs: impl Iterator<Item = Batches>) -> impl Iterator<Item = Batches> {
+    let turn = Arc::new(tokio::sync::Mutex::new(()));
+    inputs.map(move |input| {
+        let reading = turn.clone().lock_owned().map(|turn| input.inspect(move |_| _ = &turn));
+        stream::once(reading).flatten().boxed()
+    })
 }

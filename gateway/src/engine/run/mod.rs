@@ -19,6 +19,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -86,6 +87,10 @@ impl Operator {
         } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {
             // Any batch is then large enough to be passed on as it is.
             Self { plan: Arc::new(filter.with_batch_size(1)?), task: self.task.clone() }.start(vec![input(0, limited)])
+        } else if plan.is::<ScalarSubqueryExec>() {
+            // It would start all its subqueries at once. Those that share a connection would then be read to their end.
+            let subqueries = batches::in_turn((1..plan.children().len()).map(|index| input(index, false)));
+            self.start([input(0, limited)].into_iter().chain(subqueries).collect())
         } else {
             self.start((0..plan.children().len()).map(|index| input(index, limited)).collect())
         }
@@ -93,10 +98,14 @@ impl Operator {
 
     /// The branches of a union are its partitions. They are read one after the other, in PostgreSQL's order.
     fn start(&self, inputs: Vec<Batches>) -> Result<Batches> {
-        let feeds = self.plan.children().into_iter().zip(inputs).map(|(child, input)| Feed::in_place_of(child, input));
-        let (plan, task) = (replace_children_if_necessary(self.plan.clone(), feeds.collect())?, self.task.clone());
+        let (plan, task) = (self.fed(inputs)?, self.task.clone());
         let partitions = stream::iter(0..plan.output_partitioning().partition_count());
         Ok(partitions.map(move |partition| plan.execute(partition, task.clone())).try_flatten().boxed())
+    }
+
+    fn fed(&self, inputs: Vec<Batches>) -> Result<Arc<dyn ExecutionPlan>> {
+        let feeds = self.plan.children().into_iter().zip(inputs).map(|(child, input)| Feed::in_place_of(child, input));
+        replace_children_if_necessary(self.plan.clone(), feeds.collect())
     }
 
     /// Charges for the rows that have gone in and not yet come out.

@@ -1,6 +1,6 @@
 //! Every lease of the process, from its wait for the pool until the source has confirmed its end.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -119,7 +119,7 @@ impl Ledger {
 
 impl Listing {
     /// A waiting client is stuck if all the connections that it could get are pinned by stuck clients. If this one is,
-    /// and pins a connection itself, it stops counting as waiting, so that no second client gives up as well.
+    /// and they are waiting for it in turn, it stops counting as waiting, so that no second client gives up as well.
     pub fn deadlock(&self) -> Option<Deadlock> {
         let entries = self.claim.ledger.0.lock();
         let all = || entries.open.values();
@@ -137,10 +137,12 @@ impl Listing {
                 break;
             }
         }
-        let mut others = holders(stuck.get(&self.client)?);
-        others.retain(|client| *client != self.client);
-        others.sort_unstable();
-        others.dedup();
+        let (mut awaited, mut pending) = (BTreeSet::new(), vec![self.client]);
+        while let Some(client) = pending.pop() {
+            let next = stuck.get(&client).into_iter().flat_map(|quota| holders(quota));
+            pending.extend(next.filter(|holder| stuck.contains_key(holder) && awaited.insert(*holder)));
+        }
+        let others: Vec<_> = awaited.take(&self.client).map(|_| awaited.into_iter().collect())?;
         self.monitor.enter(Phase::Closing);
         Some(if others.is_empty() { Deadlock::OwnCursors } else { Deadlock::Cycle(others) })
     }

@@ -136,7 +136,7 @@ impl Pool {
                 Error::new(SqlState::TOO_MANY_CONNECTIONS, format!("this connection's open cursors hold {all}"))
             }
             Deadlock::Cycle(others) => Error::new(SqlState::DEADLOCK, "deadlock detected").with_detail(format!(
-                "Applications that are waiting for a connection themselves hold {all}. Their handles: {others:?}."
+                "Applications that wait for this one hold {all}. The cycle includes the handles {others:?}."
             )),
         };
         error.with_hint("Close cursors before starting other statements, or raise MAX_CONNECTIONS.")

@@ -14,12 +14,15 @@ const DEFAULT_SIZE: usize = 20;
 pub struct Quota {
     permits: Arc<Semaphore>,
     size: AtomicUsize,
+    /// How many permits are to be destroyed as they come up, because the size has been lowered.
+    excess: AtomicUsize,
     abandoned: AtomicU64,
 }
 
 impl Quota {
     pub fn new(options: &Options) -> Arc<Self> {
-        let quota = Self { permits: Arc::new(Semaphore::new(0)), size: 0.into(), abandoned: 0.into() };
+        let quota =
+            Self { permits: Arc::new(Semaphore::new(0)), size: 0.into(), excess: 0.into(), abandoned: 0.into() };
         quota.resize(options);
         Arc::new(quota)
     }
@@ -29,12 +32,7 @@ impl Quota {
         let size = options.number("MAX_CONNECTIONS").unwrap_or(DEFAULT_SIZE);
         let before = self.size.swap(size, Ordering::Relaxed);
         self.permits.add_permits(size.saturating_sub(before));
-        let excess = before.saturating_sub(size);
-        let in_use = excess - self.permits.forget_permits(excess);
-        if in_use > 0 {
-            let returning = self.permits.clone().acquire_many_owned(in_use as u32);
-            tokio::spawn(async { returning.await.map(OwnedSemaphorePermit::forget) });
-        }
+        self.excess.fetch_add(before.saturating_sub(size), Ordering::Relaxed);
     }
 
     pub fn size(&self) -> usize {
@@ -50,8 +48,14 @@ impl Quota {
         self.abandoned.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    /// Served in order of arrival.
+    /// Served in order of arrival, but for those who meet an excess permit and queue again.
     pub(super) async fn acquire(&self) -> Result<OwnedSemaphorePermit> {
-        self.permits.clone().acquire_owned().await.map_err(Error::internal)
+        loop {
+            let permit = self.permits.clone().acquire_owned().await.map_err(Error::internal)?;
+            match self.excess.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |excess| excess.checked_sub(1)) {
+                Ok(_) => permit.forget(),
+                Err(_) => return Ok(permit),
+            }
+        }
     }
 }
