@@ -51,7 +51,7 @@ async fn the_examples_run() {
 
 #[tokio::test]
 async fn the_sql_in_the_documentation_runs() {
-    for page in ["README.md", "docs/sql.md"] {
+    for page in ["README.md", "docs/operations.md", "docs/sql.md"] {
         let (gateway, client) = Gateway::new().await;
         let (localize, text) = (sources(&gateway).await, project_file(page));
         let blocks: Vec<_> = text.split("```sql\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();

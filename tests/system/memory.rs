@@ -44,8 +44,11 @@ async fn temporary_files_outlast_neither_a_cancel_nor_a_kill() {
     let _running = client.start(sort);
     until("spilling", async || files_in(&dir) > 1).await;
     gateway.stop("KILL").await;
-    gateway.start().await;
+    let client = gateway.start().await;
     assert_eq!(files_in(&dir), 0);
+
+    std::fs::remove_dir_all(&dir).unwrap();
+    client.fails(sort).await.is("58030", &["temporary file"]);
 }
 
 #[tokio::test]

@@ -7,19 +7,26 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use datafusion::common::{Result, resources_err};
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use fedgate_api::Error;
+use tokio::sync::Notify;
 
-/// Only operators with less than this get the last share of the memory, so small statements run on beside a large one.
+/// Only operators with less than this get the last tenth of the limit, so small statements run on beside a large one.
 const SMALL: usize = 8 << 20;
-/// A share is one part in this many. An operator that can spill gets one at most, and only while half of all is free.
-const SHARES: usize = 8;
+/// A sort spills at one part in this many of the limit, and a grouping, which spilling slows far more, at the next.
+/// Both spill sooner once half of the limit is in use.
+const SORT_SHARE: usize = 12;
+const GROUPING_SHARE: usize = 4;
 /// How many files one merge reads at once. Each costs a few batches of memory.
 const MERGE_FAN_IN: usize = 16;
+/// Freed memory is given back to the system once there is this much of it, and at most this often.
+const TRIM_BYTES: usize = 16 << 20;
+const TRIM_PAUSE: Duration = Duration::from_millis(250);
 const MAX_SPILL_BYTES: u64 = 100 << 30;
 
 /// Removes the files that a gateway which was killed has left in `dir`.
@@ -32,7 +39,8 @@ pub fn environment(limit: usize, dir: &Path) -> fedgate_api::Result<Arc<RuntimeE
         .with_mode(DiskManagerMode::Directories(vec![dir.to_owned()]))
         .with_max_temp_directory_size(MAX_SPILL_BYTES)
         .with_max_spill_merge_fan_in(MERGE_FAN_IN);
-    let memory = Arc::new(Budget { limit, used: AtomicUsize::new(0) });
+    let memory = Arc::new(Budget { limit, used: 0.into(), freed: 0.into(), untrimmed: Notify::new() });
+    tokio::spawn(keep_trimmed(memory.clone()));
     let builder = RuntimeEnvBuilder::new().with_memory_pool(memory).with_disk_manager_builder(disk);
     builder.build_arc().map_err(|cause| unusable(&cause))
 }
@@ -41,6 +49,22 @@ pub fn environment(limit: usize, dir: &Path) -> fedgate_api::Result<Arc<RuntimeE
 struct Budget {
     limit: usize,
     used: AtomicUsize,
+    /// Since the last trim.
+    freed: AtomicUsize,
+    untrimmed: Notify,
+}
+
+/// glibc keeps what a thread frees for that thread, so the process could come to hold the limit several times over.
+#[cfg_attr(target_env = "gnu", expect(unsafe_code, reason = "the standard library cannot ask for this"))]
+async fn keep_trimmed(budget: Arc<Budget>) {
+    loop {
+        budget.untrimmed.notified().await;
+        tokio::time::sleep(TRIM_PAUSE).await;
+        budget.freed.store(0, Ordering::Relaxed);
+        // SAFETY: it has no preconditions.
+        #[cfg(target_env = "gnu")]
+        drop(tokio::task::spawn_blocking(|| unsafe { libc::malloc_trim(0) }).await);
+    }
 }
 
 impl MemoryPool for Budget {
@@ -54,15 +78,19 @@ impl MemoryPool for Budget {
 
     fn shrink(&self, _reservation: &MemoryReservation, freed: usize) {
         self.used.fetch_sub(freed, Ordering::Relaxed);
+        if self.freed.fetch_add(freed, Ordering::Relaxed) + freed >= TRIM_BYTES {
+            self.untrimmed.notify_one();
+        }
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        let (own, share) = (reservation.size() + additional, self.limit / SHARES);
-        let ceiling = match reservation.consumer().can_spill() {
+        let (own, consumer) = (reservation.size() + additional, reservation.consumer());
+        let share = if consumer.name().starts_with("ExternalSorter") { SORT_SHARE } else { GROUPING_SHARE };
+        let ceiling = match consumer.can_spill() {
             _ if own <= SMALL => self.limit,
-            true if own <= share => self.limit / 2,
+            true if own <= self.limit / share => self.limit / 2,
             true => 0,
-            false => self.limit - share,
+            false => self.limit - self.limit / 10,
         };
         let grant = |used: usize| Some(used + additional).filter(|total| *total <= ceiling);
         match self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grant) {

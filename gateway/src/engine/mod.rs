@@ -20,12 +20,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use fedgate_api::types::Type;
-use fedgate_api::{BatchStream, Error, Parameter, ReadRequest, Result, SqlState, TableName};
+use fedgate_api::{BatchStream, Error, Parameter, ReadRequest, Result, Scope, SqlState, TableName};
 use fedgate_catalog::Id;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -36,6 +37,7 @@ use tracing::Instrument;
 pub use ops::cast::Assignment;
 use scan::{RemoteScan, StatementLeases};
 
+use crate::compute::Threads;
 use crate::plan::{Context, Resolved};
 use crate::sources::Leases;
 
@@ -100,24 +102,32 @@ impl EnginePlan {
 
         let state = &context.gateway.engine.state;
         let config = state.config().clone().with_extension(Arc::new(StatementLeases(leases)));
-        let mut rest = run::plan(self.physical, run::task(config, state.runtime_env().clone()));
+        let plan = run::plan(self.physical, run::task(config, state.runtime_env().clone()));
         let (sender, mut batches) = mpsc::channel(1);
-        let (threads, scope) = (context.gateway.threads.clone(), context.scope.clone());
-        // A task of its own frees the plan's memory when the scope fires, though a stalled client polls nothing. It has
-        // a thread only while it computes.
-        let pumping = async move {
-            let next =
-                |mut rest: run::Batches| async { Ok(rest.try_next().await.planned()?.map(|batch| (batch, rest))) };
-            while let Some((batch, later)) = threads.run(&scope, next(rest)).await? {
-                rest = later;
-                scope.run(async { sender.send(Ok(batch)).await.map_err(Error::internal) }).await?;
-            }
-            Ok(())
-        };
+        let pumping = pump(plan, sender, context.gateway.threads.clone(), context.scope.clone());
         let running = AbortOnDropHandle::new(tokio::spawn(pumping.in_current_span()));
         let failure = stream::once(running)
             .filter_map(|ended| async { ended.unwrap_or_else(|_| Err(Error::panicked())).err().map(Err) });
-        Ok(stream::poll_fn(move |task| batches.poll_recv(task)).chain(failure).boxed())
+        Ok(stream::poll_fn(move |task| batches.poll_recv(task)).map(Ok).chain(failure).boxed())
+    }
+}
+
+/// As a task of its own, it frees the plan's memory when the scope fires, though a stalled client polls nothing. It
+/// gives its thread up whenever it has to wait for the reader.
+async fn pump(mut plan: run::Batches, reader: mpsc::Sender<RecordBatch>, threads: Threads, scope: Scope) -> Result<()> {
+    loop {
+        let sender = reader.clone();
+        let until_full = async move {
+            while let Some(batch) = plan.try_next().await.planned()? {
+                if let Err(unsent) = sender.try_send(batch) {
+                    return Ok(Some((unsent.into_inner(), plan)));
+                }
+            }
+            Ok(None)
+        };
+        let Some((batch, rest)) = threads.run(&scope, until_full).await? else { return Ok(()) };
+        plan = rest;
+        scope.run(async { reader.send(batch).await.map_err(Error::internal) }).await?;
     }
 }
 
