@@ -25,7 +25,7 @@ pub struct Config {
     pub memory_limit: usize,
     /// How long a client's or a source's machine may leave packets unanswered
     #[arg(long, env = "FEDGATE_TCP_TIMEOUT", value_name = "SECONDS", default_value_t = 30)]
-    #[arg(value_parser = value_parser!(u64).range(1..=3600))]
+    #[arg(value_parser = value_parser!(u64).range(1..=120))]
     tcp_timeout: u64,
     /// How the log is written
     #[arg(long, env = "FEDGATE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]

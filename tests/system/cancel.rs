@@ -92,7 +92,7 @@ async fn a_client_that_only_stops_reading_is_not_taken_for_dead() {
     assert_eq!(observer.run("SELECT remote_state FROM syscat.remote_queries").await, "waiting for reader");
 }
 
-/// The first statement ends by itself while its cancel is held up. The cancel arrives while the second could be running.
+/// The first statement ends by itself while its cancel is held up. The cancel arrives while the second runs.
 async fn outrun_a_cancel(client: &Client, source: &Source, proxy: &Proxy, bystander: &Client) {
     let (first_lock, second_lock) = (source.connect().await, source.connect().await);
     first_lock.run("BEGIN; LOCK TABLE guarded").await;
@@ -201,6 +201,16 @@ async fn a_statement_whose_connection_is_lost_is_cancelled_all_the_same() {
         proxy.refuse(false);
         source.until_idle().await;
     }
+}
+
+#[tokio::test]
+async fn a_source_notices_that_the_gateways_machine_has_vanished() {
+    let Scene { client, source, proxy, gateway: _gateway } = scene(&[("TCP_TIMEOUT", "1")], "").await;
+    let _running = client.start("SELECT * FROM s.asleep");
+    source.until_waiting("PgSleep").await;
+    proxy.inflict(Fault::DeafToSource);
+    source.until_idle().await;
+    assert_eq!(proxy.cancels().0, 0);
 }
 
 #[tokio::test]

@@ -47,6 +47,13 @@ async fn a_start_is_refused_with_its_reason() {
         &["is empty"],
     );
 
+    for (flag, value, mend) in
+        [("--memory-limit", "512", "4GB"), ("--name", "café", "ASCII"), ("--tcp-timeout", "0", "1..=120")]
+    {
+        let output = gateway.command("serve").args([flag, value]).output().await.unwrap();
+        assert_contains(&String::from_utf8_lossy(&output.stderr), &[flag, mend]);
+    }
+
     gateway.stop("TERM").await;
     let catalog = gateway.path("data/catalog.db");
     rusqlite::Connection::open(&catalog).unwrap().execute_batch("PRAGMA user_version = 1000").unwrap();

@@ -1,6 +1,6 @@
-//! A plan node that stands over each join and union, and hides what DataFusion believes about their order and constants.
-//! DataFusion takes a constant on the nullable side of an outer join to be constant still, and would skip sorting and
-//! grouping by it.
+//! A plan node that stands over each join and union, and hides what DataFusion believes about their order and
+//! constants. DataFusion takes a constant on the nullable side of an outer join to be constant still, and would skip
+//! sorting and grouping by it.
 
 use std::fmt;
 use std::sync::Arc;

@@ -140,7 +140,7 @@ fn from_datafusion(error: DataFusionError) -> Error {
         DataFusionError::External(cause) => cause.downcast_ref().cloned().unwrap_or_else(|| Error::internal(cause)),
         DataFusionError::ResourcesExhausted(cause) => {
             Error::new(SqlState::OUT_OF_MEMORY, format!("out of memory for a join, grouping, window or sort: {cause}"))
-                .with_hint("Read fewer rows or columns, or raise --memory-limit. If a table has grown, run ALTER NICKNAME ... REFRESH.")
+                .with_hint("Read less, or raise --memory-limit. If a table has grown, REFRESH its nickname.")
         }
         DataFusionError::IoError(cause) => Error::temporary_file(cause),
         DataFusionError::ArrowError(cause, _) if let ArrowError::IoError(_, cause) = &**cause => {

@@ -23,7 +23,8 @@ const POSTGRES: &str = r#"
     printf 'host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n' >data/pg_hba.conf
     trap '' INT
     while
-        "$PG_BIN/postgres" -D data -h 127.0.0.1 -p "$1" -k '' -c fsync=off -c timezone=UTC -c max_connections=300 2>>log &
+        "$PG_BIN/postgres" -D data -h 127.0.0.1 -p "$1" -k '' \
+            -c fsync=off -c timezone=UTC -c max_connections=300 2>>log &
         read -r signal
     do
         kill -"$signal" $!

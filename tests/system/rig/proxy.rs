@@ -26,8 +26,10 @@ pub enum Fault {
     CutAfter(&'static str),
     /// The proxy freezes when the gateway sends this text, which still reaches the source.
     FrozenAt(&'static str),
-    /// They answer no packet.
+    /// They answer no packet of the gateway's.
     Deaf,
+    /// They answer no packet of the source's.
+    DeafToSource,
     /// The byte this far into what the source sends next becomes this value.
     Garbled(usize, u8),
 }
@@ -149,8 +151,8 @@ async fn carry(mut near: TcpStream, mut far: TcpStream, shared: &Shared, mut fau
                 fault = *faults.borrow();
                 match fault {
                     Some(Fault::Cut) => break,
-                    Some(Fault::Deaf) => {
-                        go_deaf(&near);
+                    Some(Fault::Deaf | Fault::DeafToSource) => {
+                        go_deaf(if matches!(fault, Some(Fault::Deaf)) { &near } else { &far });
                         return std::future::pending().await;
                     }
                     _ => {}

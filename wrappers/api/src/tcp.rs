@@ -12,8 +12,6 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 
 const POLL: Duration = Duration::from_secs(1);
-/// A packet that is younger than this may still be answered.
-const ROUND_TRIP_MILLIS: u32 = 500;
 
 /// Probes that give up on a quiet peer after about the timeout that they were made for.
 pub struct Keepalive {
@@ -43,15 +41,17 @@ pub fn configure(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
 /// Waits until the peer has acknowledged nothing for `timeout`, though it was asked to more than once. It takes the
 /// bare descriptor because reading and writing go on meanwhile, and borrow the socket.
 pub async fn silence(socket: RawFd, timeout: Duration) -> io::Error {
+    let millis = |count: u32| Duration::from_millis(count.into());
     loop {
         tokio::time::sleep(POLL).await;
         let info = match counters(socket) {
             Ok(info) => info,
             Err(cause) => return cause,
         };
-        let resent = info.tcpi_retransmits > 0
-            && (ROUND_TRIP_MILLIS..info.tcpi_last_ack_recv).contains(&info.tcpi_last_data_sent);
-        if (resent || info.tcpi_probes > 1) && u128::from(info.tcpi_last_ack_recv) >= timeout.as_millis() {
+        // Each wait for an acknowledgement is twice the last, so the current one is about as long as all before it.
+        let resending = Duration::from_micros(info.tcpi_rto.into()) + millis(info.tcpi_last_data_sent);
+        let unheard = millis(info.tcpi_last_ack_recv);
+        if (info.tcpi_retransmits > 1 && resending >= timeout) || (info.tcpi_probes > 1 && unheard >= timeout) {
             return io::Error::new(io::ErrorKind::TimedOut, format!("no answer for {} s", timeout.as_secs()));
         }
     }
