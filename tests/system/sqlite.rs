@@ -130,3 +130,13 @@ async fn the_file_may_be_missing_wrong_changed_or_swapped() {
     std::fs::write(&path, "a,b\nthis is,no database\n").unwrap();
     client.fails("SELECT a FROM lite.t").await.is("08001", &["server \"lite\"", "not a database"]);
 }
+
+#[tokio::test]
+async fn rows_that_trickle_in_satisfy_a_limit() {
+    let (gateway, client) = Gateway::new().await;
+    let script = "CREATE TABLE t (id integer);
+        WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 8000) INSERT INTO t SELECT i FROM n;
+        CREATE VIEW slow AS SELECT id FROM t a WHERE (SELECT count(*) FROM t b, t c WHERE b.id < 200 AND b.id + c.id > -a.id)";
+    gateway.attach_sqlite("lite", script, ", PUSHDOWN 'N'").await;
+    assert_eq!(client.run("SELECT id FROM lite.slow LIMIT 2").await, "1\n2");
+}

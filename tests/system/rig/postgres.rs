@@ -30,7 +30,8 @@ const POSTGRES: &str = r#"
         kill -"$signal" $!
         wait
     done
-    kill -INT $!
+    # A server that has only just started still ignores the signal.
+    while kill -INT $! 2>/dev/null; do sleep 0.1; done
 "#;
 
 /// A shell script that runs a server on the port `$1`, in a directory of its own. The script is to stop the server when

@@ -1,7 +1,5 @@
 //! Scans a table with binary COPY, decoding each row straight into Arrow.
 
-use std::time::Duration;
-
 use fedgate_api::types::{BatchBuilder, Type};
 use fedgate_api::{BatchSink, Column, Dialect, RemoteQuery, Result, ResultColumn};
 use tokio::time::timeout;
@@ -13,8 +11,6 @@ use crate::wire::{COPY_DATA, ROW_DESCRIPTION, Wire};
 /// The signature, the flags and the length of an empty extension.
 const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const TRAILER: &[u8] = &[0xff, 0xff];
-/// When the source pauses for this long, the rows so far go on without waiting for a full batch.
-const LULL: Duration = Duration::from_millis(20);
 
 pub async fn run(wire: &mut Wire, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()> {
     let sql = PostgresDialect.select(query)?;
@@ -32,7 +28,7 @@ async fn decode(wire: &mut Wire, query: &RemoteQuery, sink: &mut BatchSink) -> R
     let mut header = HEADER;
     loop {
         while !batch.is_empty() && !wire.has_message() {
-            match timeout(LULL, wire.exchange()).await {
+            match timeout(BatchBuilder::LULL, wire.exchange()).await {
                 Ok(exchanged) => exchanged?,
                 Err(_) => sink.send(batch.finish()?).await?,
             }

@@ -1,5 +1,7 @@
 //! Reads a query's rows into Arrow batches.
 
+use std::time::Instant;
+
 use arrow::array::RecordBatch;
 use fedgate_api::types::BatchBuilder;
 use fedgate_api::{Column, Dialect, Error, RemoteQuery, Result};
@@ -28,7 +30,7 @@ fn read(session: &Session, sql: &str, query: &RemoteQuery, batches: &mpsc::Sende
     let codecs: Vec<_> = columns.iter().map(|column| Codec::new(column)).collect();
     let mut batch = BatchBuilder::new(query.columns.iter().map(|column| (column.name.as_str(), column.ty)));
     let mut statement = session.database.prepare(sql).map_err(|error| session.error(error))?;
-    let mut rows = statement.raw_query();
+    let (mut rows, mut sent) = (statement.raw_query(), Instant::now());
     while let Some(row) = rows.next().map_err(|error| session.error(error))? {
         let value = |index: usize| {
             let stored = row.get_ref(index).map_err(|error| session.error(error))?;
@@ -36,8 +38,11 @@ fn read(session: &Session, sql: &str, query: &RemoteQuery, batches: &mpsc::Sende
         };
         (query.columns.len()..columns.len()).try_for_each(|index| value(index).map(drop))?;
         batch.push_row(|index, _| value(index))?;
-        if batch.is_full() && batches.blocking_send(batch.finish()?).is_err() {
-            return Ok(());
+        if batch.is_full() || sent.elapsed() > BatchBuilder::LULL {
+            if batches.blocking_send(batch.finish()?).is_err() {
+                return Ok(());
+            }
+            sent = Instant::now();
         }
     }
     if !batch.is_empty() {

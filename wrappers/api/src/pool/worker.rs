@@ -81,10 +81,8 @@ impl Worker {
         self.reused = reused;
         if let Some(mut cancels) = close(std::mem::replace(&mut self.connection, connection)) {
             let pool = self.pool.clone();
-            self.pool
-                .host
-                .tasks
-                .spawn(async move { patiently(&pool, &lost, cancels.deliver()).await }.in_current_span());
+            let pursuing = async move { patiently(&pool, &lost, cancels.deliver()).await };
+            self.pool.host.tasks.spawn(pursuing.in_current_span());
         }
         self.monitor.enter(Phase::Active);
         Ok(true)

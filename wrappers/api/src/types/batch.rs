@@ -1,6 +1,7 @@
 //! Values into Arrow arrays and out again.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{
     Array, ArrayBuilder, ArrayRef, AsArray, BinaryBuilder, BooleanBuilder, Date32Builder, Decimal128Builder,
@@ -174,6 +175,8 @@ pub struct BatchBuilder {
 impl BatchBuilder {
     pub const FULL_ROWS: usize = 8192;
     pub const FULL_BYTES: usize = 1 << 20;
+    /// The rows of a slow source go on after this long without a full batch, as they may satisfy a LIMIT.
+    pub const LULL: Duration = Duration::from_millis(20);
 
     /// One batch of all the rows.
     pub fn table(columns: &[(&str, Type)], rows: &[Vec<Value>]) -> Result<RecordBatch> {
