@@ -8,7 +8,6 @@ mod programs;
 mod proxy;
 mod raw;
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use socket2::{SockFilter, SockRef};
@@ -40,9 +39,9 @@ pub async fn patiently<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, work).await.expect("it never finished")
 }
 
-/// A file of the repository.
+/// A file of the repository, in whose root cargo runs the tests.
 pub fn project_file(path: &str) -> String {
-    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).expect(path)
+    std::fs::read_to_string(path).expect(path)
 }
 
 #[track_caller]
