@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{JoinType, Result, internal_err};
 use datafusion::config::ConfigOptions;
 use datafusion::functions_table::generate_series::GenericSeriesState;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -50,10 +50,20 @@ impl PhysicalOptimizerRule for JoinSides {
     }
 }
 
+/// `None` for a node that is not one of the three kinds of join that plans have.
+pub fn kind(node: &Arc<dyn ExecutionPlan>) -> Option<JoinType> {
+    let hashed = node.downcast_ref::<HashJoinExec>().map(HashJoinExec::join_type);
+    let looped = node.downcast_ref::<NestedLoopJoinExec>().map(NestedLoopJoinExec::join_type);
+    hashed.or(looped).copied().or(node.is::<CrossJoinExec>().then_some(JoinType::Inner))
+}
+
+/// Whether one NULL on the right changes the whole result, as in NOT IN.
+pub fn is_null_aware(node: &Arc<dyn ExecutionPlan>) -> bool {
+    node.downcast_ref::<HashJoinExec>().is_some_and(|join| join.null_aware)
+}
+
 pub fn can_swap(node: &Arc<dyn ExecutionPlan>) -> bool {
-    node.is::<CrossJoinExec>()
-        || node.downcast_ref::<HashJoinExec>().is_some_and(|join| join.join_type().supports_swap() && !join.null_aware)
-        || node.downcast_ref::<NestedLoopJoinExec>().is_some_and(|join| join.join_type().supports_swap())
+    kind(node).is_some_and(|kind| kind.supports_swap()) && !is_null_aware(node)
 }
 
 /// A plan with the same columns and rows as the join, and its inputs exchanged.

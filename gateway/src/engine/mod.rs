@@ -26,10 +26,10 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use fedgate_api::types::Type;
-use fedgate_api::{BatchStream, Error, Parameter, ReadRequest, Result, Scope, SqlState, TableName};
+use fedgate_api::{BatchStream, Error, Parameter, ReadRequest, Result, Scope, SqlState, TableName, produced};
 use fedgate_catalog::Id;
+use futures::TryStreamExt;
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -103,12 +103,10 @@ impl EnginePlan {
         let state = &context.gateway.engine.state;
         let config = state.config().clone().with_extension(Arc::new(StatementLeases(leases)));
         let plan = run::plan(self.physical, run::task(config, state.runtime_env().clone()));
-        let (sender, mut batches) = mpsc::channel(1);
+        let (sender, batches) = mpsc::channel(1);
         let pumping = pump(plan, sender, context.gateway.threads.clone(), context.scope.clone());
         let running = AbortOnDropHandle::new(tokio::spawn(pumping.in_current_span()));
-        let failure = stream::once(running)
-            .filter_map(|ended| async { ended.unwrap_or_else(|_| Err(Error::panicked())).err().map(Err) });
-        Ok(stream::poll_fn(move |task| batches.poll_recv(task)).map(Ok).chain(failure).boxed())
+        Ok(produced(batches, async { running.await.map_err(|_| Error::panicked())? }))
     }
 }
 

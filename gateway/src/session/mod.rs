@@ -33,7 +33,6 @@ const EXPLAIN_COLUMNS: [(&str, Type); 1] = [("QUERY PLAN", Type::Text)];
 
 pub struct Session {
     gateway: Arc<Gateway>,
-    user: Arc<User>,
     pub application: Registration,
     pub settings: Arc<Settings>,
     /// What RESET goes back to.
@@ -133,8 +132,7 @@ impl Session {
         let settings = Arc::new(settings);
         Ok(Self {
             gateway: gateway.clone(),
-            application: gateway.applications.register(user.clone(), address, scope)?,
-            user,
+            application: gateway.applications.register(user, address, scope)?,
             login_settings: settings.clone(),
             settings,
             transaction: None,
@@ -277,7 +275,7 @@ impl Session {
             gateway: self.gateway.clone(),
             catalog,
             settings: self.settings.clone(),
-            user: self.user.clone(),
+            user: self.application.user.clone(),
             handle: self.application.handle,
             now,
             scope: scope.clone(),
@@ -287,7 +285,7 @@ impl Session {
     /// ALL spares the connection that asks, as in Db2.
     fn force(&self, handles: Option<&[i32]>) -> Result<()> {
         let applications = &self.gateway.applications;
-        let mut connected = applications.handles();
+        let mut connected: Vec<_> = applications.all().iter().map(|application| application.handle).collect();
         if let Some(unknown) = handles.unwrap_or_default().iter().find(|handle| !connected.contains(handle)) {
             return Err(Error::new(
                 SqlState::UNDEFINED_OBJECT,

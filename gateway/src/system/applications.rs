@@ -29,7 +29,7 @@ pub struct Application {
     pub secret: Mutex<Vec<u8>>,
     /// Fires when the connection must end.
     pub scope: Scope,
-    pub(super) user: Arc<User>,
+    pub user: Arc<User>,
     pub(super) address: Option<SocketAddr>,
     pub(super) connected: Timestamp,
     activity: Mutex<Activity>,
@@ -99,10 +99,6 @@ impl Applications {
         Ok(Registration { application, registry: self.registry.clone() })
     }
 
-    pub fn handles(&self) -> Vec<i32> {
-        self.registry.lock().by_handle.keys().copied().collect()
-    }
-
     /// Returns whether there is such an application.
     pub fn stop(&self, handle: i32, stop: Stop) -> bool {
         self.find(handle).inspect(|application| application.stop(stop)).is_some()
@@ -117,7 +113,7 @@ impl Applications {
         }
     }
 
-    pub(super) fn all(&self) -> Vec<Arc<Application>> {
+    pub fn all(&self) -> Vec<Arc<Application>> {
         self.registry.lock().by_handle.values().cloned().collect()
     }
 

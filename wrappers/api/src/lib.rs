@@ -23,7 +23,7 @@ pub use options::{OptionKind, OptionSpec, Options};
 pub use panics::{catch_panic, failpoint};
 pub use pool::{
     BatchSink, Claim, Endpoint, Lease, Ledger, Monitor, Phase, Pool, PoolHost, Progress, Quota, RelaySink, RemoteWork,
-    Spool, abridged,
+    Spool, abridged, produced,
 };
 pub use query::{Comparison, Predicate, RemoteQuery, Test};
 pub use relay::{Format, Parameter, Relay, RelayEvent, RelayRequest, ResultColumn, Rows, Signature};

@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use datafusion::common::JoinType::{self, Full, Inner, Right, RightAnti, RightMark, RightSemi};
+use datafusion::common::JoinType::{Full, Inner, Right, RightAnti, RightMark, RightSemi};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use futures::channel::oneshot;
 use futures::future::{MaybeDone, maybe_done};
@@ -20,7 +19,7 @@ use tokio::time::sleep;
 use super::Operator;
 use super::batches::{self, Batches};
 use super::feed::Feed;
-use crate::engine::join_sides::{can_swap, expected_rows, swap};
+use crate::engine::join_sides::{can_swap, expected_rows, is_null_aware, kind, swap};
 use crate::engine::scan::{is_from_a_scan, scans_in};
 
 /// The sides are exchanged when the left has this many rows more than twice those expected of the right.
@@ -48,12 +47,7 @@ pub async fn start(join: Operator, left: Batches, right: Batches, limited: bool)
     let right = stream::once(started).try_flatten().boxed();
     match left {
         Left::TooLarge(left) => exchanged(join, left, right, limited),
-        // The other kinds of join give nothing then.
-        Left::Held(held)
-            if held.rows.num_rows() == 0 && !matches!(kind(&join.plan), Right | RightAnti | RightMark | Full) =>
-        {
-            Ok(stream::empty().boxed())
-        }
+        Left::Held(held) if held.rows.num_rows() == 0 && needs_left_rows(&join.plan) => Ok(stream::empty().boxed()),
         Left::Held(held) => Ok(in_rounds(join, held, right, limited.then_some(began))),
     }
 }
@@ -157,14 +151,12 @@ fn round(
     batches.fuse().boxed()
 }
 
-/// Whether each row of the right input gives its rows regardless of the others. A limit would count anew in each round.
-fn can_run_in_rounds(join: &Arc<dyn ExecutionPlan>) -> bool {
-    let null_aware = join.downcast_ref::<HashJoinExec>().is_some_and(|join| join.null_aware);
-    !null_aware && join.fetch().is_none() && matches!(kind(join), Inner | Right | RightSemi | RightAnti | RightMark)
+fn needs_left_rows(join: &Arc<dyn ExecutionPlan>) -> bool {
+    kind(join).is_some_and(|kind| !matches!(kind, Right | RightAnti | RightMark | Full))
 }
 
-fn kind(join: &Arc<dyn ExecutionPlan>) -> JoinType {
-    let hashed = join.downcast_ref::<HashJoinExec>().map(HashJoinExec::join_type);
-    let kind = hashed.or(join.downcast_ref::<NestedLoopJoinExec>().map(NestedLoopJoinExec::join_type));
-    kind.copied().unwrap_or(if join.is::<CrossJoinExec>() { Inner } else { Full })
+/// Whether each row of the right input gives its rows regardless of the others. A limit would count anew in each round.
+fn can_run_in_rounds(join: &Arc<dyn ExecutionPlan>) -> bool {
+    let by_right_rows = matches!(kind(join), Some(Inner | Right | RightSemi | RightAnti | RightMark));
+    by_right_rows && !is_null_aware(join) && join.fetch().is_none()
 }

@@ -76,8 +76,7 @@ impl Lease {
         let ending = self.open((request, sink), |connection, (request, sink)| {
             async move { relay_of(connection)?.run(request, sink).await }.boxed()
         });
-        let failure = stream::once(ending).filter_map(|outcome| async { outcome.err().map(Err) });
-        received(receiver).chain(failure).boxed()
+        produced(receiver, ending)
     }
 
     /// Writes `rows` in a new transaction, which stays open for [`Lease::commit`]. It is never tried twice.
@@ -205,6 +204,15 @@ impl Lease {
 /// Why a job was dropped without an outcome.
 fn lost(scope: &Scope) -> Error {
     scope.check().err().unwrap_or_else(|| Error::internal("the task that owned a remote connection failed"))
+}
+
+/// What a producer sends, and then its error if it `ended` in one.
+pub fn produced<T: Send + 'static>(
+    receiver: mpsc::Receiver<T>,
+    ended: impl Future<Output = Result<()>> + Send + 'static,
+) -> BoxStream<'static, Result<T>> {
+    let failure = stream::once(ended).filter_map(|outcome| async { outcome.err().map(Err) });
+    received(receiver).chain(failure).boxed()
 }
 
 fn received<T: Send + 'static>(mut receiver: mpsc::Receiver<T>) -> BoxStream<'static, Result<T>> {

@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-pub use lease::Lease;
+pub use lease::{Lease, produced};
 pub use ledger::{Claim, Ledger, RemoteWork};
 pub use monitor::{Monitor, Phase, Progress, abridged};
 pub use quota::Quota;
