@@ -2,6 +2,7 @@
 
 mod compute;
 mod config;
+mod context;
 mod demo;
 mod engine;
 mod gateway;

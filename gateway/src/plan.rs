@@ -1,168 +1,19 @@
-//! Resolves a query's names and chooses its path: the relay if it can take it, else the engine.
+//! Chooses a query's path: the relay if it can take it, else the engine.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use fedgate_api::types::Type;
-use fedgate_api::{
-    BatchStream, Claim, Error, Format, Lease, Parameter, Pool, Result, ResultColumn, Rows, Scope, Signature, SqlState,
-    Table, TableName, TableSelection,
-};
-use fedgate_catalog::{Id, Nickname, Server, Snapshot, User};
+use fedgate_api::{BatchStream, Error, Format, Parameter, Result, ResultColumn, Rows, Signature, SqlState};
+use fedgate_catalog::Id;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
+use crate::context::{Context, Resolved};
 use crate::engine::EnginePlan;
-use crate::gateway::{DATABASE, Gateway};
 use crate::relay::{self, Declined, RelayPlan};
-use crate::session::Settings;
 use crate::sources::Leases;
-use crate::sql::{self, Name, Query, TableReference};
-use crate::system::{self, View};
+use crate::sql;
 use crate::wire::rows;
-
-/// What one statement sees of its session. Everything in it is fixed for the statement's length.
-#[derive(Clone)]
-pub struct Context {
-    pub gateway: Arc<Gateway>,
-    pub catalog: Snapshot,
-    pub settings: Arc<Settings>,
-    pub user: Arc<User>,
-    pub handle: i32,
-    /// When the transaction began, in microseconds since 1970.
-    pub now: i64,
-    pub scope: Scope,
-}
-
-/// A query, and the nickname or system view behind each of its tables.
-#[derive(Clone)]
-pub struct Resolved {
-    pub query: Arc<Query>,
-    pub tables: HashMap<TableReference, Arc<Nickname>>,
-    pub views: HashMap<TableReference, &'static View>,
-}
-
-impl Context {
-    pub async fn resolve(&self, query: &Arc<Query>) -> Result<Resolved> {
-        let (mut tables, mut views) = (HashMap::new(), HashMap::new());
-        for (reference, name) in sql::table_references(&query.tree)? {
-            match self.view(&name) {
-                Some(view) => drop(views.insert(reference, view)),
-                None => drop(tables.insert(reference, self.table(&name).await?)),
-            }
-        }
-        Ok(Resolved { query: query.clone(), tables, views })
-    }
-
-    /// As in PostgreSQL, `pg_catalog` comes before the search path.
-    fn view(&self, name: &Name) -> Option<&'static View> {
-        match split(name).ok()? {
-            (Some(schema), own_name) => system::view(schema, own_name),
-            (None, own_name) => system::view("pg_catalog", own_name).or_else(|| {
-                let mut path = self.settings.search_path.iter();
-                path.find_map(|schema| system::view(schema, own_name)).filter(|_| self.nickname(name).is_err())
-            }),
-        }
-    }
-
-    /// A nickname, or for `server.schema.table` one that is made for this statement.
-    pub async fn table(&self, name: &Name) -> Result<Arc<Nickname>> {
-        match &name.0[..] {
-            [server, schema, table] if server != DATABASE => {
-                let server = self.catalog.server(server)?;
-                let table =
-                    self.describe_table(server, &TableName { schema: schema.clone(), name: table.clone() }).await?;
-                Ok(Arc::new(Nickname::unnamed(server.id, table)))
-            }
-            _ => self.nickname(name).map(|(_, nickname)| nickname),
-        }
-    }
-
-    /// A nickname in the catalog, with the name of its schema.
-    pub fn nickname(&self, name: &Name) -> Result<(String, Arc<Nickname>)> {
-        let (schema, own_name) = split(name)?;
-        let find = |schema: &str| Some((schema.to_owned(), self.catalog.nickname(schema, own_name)?.clone()));
-        schema.map_or_else(|| self.search_path().find_map(find), find).ok_or_else(|| {
-            let hint = match schema {
-                Some("pg_catalog" | "information_schema" | "syscat") => {
-                    "The gateway's system views are pg_stat_activity, syscat.remote_queries and syscat.pools."
-                }
-                _ => "Check the name and the search_path, or define it with CREATE NICKNAME or IMPORT FOREIGN SCHEMA.",
-            };
-            Error::new(SqlState::UNDEFINED_TABLE, format!("relation \"{name}\" does not exist")).with_hint(hint)
-        })
-    }
-
-    /// The schemas of the search path that exist.
-    pub fn search_path(&self) -> impl Iterator<Item = &str> {
-        let names = self.settings.search_path.iter().map(|name| if name == "$user" { &self.user.name } else { name });
-        names.map(String::as_str).filter(|name| self.catalog.schema(name).is_ok())
-    }
-
-    /// Runs a step of planning on a thread of its own.
-    async fn plan_apart<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
-        &self,
-        resolved: &Resolved,
-        parameters: &[Parameter],
-        step: fn(Resolved, Vec<Parameter>, Self) -> F,
-    ) -> Result<T> {
-        let _claims = self.claim(&resolved.tables.values().map(|nickname| nickname.server).collect())?;
-        self.gateway.threads.run(&self.scope, step(resolved.clone(), parameters.to_vec(), self.clone())).await
-    }
-
-    /// For the time in which the statement is not yet known to a server's pool.
-    fn claim(&self, servers: &BTreeSet<Id>) -> Result<Vec<Claim>> {
-        servers.iter().map(|server| self.gateway.sources.ledger().claim(*server, &self.scope)).collect()
-    }
-
-    pub fn pool(&self, server: Id) -> Result<Arc<Pool>> {
-        self.gateway.sources.pool(&self.catalog, &self.gateway.catalog, server, &self.user)
-    }
-
-    pub async fn lease(&self, server: Id) -> Result<Lease> {
-        self.pool(server)?.lease(self.handle, &self.scope).await
-    }
-
-    /// One lease for each server. They are taken in a fixed order, so two statements cannot wait for each other.
-    pub async fn leases(&self, servers: &BTreeSet<Id>) -> Result<Leases> {
-        let (mut leases, _claims) = (Leases::new(), self.claim(servers)?);
-        for id in servers {
-            leases.insert(*id, self.lease(*id).await?);
-        }
-        Ok(leases)
-    }
-
-    /// Fails if a table that is asked for by name is missing.
-    pub async fn describe(&self, server: &Server, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
-        let tables = self.lease(server.id).await?.describe(schema.to_owned(), selection.clone()).await?;
-        if let TableSelection::Only(names) = selection
-            && let Some(name) =
-                names.iter().find(|name| !tables.iter().any(|table| table.name.name.eq_ignore_ascii_case(name)))
-        {
-            let message = format!("table \"{schema}.{name}\" does not exist on server \"{}\"", server.name);
-            return Err(Error::new(SqlState::UNDEFINED_TABLE, message).with_hint(
-                "Check the name, or create the table at the source. A name with capitals needs double quotes.",
-            ));
-        }
-        Ok(tables)
-    }
-
-    pub async fn describe_table(&self, server: &Server, table: &TableName) -> Result<Table> {
-        let mut tables = self.describe(server, &table.schema, &TableSelection::Only(vec![table.name.clone()])).await?;
-        tables.pop().ok_or_else(|| Error::internal("a table was neither described nor missed"))
-    }
-}
-
-/// The schema, if it is given, and the last part of a nickname's name.
-pub fn split(name: &Name) -> Result<(Option<&str>, &str)> {
-    match &name.0[..] {
-        [name] => Ok((None, name)),
-        [schema, name] => Ok((Some(schema), name)),
-        [database, schema, name] if database == DATABASE => Ok((Some(schema), name)),
-        _ => Err(Error::new(SqlState::SYNTAX_ERROR, format!("\"{name}\" has too many parts for a nickname"))
-            .with_hint("Write name or schema.name.")),
-    }
-}
 
 pub enum Plan {
     Relay(RelayPlan),
@@ -207,7 +58,10 @@ impl Plan {
         }
     }
 
-    pub fn explain(&self) -> Result<Vec<String>> {
+    pub async fn explain(self, analyze: bool, _context: &Context) -> Result<Vec<String>> {
+        if analyze {
+            return Err(Error::unsupported("EXPLAIN ANALYZE"));
+        }
         match self {
             Self::Relay(plan) => {
                 Ok(vec![format!("Relay to server {}", plan.server.name), format!("  Remote SQL: {}", plan.sql)])

@@ -38,7 +38,7 @@ pub use ops::cast::Assignment;
 use scan::{RemoteScan, StatementLeases};
 
 use crate::compute::Threads;
-use crate::plan::{Context, Resolved};
+use crate::context::{Context, Resolved};
 use crate::sources::Leases;
 
 /// Shared by all statements.

@@ -68,6 +68,7 @@ pub fn session_state(environment: Arc<RuntimeEnv>) -> SessionState {
     SessionStateBuilder::new()
         .with_config(config)
         .with_runtime_env(environment)
+        .with_analyzer_rules(Vec::new())
         .with_optimizer_rules(rules.into_iter().map(|rule| Arc::new(Interruptible(rule)) as Rule).collect())
         .with_physical_optimizer_rules(vec![
             Arc::new(JoinSides),

@@ -1,11 +1,10 @@
 //! Recognises the filters that can be put to a source. Whether the source takes one is for its dialect to say.
 
-use datafusion::logical_expr::expr::{InList, ScalarFunction};
+use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use fedgate_api::types::Value;
 use fedgate_api::{Column, Comparison, Predicate, Test};
 
-use super::ops::function::{Call, Meaning};
 use super::ops::{compare, constant_value};
 
 /// A deeper tree of AND, OR and NOT stays in the gateway: SQLite's parser takes only so many nested parentheses.
@@ -58,21 +57,6 @@ impl<'a, F: Fn(&str) -> Option<&'a Column>> Recogniser<F> {
                     return None;
                 }
                 (operand, Test::Compare(comparison, value(constant)?))
-            }
-            Expr::ScalarFunction(ScalarFunction { func, args }) => {
-                let [operand, constant] = &args[..] else { return None };
-                let column = self.column(operand)?;
-                match (func.inner().downcast_ref::<Call>()?.function.meaning.as_ref()?, value(constant)?) {
-                    (Meaning::Like, Value::Text(pattern)) if column.ty.is_string() => {
-                        (operand, Test::Like { pattern: pattern.into_owned(), negated: false })
-                    }
-                    (Meaning::Compare(comparison, ty, collation), value)
-                        if compare::alike(*ty, column.ty) && *collation == column.collation =>
-                    {
-                        (operand, Test::Compare(*comparison, value))
-                    }
-                    _ => return None,
-                }
             }
             _ => return None,
         })

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use fedgate_api::quote_identifier;
 
 use super::allowed;
-use crate::plan::Resolved;
+use crate::context::Resolved;
 use crate::sql::ast::{
     Expr, GroupByExpr, Ident, OrderBy, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, TableFactor, Value,
     Visit, Visitor,

@@ -1,7 +1,7 @@
 //! The relay path: a query whose tables are all on one PostgreSQL server runs there whole, and its rows pass through
 //! undecoded. So it offers PostgreSQL's own SQL.
 
-mod allowed;
+pub mod allowed;
 mod grouping;
 mod rewrite;
 
@@ -16,7 +16,7 @@ use fedgate_catalog::Server;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
-use crate::plan::{Context, Resolved};
+use crate::context::{Context, Resolved};
 use crate::sources;
 
 /// OIDs from here up belong to objects that a source's users made.
@@ -46,7 +46,7 @@ impl RelayPlan {
         };
         let server = context.catalog.server_by_id(first.server)?.clone();
         let wrapper = sources::wrapper(&server.wrapper)?;
-        if !wrapper.relays() || !sources::pushes_down(&server) {
+        if !wrapper.relays() || !context.pushes_down(&server) {
             return Ok(None);
         }
         let columns = || resolved.tables.values().flat_map(|nickname| &nickname.table.columns);

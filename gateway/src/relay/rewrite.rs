@@ -11,7 +11,7 @@ use fedgate_catalog::{Id, Nickname};
 
 use super::grouping::add_dependent_columns;
 use super::{Declined, allowed};
-use crate::plan::Resolved;
+use crate::context::Resolved;
 use crate::sql::ast::{
     AccessExpr, ArrayElemTypeDef, BinaryOperator, CastKind, DataType, Expr, Ident, ObjectName, Query, SetExpr,
     TableAlias, TableFactor, Value, ValueWithSpan, VisitMut, VisitorMut,

@@ -9,7 +9,8 @@ use tokio::sync::Mutex;
 
 use super::named::{Kept, parameter_bytes};
 use super::{RowStream, Session};
-use crate::plan::{Context, Plan, Resolved, expand_formats};
+use crate::context::{Context, Resolved};
+use crate::plan::{Plan, expand_formats};
 use crate::sql::Query;
 
 pub(super) struct Cursor {

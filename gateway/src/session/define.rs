@@ -5,8 +5,8 @@ use fedgate_api::{Error, Result, SqlState, Table};
 use fedgate_catalog::{Change, Draft, Existing, Mapping, Name as CatalogName, OptionEdit};
 
 use super::Session;
+use crate::context::{Context, split};
 use crate::gateway::DATABASE;
-use crate::plan::{Context, split};
 use crate::sources;
 use crate::sql::{Definition, MappingUser, Name, Object};
 

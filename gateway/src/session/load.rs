@@ -9,8 +9,9 @@ use fedgate_replication::CursorLoad;
 use futures::StreamExt;
 
 use super::Session;
+use crate::context::Context;
 use crate::engine::Assignment;
-use crate::plan::{Context, Plan};
+use crate::plan::Plan;
 use crate::sources;
 use crate::sql::{Load, LoadSource};
 

@@ -21,8 +21,9 @@ use tokio_util::task::AbortOnDropHandle;
 pub use output::{Outcome, RowStream};
 pub use settings::Settings;
 
+use crate::context::Context;
 use crate::gateway::Gateway;
-use crate::plan::{Context, Plan};
+use crate::plan::Plan;
 use crate::sql::{Query, Script, Statement};
 use crate::system::{APPLICATIONS, Application, Registration, State, Stop};
 use cursor::Cursor;
@@ -186,7 +187,7 @@ impl Session {
         signature.columns = match statement {
             Statement::Query(_) => signature.columns,
             Statement::Fetch { cursor, .. } => Some(self.cursor_columns(cursor, scope).await?),
-            Statement::Explain(_) => Some(output::columns(&EXPLAIN_COLUMNS)),
+            Statement::Explain { .. } => Some(output::columns(&EXPLAIN_COLUMNS)),
             Statement::Load(_) => Some(output::columns(&load::COLUMNS)),
             Statement::ListApplications => Some(output::columns(&(APPLICATIONS.columns)())),
             Statement::Show(name) => Some(output::columns(&[(self.settings.show(name)?.0, Type::Text)])),
@@ -213,8 +214,9 @@ impl Session {
                 let (columns, rows) = scope.run(starting).await?;
                 Ok(Outcome::Rows(RowStream::counted("SELECT", columns, rows, scope.clone())))
             }
-            Statement::Explain(query) => {
-                let lines = scope.run(plan(query, parameters, &context)).await?.explain()?;
+            Statement::Explain { query, analyze } => {
+                let explaining = async { plan(query, parameters, &context).await?.explain(*analyze, &context).await };
+                let lines = scope.run(explaining).await?;
                 output::table("EXPLAIN", &EXPLAIN_COLUMNS, lines.into_iter().map(text_row).collect(), formats)
             }
             Statement::Declare { cursor, hold, query } => {

@@ -46,7 +46,7 @@ pub type Rule<T> = (&'static str, &'static str, fn(&mut Tokens) -> Result<T>);
 
 /// Each rule is a statement's first words, its form, and the reader of the rest.
 const RULES: &[Rule<Statement>] = &[
-    ("EXPLAIN", "EXPLAIN [VERBOSE] query", explain),
+    ("EXPLAIN", "EXPLAIN [ANALYZE] [VERBOSE] query", explain),
     ("DECLARE", "DECLARE name CURSOR [WITH HOLD] FOR query", declare),
     ("FETCH", "FETCH [NEXT | count | ALL] [FROM] cursor", fetch),
     ("CLOSE", "CLOSE {cursor | ALL}", |tokens| all_or(tokens, Tokens::identifier).map(Statement::Close)),
@@ -99,17 +99,19 @@ fn all_or<'a, T>(tokens: &mut Tokens<'a>, read: impl FnOnce(&mut Tokens<'a>) -> 
 
 /// Every plan shows its remote SQL and none shows costs, so VERBOSE and COSTS OFF are always in effect.
 fn explain(tokens: &mut Tokens) -> Result<Statement> {
-    let refusal = |what| Err(Error::unsupported(what).with_hint("Use EXPLAIN query."));
-    if tokens.eat_any(&["ANALYZE", "ANALYSE"]) {
-        return refusal("EXPLAIN ANALYZE");
-    }
-    if !tokens.eat("VERBOSE") && tokens.peek() == Some(&Token::LParen) {
+    const ALWAYS: &[&str] = &["VERBOSE ON", "VERBOSE TRUE", "VERBOSE", "COSTS OFF", "COSTS FALSE", "FORMAT TEXT"];
+    let mut analyze = tokens.eat_any(&["ANALYZE", "ANALYSE"]);
+    if !tokens.eat("VERBOSE") && !analyze && tokens.peek() == Some(&Token::LParen) {
         tokens.list(|tokens| {
-            let known = ["VERBOSE ON", "VERBOSE TRUE", "VERBOSE", "COSTS OFF", "COSTS FALSE", "FORMAT TEXT"];
-            if tokens.eat_any(&known) { Ok(()) } else { refusal("this option of EXPLAIN").map(drop) }
+            if tokens.eat_any(&["ANALYZE", "ANALYSE"]) {
+                analyze = tokens.eat_any(&["ON", "TRUE"]) || !tokens.eat_any(&["OFF", "FALSE"]);
+            } else if !tokens.eat_any(ALWAYS) {
+                return Err(Error::unsupported("this option of EXPLAIN").with_hint("Use EXPLAIN [ANALYZE] query."));
+            }
+            Ok(())
         })?;
     }
-    tokens.query().map(Statement::Explain)
+    Ok(Statement::Explain { query: tokens.query()?, analyze })
 }
 
 fn declare(tokens: &mut Tokens) -> Result<Statement> {

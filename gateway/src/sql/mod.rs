@@ -25,7 +25,10 @@ pub const LARGE_TREE: usize = 1 << 20;
 
 pub enum Statement {
     Query(Arc<Query>),
-    Explain(Arc<Query>),
+    Explain {
+        query: Arc<Query>,
+        analyze: bool,
+    },
     Declare {
         cursor: String,
         hold: bool,
@@ -115,7 +118,7 @@ impl Statement {
     /// The query that it runs or plans, which is where its parameters are.
     pub fn query(&self) -> Option<&Arc<Query>> {
         match self {
-            Self::Query(query) | Self::Explain(query) | Self::Declare { query, .. } => Some(query),
+            Self::Query(query) | Self::Explain { query, .. } | Self::Declare { query, .. } => Some(query),
             Self::Load(Load { source: LoadSource::Query(query), .. }) => Some(query),
             _ => None,
         }

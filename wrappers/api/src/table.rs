@@ -35,6 +35,9 @@ pub struct Table {
     pub primary_key: Vec<usize>,
     /// The source's estimate, if it has one.
     pub rows: Option<u64>,
+    /// Its database's, which text has that comes from no column.
+    #[serde(default)]
+    pub collation: Collation,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +49,11 @@ pub struct Column {
     pub declared: String,
     pub not_null: bool,
     pub collation: Collation,
+    /// The source's estimate of how many different values it holds, if it has one.
+    pub distinct: Option<u64>,
+    /// Whether an index is known to start with it.
+    #[serde(default)]
+    pub indexed: bool,
 }
 
 /// How a column's text sorts.

@@ -5,7 +5,7 @@ use fedgate_api::{Collation, Column, Error, Result, SqlState, Table, TableName, 
 
 use crate::wire::Wire;
 
-/// One row for each column, or one without a column for a table that has none. Domains resolve to their base type.
+/// One row for each column, after one without a column for the table itself. Domains resolve to their base type.
 /// Collations are read through JSON because their columns were renamed between versions.
 const COLUMNS: &str = "
 SELECT c.relname,
@@ -19,10 +19,18 @@ SELECT c.relname,
             WHEN l IS NOT NULL THEN coalesce(l ->> 'collprovider', l ->> 'datlocprovider', 'c') END,
        coalesce(l ->> 'colllocale', l ->> 'colliculocale', l ->> 'datlocale', l ->> 'daticulocale',
                 l ->> 'collcollate', l ->> 'datcollate'),
-       coalesce(l ->> 'collctype', l ->> 'datctype'), getdatabaseencoding()
+       coalesce(l ->> 'collctype', l ->> 'datctype'), getdatabaseencoding(),
+       (SELECT s.n_distinct FROM pg_stats s WHERE (s.schemaname, s.tablename, s.attname) = (n.nspname, c.relname, a.attname)
+        ORDER BY s.inherited DESC LIMIT 1),
+       EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indpred IS NULL)
 FROM pg_namespace n
 LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {selection}
-LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+LEFT JOIN LATERAL (
+    SELECT attnum, attname, atttypid, atttypmod, attnotnull, attcollation FROM pg_attribute
+    WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+    UNION ALL
+    SELECT 0, NULL, NULL, NULL, NULL, 100
+) a ON true
 LEFT JOIN LATERAL (
     WITH RECURSIVE chain (oid, modifier) AS (
         SELECT a.atttypid, a.atttypmod
@@ -62,31 +70,41 @@ pub async fn tables(wire: &mut Wire, opening: &str, schema: &str, selection: &Ta
 }
 
 fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
-    let (mut columns, mut key) = (Vec::new(), Vec::new());
+    let [name, size, ..] = &rows[0][..] else { return None };
+    let (name, size) = (name.clone()?, size.as_ref().and_then(|size| size.parse().ok()));
+    let (mut columns, mut key, mut default) = (Vec::new(), Vec::new(), Collation::Bytes);
     for row in rows {
-        let [_, _, name, oid, modifier, declared, not_null, key_position, provider, locale, ctype, encoding] = &row[..]
-        else {
-            return None;
+        let (head, [provider, locale, ctype, encoding, distinct, indexed]) = row.split_last_chunk()?;
+        let [_, _, name, oid, modifier, declared, not_null, key_position] = head else { return None };
+        let text = |field: &Option<String>| field.clone().unwrap_or_default();
+        let collation = collation(&text(provider), text(locale), &text(ctype), &text(encoding));
+        let Some(name) = name else {
+            default = collation;
+            continue;
         };
-        let Some(name) = name else { continue };
         if let Some(position) = key_position {
             key.push((position.parse::<u16>().ok()?, columns.len()));
         }
-        let text = |field: &Option<String>| field.clone().unwrap_or_default();
+        // A negative estimate is a share of the rows, and zero is none.
+        let distinct = text(distinct).parse().unwrap_or(0.0_f64);
+        let distinct = if distinct < 0.0 { -distinct * size.unwrap_or(0) as f64 } else { distinct };
         columns.push(Column {
             name: name.clone(),
             ty: Type::from_oid(oid.as_ref()?.parse().ok()?, modifier.as_ref()?.parse().ok()?),
             declared: declared.clone()?,
             not_null: not_null.as_ref()? == "t",
-            collation: collation(&text(provider), text(locale), &text(ctype), &text(encoding)),
+            collation,
+            distinct: (distinct >= 1.0).then_some(distinct as u64),
+            indexed: indexed.as_ref()? == "t",
         });
     }
     key.sort_unstable();
     Some(Table {
-        name: TableName { schema: schema.to_owned(), name: rows[0][0].clone()? },
+        name: TableName { schema: schema.to_owned(), name },
         columns,
         primary_key: key.into_iter().map(|(_, column)| column).collect(),
-        rows: rows[0][1].as_ref().and_then(|rows| rows.parse().ok()),
+        rows: size,
+        collation: default,
     })
 }
 

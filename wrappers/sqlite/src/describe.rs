@@ -39,14 +39,21 @@ fn table(session: &Session, name: String, stored: bool) -> Result<Table> {
     let described = session.rows(sql, &[&name], |row| {
         let declared: String = row.get(1)?;
         let ty = declared_type(&declared);
-        let column = Column { name: row.get(0)?, ty, declared, not_null: row.get(2)?, collation: Collation::Bytes };
+        let (name, not_null, indexed) = (row.get(0)?, row.get(2)?, row.get::<_, u32>(3)? == 1);
+        let column = Column { name, ty, declared, not_null, collation: Collation::Bytes, distinct: None, indexed };
         Ok((column, row.get::<_, u32>(3)?))
     })?;
     let mut primary_key: Vec<_> = (0..described.len()).filter(|index| described[*index].1 > 0).collect();
     primary_key.sort_by_key(|index| described[*index].1);
     let columns = described.into_iter().map(|(column, _)| column).collect();
     let rows = if stored { size(session, &name)? } else { None };
-    Ok(Table { name: TableName { schema: SCHEMA.to_owned(), name }, columns, primary_key, rows })
+    Ok(Table {
+        name: TableName { schema: SCHEMA.to_owned(), name },
+        columns,
+        primary_key,
+        rows,
+        collation: Collation::Bytes,
+    })
 }
 
 /// SQLite keeps no count, so only a small table's size is known.

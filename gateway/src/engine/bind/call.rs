@@ -5,11 +5,10 @@ use datafusion::logical_expr::{Expr, ident};
 use fedgate_api::types::{Type, Value};
 use fedgate_api::{Error, Result, SqlState};
 
-use super::query::sort_key;
 use super::{Binder, refuse_if};
 use crate::engine::ops::cast::Coercion;
 use crate::engine::ops::function::{Arguments, Function, text_value};
-use crate::engine::ops::{Typed, aggregate, compare, dates, no_variant, numbers, strings};
+use crate::engine::ops::{Typed, aggregate, no_variant};
 use crate::engine::refusal;
 use crate::gateway::{DATABASE, SERVER_VERSION};
 use crate::sql::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, TrimWhereField};
@@ -21,7 +20,7 @@ impl<'a> Binder<'a> {
         let name = function_name(&call.name)?;
         let is_aggregate = aggregate::NAMES.contains(&name.as_str());
         let foreign = call.null_treatment.is_some() || call.parameters != FunctionArguments::None;
-        refuse_if(foreign || !call.within_group.is_empty(), &format!("this form of {name}"))?;
+        refuse_if(foreign, &format!("this form of {name}"))?;
         let (arguments, distinct, order_by) = match &call.args {
             FunctionArguments::None => (Vec::new(), false, &[][..]),
             FunctionArguments::Subquery(_) => return Err(refusal(format_args!("{name} of a subquery"))),
@@ -45,7 +44,13 @@ impl<'a> Binder<'a> {
             return self.window_call(&name, &arguments, call.filter.as_deref(), window);
         }
         if is_aggregate {
-            return self.aggregate_call(&name, &arguments, distinct, order_by, call.filter.as_deref());
+            return self.aggregate_call(
+                &name,
+                &arguments,
+                distinct,
+                if call.within_group.is_empty() { (order_by, false) } else { (&call.within_group, true) },
+                call.filter.as_deref(),
+            );
         }
         let operands: Vec<_> = arguments.iter().map(|argument| self.repeatable(argument)).collect::<Result<_>>()?;
         self.apply(&name, &operands)
@@ -63,6 +68,41 @@ impl<'a> Binder<'a> {
             }
             E::Ceil { expr, field } if *field == PLAIN => ("ceil", vec![self.expr(expr)?]),
             E::Floor { expr, field } if *field == PLAIN => ("floor", vec![self.expr(expr)?]),
+            E::AtTimeZone { timestamp, time_zone } => ("timezone", vec![self.expr(time_zone)?, self.expr(timestamp)?]),
+            E::Overlay { expr, overlay_what, overlay_from, overlay_for } => {
+                let all = [expr, overlay_what, overlay_from].into_iter().chain(overlay_for);
+                ("overlay", all.map(|part| self.expr(part)).collect::<Result<_>>()?)
+            }
+            E::Array(array) => ("array", array.elem.iter().map(|part| self.expr(part)).collect::<Result<_>>()?),
+            E::AnyOp { left, compare_op, right, .. } | E::AllOp { left, compare_op, right } => {
+                let operands = [self.expr(left)?, self.expr(right)?];
+                return self.apply(
+                    &format!("{compare_op} {}", if matches!(expr, E::AnyOp { .. }) { "ANY" } else { "ALL" }),
+                    &operands,
+                );
+            }
+            E::CompoundFieldAccess { root, access_chain } => {
+                let (mut operands, mut name) = (vec![self.expr(root)?], "[]");
+                for step in access_chain {
+                    match step {
+                        ast::AccessExpr::Subscript(ast::Subscript::Index { index }) => operands.push(self.expr(index)?),
+                        ast::AccessExpr::Subscript(ast::Subscript::Slice { lower_bound, upper_bound, .. }) => {
+                            name = "[:]";
+                            for (bound, default) in [(lower_bound, i32::MIN), (upper_bound, i32::MAX)] {
+                                operands.push(
+                                    bound
+                                        .as_ref()
+                                        .map_or(Typed::constant(&Value::Int(default.into()), Type::Int4), |bound| {
+                                            self.expr(bound)
+                                        })?,
+                                );
+                            }
+                        }
+                        _ => return Err(refusal("field selection")),
+                    }
+                }
+                (name, operands)
+            }
             E::Position { expr, r#in } => ("strpos", vec![self.expr(r#in)?, self.expr(expr)?]),
             E::Substring { expr, substring_from, substring_for, shorthand, .. } => {
                 let start = substring_from
@@ -94,11 +134,9 @@ impl<'a> Binder<'a> {
         is_function.then(|| self.apply(&fold(word), &[])).transpose()
     }
 
-    fn apply(&self, name: &str, operands: &[Typed]) -> Result<Typed> {
-        for family in [compare::function, numbers::function, strings::function, dates::function] {
-            if let Some(value) = family(name, operands, self.zone)? {
-                return Ok(value);
-            }
+    pub(super) fn apply(&self, name: &str, operands: &[Typed]) -> Result<Typed> {
+        if let Some(value) = crate::engine::ops::apply(name, operands, self.zone)? {
+            return Ok(value);
         }
         self.session_function(name, operands)
     }
@@ -142,7 +180,7 @@ impl<'a> Binder<'a> {
         name: &str,
         arguments: &[&'a ast::Expr],
         distinct: bool,
-        order_by: &'a [ast::OrderByExpr],
+        (order_by, within_group): (&'a [ast::OrderByExpr], bool),
         filter: Option<&'a ast::Expr>,
     ) -> Result<Typed> {
         // Taken out while the arguments are bound, since neither kind of call may be nested in them.
@@ -151,43 +189,26 @@ impl<'a> Binder<'a> {
             Error::new(SqlState::GROUPING_ERROR, "aggregate functions are not allowed here")
                 .with_hint("They may stand in the select list, HAVING and ORDER BY, but not inside each other.")
         })?;
-        let operands = self.operands(name, arguments, filter)?;
-        let order: Vec<_> =
-            order_by.iter().map(|item| sort_key(&self.expr(&item.expr)?, item)).collect::<Result<_>>()?;
+        let operands: Vec<_> = arguments.iter().map(|argument| self.expr(argument)).collect::<Result<_>>()?;
+        let filter = filter.map(|filter| self.condition(filter)).transpose()?;
+        let mut order = Vec::new();
+        for item in order_by {
+            let descending = item.options.asc == Some(false);
+            let options =
+                arrow::compute::SortOptions { descending, nulls_first: item.options.nulls_first.unwrap_or(descending) };
+            order.push((self.expr(&item.expr)?, options));
+        }
         refuse_if(
             operands.iter().any(|operand| operand.expr.contains_outer()),
             "an aggregate of an outer query's column",
         )?;
-        refuse_if(name == "string_agg" && distinct && order.is_empty(), "string_agg(DISTINCT ...) without ORDER BY")?;
-        let value = aggregate::build(name, &operands, distinct, self.zone, &mut |function, arguments| {
-            let call = AggregateFunction::new_udf(function, arguments, distinct, None, order.clone(), None);
+        let call = aggregate::Call { name, operands, distinct, order, within_group, filter, moving: false };
+        let value = aggregate::build(call, self.zone, &mut |function, arguments, distinct| {
+            let call = AggregateFunction::new_udf(function, arguments, distinct, None, Vec::new(), None);
             self.computed_once(&mut aggregates, name, Expr::AggregateFunction(call))
         })?;
         (self.level().aggregates, self.level().windows) = (Some(aggregates), windows);
         Ok(value)
-    }
-
-    /// An aggregate skips NULLs, so FILTER makes its operand NULL. The operand is then not computed for those rows.
-    pub(super) fn operands(
-        &mut self,
-        name: &str,
-        arguments: &[&'a ast::Expr],
-        filter: Option<&'a ast::Expr>,
-    ) -> Result<Vec<Typed>> {
-        let operands = arguments.iter().map(|argument| self.expr(argument)?.settle(Type::Text, self.zone));
-        let mut operands: Vec<_> = operands.collect::<Result<_>>()?;
-        if name == "count" && operands.is_empty() {
-            operands.push(Typed::constant(&Value::Int(1), Type::Int8)?);
-        }
-        if let (Some(filter), Some(first)) = (filter, operands.first_mut()) {
-            *first = compare::choose(
-                "FILTER",
-                vec![(self.condition(filter)?, first.clone())],
-                Typed::literal(None),
-                self.zone,
-            )?;
-        }
-        Ok(operands)
     }
 
     /// Adds a call to the list of those to compute first, unless it is there, and gives its column.

@@ -8,10 +8,9 @@ use fedgate_api::{Collation, Comparison, Error, Result, SqlState};
 
 use super::{Binder, refuse_if};
 use crate::compute::checkpoint;
-use crate::engine::ops::arithmetic::Arithmetic;
-use crate::engine::ops::cast::{Coercion, is_number, narrowed};
+use crate::engine::ops::cast::{Coercion, narrowed};
 use crate::engine::ops::compare::{choose, compare, equality_keys, null_tested};
-use crate::engine::ops::{Derivation, Typed, Untyped, numbers, strings};
+use crate::engine::ops::{Derivation, Typed, Untyped};
 use crate::engine::short_circuit::count;
 use crate::engine::{Planned, refusal};
 use crate::sql::ast::{self, BinaryOperator, CastKind, UnaryOperator};
@@ -82,7 +81,11 @@ impl<'a> Binder<'a> {
             }
             E::Interval(interval) => self.interval(interval)?,
             E::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, format: None, array: false } => {
-                self.expr(expr)?.cast(named_type(data_type)?, Coercion::Explicit, zone)?
+                let value = self.expr(expr)?;
+                match named_type(data_type) {
+                    Ok(ty) => value.cast(ty, Coercion::Explicit, zone)?,
+                    Err(_) => self.apply(&format!("::{}", data_type.to_string().to_ascii_lowercase()), &[value])?,
+                }
             }
             E::Collate { expr, collation } => {
                 let collation = Derivation::Explicit(named_collation(&function_name(collation)?)?);
@@ -124,11 +127,26 @@ impl<'a> Binder<'a> {
                 let mut keys = equality_keys(operands.collect::<Result<_>>()?, zone)?;
                 Typed::boolean(keys.remove(0).in_list(keys, *negated))
             }
-            E::Like { negated, any: false, expr: text, pattern, escape_char: None }
-            | E::ILike { negated, any: false, expr: text, pattern, escape_char: None } => unless(
-                negated,
-                strings::like(self.expr(text)?, self.expr(pattern)?, matches!(expr, E::ILike { .. }), zone)?.expr,
-            ),
+            E::Like { negated, any: false, expr: text, pattern, escape_char }
+            | E::ILike { negated, any: false, expr: text, pattern, escape_char }
+            | E::SimilarTo { negated, expr: text, pattern, escape_char } => {
+                let (text, mut parts) = (self.expr(text)?, vec![self.expr(pattern)?]);
+                parts.extend(escape_char.as_ref().map(|escape| self.constant(&escape.value)).transpose()?);
+                let similar = matches!(expr, E::SimilarTo { .. });
+                let pattern = match () {
+                    () if similar => self.apply("similar_to_escape", &parts)?,
+                    () if parts.len() > 1 => self.apply("like_escape", &parts)?,
+                    () => parts.remove(0),
+                };
+                let name = if similar {
+                    "~"
+                } else if matches!(expr, E::ILike { .. }) {
+                    "~~*"
+                } else {
+                    "~~"
+                };
+                unless(negated, self.apply(name, &[text, pattern])?.expr)
+            }
             E::Case { operand, conditions, else_result, .. } => {
                 let operand = operand.as_deref().map(|operand| self.repeatable(operand)).transpose()?;
                 let mut branches = Vec::new();
@@ -214,15 +232,12 @@ impl<'a> Binder<'a> {
     }
 
     fn interval(&mut self, interval: &'a ast::Interval) -> Result<Typed> {
-        let plain = interval.last_field.is_none() && interval.leading_precision.is_none();
-        let text = match (self.expr(&interval.value)?.untyped, &interval.leading_field) {
-            (Some(Untyped::Literal(Some(text))), None) => text,
-            (Some(Untyped::Literal(Some(amount))), Some(unit)) if plain && amount.trim().parse::<i32>().is_ok() => {
-                format!("{amount} {unit}")
-            }
-            _ => return Err(refusal(format_args!("the constant {interval}"))),
-        };
-        Typed::literal(Some(text)).coerce(Type::Interval, self.zone)
+        let (text, value) = (interval.to_string().to_ascii_lowercase(), self.expr(&interval.value)?);
+        match text.rsplit_once('\'') {
+            Some((_, "")) => value.coerce(Type::Interval, self.zone),
+            Some((_, fields)) => self.apply(&format!("::interval{fields}"), &[value]),
+            None => Err(refusal(format_args!("the constant {interval}"))),
+        }
     }
 
     fn unary(&mut self, operator: &UnaryOperator, operand: &'a ast::Expr) -> Result<Typed> {
@@ -233,11 +248,10 @@ impl<'a> Binder<'a> {
                 UnaryOperator::Minus,
                 ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, false), .. }),
             ) => number(&format!("-{digits}")),
-            (UnaryOperator::Minus, _) => numbers::negate(self.expr(operand)?),
-            (UnaryOperator::Plus, _) => Some(self.expr(operand)?)
-                .filter(|value| is_number(value.ty))
-                .ok_or_else(|| refusal("+ before this type")),
-            _ => Err(refusal(format_args!("the operator {operator}"))),
+            _ => {
+                let operand = self.expr(operand)?;
+                self.apply(&operator.to_string(), &[operand])
+            }
         }
     }
 
@@ -251,13 +265,7 @@ impl<'a> Binder<'a> {
             B::LtEq => compare(left, Comparison::LessOrEqual, right, zone),
             B::Gt => compare(left, Comparison::Greater, right, zone),
             B::GtEq => compare(left, Comparison::GreaterOrEqual, right, zone),
-            B::Plus => Arithmetic::Add.apply(left, right, zone),
-            B::Minus => Arithmetic::Subtract.apply(left, right, zone),
-            B::Multiply => Arithmetic::Multiply.apply(left, right, zone),
-            B::Divide => Arithmetic::Divide.apply(left, right, zone),
-            B::Modulo => Arithmetic::Remainder.apply(left, right, zone),
-            B::StringConcat => strings::append(left, right, zone),
-            _ => Err(refusal(format_args!("the operator {operator}"))),
+            _ => self.apply(&operator.to_string(), &[left, right]),
         }
     }
 }

@@ -23,7 +23,7 @@ use fedgate_api::{Error, Parameter, Result, SqlState, failpoint};
 use super::Planned;
 use super::ops::Typed;
 use crate::compute::checkpoint;
-use crate::plan::{Context, Resolved};
+use crate::context::{Context, Resolved};
 use crate::sql::ast;
 
 /// WITH queries and some subqueries are bound once for each use, which nesting can make exponential.

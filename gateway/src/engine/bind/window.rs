@@ -39,13 +39,8 @@ impl<'a> Binder<'a> {
             // All rows are peers then, but DataFusion needs something to find them equal by.
             order_by.push(lit(1).sort(true, false));
         }
-        let (operands, zone) = (self.operands(name, arguments, filter)?, self.zone);
-
-        // DataFusion slides a sum by subtracting, which floats do not survive.
-        let adds_floats = matches!(name, "sum" | "avg")
-            && operands.iter().any(|operand| matches!(operand.ty, Type::Float4 | Type::Float8));
-        refuse_if(adds_floats && !frame.start_bound.is_unbounded(), "a sum of floats over a moving frame")?;
-
+        let operands: Vec<_> = arguments.iter().map(|argument| self.expr(argument)).collect::<Result<_>>()?;
+        let (filter, zone) = (filter.map(|filter| self.condition(filter)).transpose()?, self.zone);
         let mut compute = |function: WindowFunctionDefinition, arguments| {
             let mut call = WindowFunction::new(function, arguments);
             let parts = &mut call.params;
@@ -67,10 +62,17 @@ impl<'a> Binder<'a> {
                 let function = if name == "lag" { lead_lag::lag_udwf() } else { lead_lag::lead_udwf() };
                 value.with_expr(compute(function.into(), operands.iter().map(|operand| operand.expr.clone()).collect()))
             }
-            _ if aggregate::NAMES.contains(&name) && name != "string_agg" => {
-                aggregate::build(name, &operands, false, zone, &mut |function, arguments| {
-                    compute(function.into(), arguments)
-                })?
+            _ if aggregate::NAMES.contains(&name) => {
+                let call = aggregate::Call {
+                    name,
+                    operands: operands.clone(),
+                    distinct: false,
+                    order: Vec::new(),
+                    within_group: false,
+                    filter,
+                    moving: !frame.start_bound.is_unbounded(),
+                };
+                aggregate::build(call, zone, &mut |function, arguments, _| compute(function.into(), arguments))?
             }
             _ => return Err(no_variant(&format!("window function {name}"), &operands.iter().collect::<Vec<_>>())),
         };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
+use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::{bool_and_or, count, min_max, string_agg, sum};
@@ -23,15 +24,44 @@ const SUM_HEADROOM: u16 = 12;
 pub const NAMES: &[&str] = &["avg", "bool_and", "bool_or", "count", "every", "max", "min", "string_agg", "sum"];
 
 /// Registers an accumulator with its arguments, in a grouping or over a window, and gives its result column.
-pub type Accumulate<'a> = &'a mut dyn FnMut(Arc<AggregateUDF>, Vec<Expr>) -> Expr;
+/// The flag asks for DataFusion's DISTINCT. The accumulator gets the rows in the order in which they come.
+pub type Accumulate<'a> = &'a mut dyn FnMut(Arc<AggregateUDF>, Vec<Expr>, bool) -> Expr;
 
-pub fn build(name: &str, operands: &[Typed], distinct: bool, zone: &Zone, accumulate: Accumulate) -> Result<Typed> {
+pub struct Call<'a> {
+    pub name: &'a str,
+    /// None for `count(*)`. With WITHIN GROUP, those before it.
+    pub operands: Vec<Typed>,
+    pub distinct: bool,
+    /// Its ORDER BY, or its WITHIN GROUP.
+    pub order: Vec<(Typed, SortOptions)>,
+    pub within_group: bool,
+    /// No operand may be computed for a row for which this is not true.
+    pub filter: Option<Expr>,
+    /// Whether rows also leave it, as over a window frame whose start moves.
+    pub moving: bool,
+}
+
+pub fn build(call: Call, zone: &Zone, accumulate: Accumulate) -> Result<Typed> {
+    let Call { name, operands, distinct, order, within_group, filter, moving } = call;
+    let operands = operands.into_iter().map(|operand| operand.settle(Type::Text, zone));
+    let mut operands: Vec<_> = operands.collect::<Result<_>>()?;
+    if name == "count" && operands.is_empty() {
+        operands.push(Typed::constant(&Value::Int(1), Type::Int8)?);
+    }
+    if let (Some(filter), Some(first)) = (filter, operands.first_mut()) {
+        *first = super::compare::choose("FILTER", vec![(filter, first.clone())], Typed::literal(None), zone)?;
+    }
+    let floats = operands.iter().any(|operand| matches!(operand.ty, Type::Float4 | Type::Float8));
+    if !order.is_empty() || within_group || (moving && floats && matches!(name, "sum" | "avg")) {
+        return Err(refusal(format_args!("this form of {name}")));
+    }
+    let operands = &operands[..];
     if let (true, Some(operand)) = (distinct && !matches!(name, "count" | "min" | "max"), operands.first())
         && Keys::new(operand.ty, &operand.collation, Purpose::Equality)?.is_some()
     {
         return Err(refusal(format_args!("{name}(DISTINCT ...) of type {}", operand.ty)));
     }
-    let mut apply = |udaf, operand: Typed| operand.with_expr(accumulate(udaf, vec![operand.expr.clone()]));
+    let mut apply = |udaf, operand: Typed| operand.with_expr(accumulate(udaf, vec![operand.expr.clone()], distinct));
     let counted = |operand: Typed, apply: &mut dyn FnMut(_, _) -> Typed| {
         Typed::new(apply(count::count_udaf(), operand).expr, Type::Int8)
     };
@@ -60,7 +90,7 @@ pub fn build(name: &str, operands: &[Typed], distinct: bool, zone: &Zone, accumu
         ("string_agg", [text, separator]) if text.ty.is_string() && separator.value().is_some() => {
             let (text, separator) =
                 (text.clone().coerce(Type::Text, zone)?, separator.clone().coerce(Type::Text, zone)?);
-            let joined = accumulate(string_agg::string_agg_udaf(), vec![text.expr.clone(), separator.expr]);
+            let joined = accumulate(string_agg::string_agg_udaf(), vec![text.expr.clone(), separator.expr], distinct);
             Ok(text.with_expr(cast(joined, DataType::Utf8)))
         }
         _ => Err(no_variant(name, &operands.iter().collect::<Vec<_>>())),

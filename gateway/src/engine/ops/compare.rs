@@ -7,8 +7,8 @@ use fedgate_api::types::{Numeric, Type, Value, Zone};
 use fedgate_api::{Comparison, Error, Result, SqlState};
 
 use super::cast::{common_type, decimal, digits, narrowed, wider};
-use super::function::{Arguments, Function, Meaning};
-use super::keys::{Keys, Purpose};
+use super::function::{Arguments, Function};
+use super::keys::Purpose;
 use super::{Derivation, Typed};
 use crate::engine::refusal;
 
@@ -23,12 +23,6 @@ const OPERATORS: [(Comparison, Operator); 6] = [
 
 pub fn from_operator(operator: Operator) -> Option<Comparison> {
     OPERATORS.iter().find(|pair| pair.1 == operator).map(|pair| pair.0)
-}
-
-/// Whether values of the two types compare by the same rules.
-pub fn alike(a: Type, b: Type) -> bool {
-    let class = |ty: Type| if matches!(ty, Type::Varchar(_)) { Type::Text } else { ty.unbounded() };
-    class(a) == class(b)
 }
 
 fn comparison_type(a: Type, b: Type) -> Option<Type> {
@@ -106,15 +100,6 @@ pub fn compare(left: Typed, comparison: Comparison, right: Typed, zone: &Zone) -
     let (left, comparison, right) =
         if left.value().is_some() { (right, comparison.mirrored(), left) } else { (left, comparison, right) };
     let purpose = if comparison.needs_order() { Purpose::Order } else { Purpose::Equality };
-    // Against a constant the comparison stays in one piece, which pushdown can recognise. Keys are for joins.
-    if let Some(constant) = right.value().filter(|value| *value != Value::Null)
-        && let Some(keys) = Keys::new(left.ty, &left.collation, purpose)?
-    {
-        let (bound, meaning) = (keys.make(&constant)?, Meaning::Compare(comparison, left.ty, keys.collation.clone()));
-        let name = keys.name(&format!("{comparison:?}").to_ascii_lowercase());
-        let test = move |a: &[Value]| Ok(Value::Bool(holds(comparison, keys.make(&a[0])?.cmp(&bound))));
-        return Ok(Function::new(name, Type::Bool, test).meaning(meaning).call([left, right]));
-    }
     let operator = OPERATORS.iter().find(|pair| pair.0 == comparison).map_or(Operator::Eq, |pair| pair.1);
     let (left, right) = (left.key(purpose)?, right.key(purpose)?);
     match (left.value(), right.value()) {

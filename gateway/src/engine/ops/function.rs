@@ -8,7 +8,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
 use fedgate_api::types::{ColumnBuilder, ColumnReader, Interval, Type, Value};
-use fedgate_api::{Collation, Comparison, Error, Result, failpoint};
+use fedgate_api::{Error, Result, failpoint};
 
 use super::{Derivation, Typed};
 use crate::compute::checkpoint;
@@ -24,13 +24,6 @@ pub struct Function {
     /// Whether a NULL argument gives NULL without a call.
     strict: bool,
     volatility: Volatility,
-    pub meaning: Option<Meaning>,
-}
-
-/// What a function of a column and a constant is, in terms that a source may understand.
-pub enum Meaning {
-    Compare(Comparison, Type, Collation),
-    Like,
 }
 
 impl Function {
@@ -40,7 +33,7 @@ impl Function {
         body: impl Fn(&[Value]) -> Result<Value<'static>> + Send + Sync + 'static,
     ) -> Self {
         let (name, body) = (name.into(), Arc::new(body));
-        Self { name, result, body, strict: true, volatility: Volatility::Immutable, meaning: None }
+        Self { name, result, body, strict: true, volatility: Volatility::Immutable }
     }
 
     pub fn taking_nulls(self) -> Self {
@@ -50,10 +43,6 @@ impl Function {
     /// It has an effect, so it runs once for each row and never while planning.
     pub fn volatile(self) -> Self {
         Self { volatility: Volatility::Volatile, ..self }
-    }
-
-    pub fn meaning(self, meaning: Meaning) -> Self {
-        Self { meaning: Some(meaning), ..self }
     }
 
     /// A call with constant arguments becomes a constant, unless it fails: it may be in a branch that is never taken.
@@ -95,8 +84,8 @@ impl Function {
 }
 
 /// A [`Function`] with the types of its arguments.
-pub struct Call {
-    pub function: Function,
+struct Call {
+    function: Function,
     types: Vec<Type>,
     signature: Signature,
 }

@@ -23,7 +23,7 @@ pub enum Purpose {
 pub struct Keys {
     ty: Type,
     locale: Option<Locale>,
-    pub collation: Collation,
+    collation: Collation,
 }
 
 impl Keys {

@@ -10,16 +10,27 @@ pub mod dates;
 pub mod function;
 pub mod keys;
 pub mod numbers;
+pub mod sets;
 pub mod strings;
+mod structured;
 
 use std::sync::{Arc, OnceLock};
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, lit};
-use fedgate_api::types::{ColumnBuilder, ColumnReader, Type, Value};
+use fedgate_api::types::{ColumnBuilder, ColumnReader, Type, Value, Zone};
 use fedgate_api::{Collation, Error, Parameter, Result, SqlState};
 
 use super::Planned;
+
+/// A function or an operator, by the name under which PostgreSQL has it. `None` if the engine has no such variant.
+///
+/// What SQL spells otherwise comes as `array` for `ARRAY[...]`, `[]` for subscripts, `[:]` for a slice, `= ANY` and the
+/// like over an array, and `::` before the name of a type that [`Type::from_name`] does not read.
+pub fn apply(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Typed>> {
+    let families = [structured::function, compare::function, numbers::function, strings::function, dates::function];
+    families.iter().find_map(|family| family(name, operands, zone).transpose()).transpose()
+}
 
 /// An expression and what PostgreSQL knows of it. Its Arrow type is always `ty.arrow()`.
 #[derive(Clone)]
@@ -44,6 +55,10 @@ pub enum Untyped {
 pub enum Derivation {
     #[default]
     None,
+    /// The statement's, for text that comes from no column.
+    Fallback(Collation),
+    /// A column's that is also its database's.
+    Database(Collation),
     Column(Collation),
     Conflict,
     Explicit(Collation),
@@ -91,10 +106,13 @@ impl Derivation {
     pub fn of<'a>(operands: impl IntoIterator<Item = &'a Typed>) -> Self {
         operands.into_iter().fold(Self::None, |so_far, operand| match (so_far, &operand.collation) {
             (so_far, next) if so_far == *next || *next == Self::None => so_far,
-            (Self::None, next) => next.clone(),
+            (Self::None | Self::Fallback(_), next) => next.clone(),
+            (so_far, Self::Fallback(_)) => so_far,
             (Self::Explicit(_), Self::Explicit(_)) => Self::Conflict,
             (explicit @ Self::Explicit(_), _) => explicit,
             (_, explicit @ Self::Explicit(_)) => explicit.clone(),
+            (Self::Database(_), own @ Self::Column(_)) => own.clone(),
+            (own @ Self::Column(_), Self::Database(_)) => own,
             // Equality is refused under such a collation, and must stay so.
             (Self::Column(Collation::SourceOnly), _) | (_, Self::Column(Collation::SourceOnly)) => {
                 Self::Column(Collation::SourceOnly)
@@ -107,7 +125,10 @@ impl Derivation {
     pub fn settled(&self) -> Result<Collation> {
         match self {
             Self::None => Ok(Collation::Bytes),
-            Self::Column(collation) | Self::Explicit(collation) => Ok(collation.clone()),
+            Self::Fallback(collation)
+            | Self::Database(collation)
+            | Self::Column(collation)
+            | Self::Explicit(collation) => Ok(collation.clone()),
             Self::Conflict => {
                 Err(Error::new(SqlState::INDETERMINATE_COLLATION, "the strings have different collations")
                     .with_hint("Choose one with a COLLATE clause, such as COLLATE \"C\"."))

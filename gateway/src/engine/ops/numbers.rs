@@ -13,7 +13,13 @@ use super::{Typed, no_variant};
 pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Typed>> {
     let (mode, on_float): (_, fn(f64) -> f64) = match (name, operands) {
         ("abs", [operand]) => return with_sign(operand.clone().settle(Type::Float8, zone)?, true).map(Some),
-        ("mod", [x, y]) => return Arithmetic::Remainder.apply(x.clone(), y.clone(), zone).map(Some),
+        ("-", [operand]) => return with_sign(operand.clone(), false).map(Some),
+        ("+", [operand]) if is_number(operand.ty) => return Ok(Some(operand.clone())),
+        ("+", [x, y]) => return Arithmetic::Add.apply(x.clone(), y.clone(), zone).map(Some),
+        ("-", [x, y]) => return Arithmetic::Subtract.apply(x.clone(), y.clone(), zone).map(Some),
+        ("*", [x, y]) => return Arithmetic::Multiply.apply(x.clone(), y.clone(), zone).map(Some),
+        ("/", [x, y]) => return Arithmetic::Divide.apply(x.clone(), y.clone(), zone).map(Some),
+        ("mod" | "%", [x, y]) => return Arithmetic::Remainder.apply(x.clone(), y.clone(), zone).map(Some),
         ("round", _) => (RoundingMode::HalfUp, f64::round_ties_even),
         ("trunc", _) => (RoundingMode::Down, f64::trunc),
         ("ceil" | "ceiling", [_]) => (RoundingMode::Ceiling, f64::ceil),
@@ -45,10 +51,6 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Ty
     let function =
         Function::new(name, to, move |a| Numeric::from_value(&a[0], from)?.rescale(a.int(1)?, mode)?.to_value(to));
     Ok(Some(function.call([number, places])))
-}
-
-pub fn negate(operand: Typed) -> Result<Typed> {
-    with_sign(operand, false)
 }
 
 /// The absolute value, or else the negation.

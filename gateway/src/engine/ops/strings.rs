@@ -5,7 +5,7 @@ use fedgate_api::{Error, Result, SqlState};
 
 use super::cast::Coercion;
 use super::collation::Locale;
-use super::function::{Arguments, Function, Meaning, text_value};
+use super::function::{Arguments, Function, text_value};
 use super::keys::{Keys, Purpose};
 use super::{Derivation, Typed, no_variant};
 use crate::compute::checkpoint;
@@ -21,6 +21,8 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Ty
     const I: Type = Type::Int4;
     let (takes, result, body): (&[Type], _, Body) = match (name, operands.len()) {
         ("lower" | "upper", 1) => return change_case(operands[0].clone().coerce(T, zone)?, name == "upper").map(Some),
+        ("||", 2) => return append(operands[0].clone(), operands[1].clone(), zone).map(Some),
+        ("~~" | "~~*", 2) => return like(operands[0].clone(), operands[1].clone(), name == "~~*", zone).map(Some),
         ("concat", 1..) => return Ok(Some(concat(Typed::text(""), operands, zone)?)),
         ("concat_ws", 2..) => return Ok(Some(concat(operands[0].clone().coerce(T, zone)?, &operands[1..], zone)?)),
         ("length" | "char_length" | "character_length", 1) => {
@@ -133,7 +135,7 @@ fn concat(separator: Typed, operands: &[Typed], zone: &Zone) -> Result<Typed> {
 }
 
 /// `||`.
-pub fn append(left: Typed, right: Typed, zone: &Zone) -> Result<Typed> {
+fn append(left: Typed, right: Typed, zone: &Zone) -> Result<Typed> {
     // For arrays, bytea and jsonb it is another operator.
     let is_other = |operand: &Typed| matches!(operand.ty, Type::Opaque(_) | Type::Bytea);
     if is_other(&left) || is_other(&right) || !(left.ty.is_string() || right.ty.is_string()) {
@@ -145,7 +147,7 @@ pub fn append(left: Typed, right: Typed, zone: &Zone) -> Result<Typed> {
 }
 
 /// LIKE, or ILIKE if `ignore_case`. Backslash is the escape character.
-pub fn like(text: Typed, pattern: Typed, ignore_case: bool, zone: &Zone) -> Result<Typed> {
+fn like(text: Typed, pattern: Typed, ignore_case: bool, zone: &Zone) -> Result<Typed> {
     if !text.ty.is_string() || !pattern.ty.is_string() {
         return Err(no_variant("LIKE", &[&text, &pattern]));
     }
@@ -159,7 +161,7 @@ pub fn like(text: Typed, pattern: Typed, ignore_case: bool, zone: &Zone) -> Resu
         }
     }
     let function = Function::new("like", Type::Bool, |a| matches(a.text(0)?, a.text(1)?).map(Value::Bool));
-    Ok(function.meaning(Meaning::Like).call(operands))
+    Ok(function.call(operands))
 }
 
 /// On a mismatch only the latest `%` takes one more character, which is enough and keeps the time polynomial.
