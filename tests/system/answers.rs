@@ -79,6 +79,12 @@ fn cases(name: &str) -> Vec<String> {
     cases
 }
 
+/// Those of every file in `engine`.
+fn engine_cases() -> Vec<String> {
+    let files = std::fs::read_dir("tests/cases/engine").unwrap().map(|file| file.unwrap().path());
+    files.flat_map(|path| cases(&format!("engine/{}", path.file_stem().unwrap().display()))).collect()
+}
+
 enum Layout {
     OneServer,
     /// `books` on one server and the other tables on a second.
@@ -113,7 +119,7 @@ async fn library(layout: Layout) -> (Gateway, Client, Client) {
 #[tokio::test]
 async fn relayed() {
     let (_gateway, client, oracle) = library(Layout::OneServer).await;
-    compare(&client, &oracle, &[cases("tables"), cases("values"), cases("relay_only")].concat(), false).await;
+    compare(&client, &oracle, &[cases("tables"), engine_cases(), cases("relay_only")].concat(), false).await;
 }
 
 #[tokio::test]
@@ -137,7 +143,7 @@ async fn in_sqlite() {
 #[tokio::test]
 async fn with_nothing_pushed_down() {
     let (_gateway, client, oracle) = library(Layout::NoPushdown).await;
-    compare(&client, &oracle, &[cases("tables"), cases("values")].concat(), false).await;
+    compare(&client, &oracle, &[cases("tables"), engine_cases()].concat(), false).await;
     compare(&client, &oracle, &cases("relay_only"), true).await;
 }
 

@@ -40,7 +40,7 @@ async fn statements() {
     let (source, (gateway, _client)) = (Source::new(&script).await, Gateway::new().await);
     gateway.attach("relayed", &source, "").await;
     gateway.attach("scanned", &source, ", PUSHDOWN 'N'").await;
-    let queries = project_file("tests/cases/tables.sql") + &project_file("tests/cases/values.sql");
+    let queries = project_file("tests/cases/tables.sql") + &project_file("tests/cases/engine/values.sql");
     let queries: Vec<_> = queries.lines().filter(|line| line.starts_with("SELECT")).collect();
     let manual = project_file("docs/sql.md");
     let blocks = manual.split("```sql\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
