@@ -95,7 +95,7 @@ impl RelayPlan {
     pub async fn batches(self, lease: &Lease) -> Result<(Vec<Type>, BatchStream)> {
         let described = self.remote_signature(lease).await?.columns.unwrap_or_default();
         let types: Vec<_> = described.iter().map(|column| Type::from_oid(column.oid, column.modifier)).collect();
-        let format = |ty: &Type| if matches!(ty, Type::Opaque(_)) { Format::Text } else { Format::Binary };
+        let format = |ty: &Type| if ty.travels_as_text() { Format::Text } else { Format::Binary };
         let events = lease.relay(self.request(types.iter().map(format).collect()));
         let mut batch = BatchBuilder::new(described.iter().map(|column| column.name.as_str()).zip(types.clone()));
         let batches = events.try_filter_map(move |event| {

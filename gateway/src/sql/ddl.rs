@@ -126,7 +126,7 @@ fn alter_nickname(tokens: &mut Tokens) -> Result<Definition> {
     let column = tokens.identifier()?;
     tokens.expect("LOCAL TYPE")?;
     let spelling = tokens.remainder();
-    let ty = Type::from_name(&spelling).ok_or_else(|| {
+    let ty = Type::from_name(&spelling).filter(|ty| !ty.travels_as_text()).ok_or_else(|| {
         Error::new(SqlState::UNDEFINED_OBJECT, format!("type \"{spelling}\" cannot be a local type"))
             .with_hint("Use a type such as bigint, numeric(12,2), double precision, text, date or timestamp.")
     })?;

@@ -1,6 +1,7 @@
 //! What a source says about one of its tables. The catalog stores these, so their serde form is a stored format.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -56,7 +57,7 @@ pub struct Column {
     pub indexed: bool,
 }
 
-/// How a column's text sorts.
+/// How a column's text, or its enum, sorts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Collation {
@@ -69,6 +70,8 @@ pub enum Collation {
     /// The rules of an extension's string type, such as citext. Its operators are outside `pg_catalog`, where a
     /// relayed statement would silently get those of `text` instead.
     Extension,
+    /// An enum's labels, in their order.
+    Labels(Arc<[String]>),
 }
 
 /// Which tables of a remote schema to describe.

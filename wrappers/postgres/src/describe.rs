@@ -1,6 +1,6 @@
 //! Reads tables and their columns from the source's system catalogs.
 
-use fedgate_api::types::Type;
+use fedgate_api::types::{Array, Type};
 use fedgate_api::{Collation, Column, Error, Result, SqlState, Table, TableName, TableSelection, postgres_literal};
 
 use crate::wire::Wire;
@@ -22,7 +22,9 @@ SELECT c.relname,
        coalesce(l ->> 'collctype', l ->> 'datctype'), getdatabaseencoding(),
        (SELECT s.n_distinct FROM pg_stats s WHERE (s.schemaname, s.tablename, s.attname) = (n.nspname, c.relname, a.attname)
         ORDER BY s.inherited DESC LIMIT 1),
-       EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indpred IS NULL)
+       EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indpred IS NULL),
+       CASE WHEN base.category = 'E' THEN
+           ARRAY(SELECT e.enumlabel FROM pg_enum e WHERE e.enumtypid = base.oid ORDER BY e.enumsortorder) END
 FROM pg_namespace n
 LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {selection}
 LEFT JOIN LATERAL (
@@ -74,7 +76,7 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
     let (name, size) = (name.clone()?, size.as_ref().and_then(|size| size.parse().ok()));
     let (mut columns, mut key, mut default) = (Vec::new(), Vec::new(), Collation::Bytes);
     for row in rows {
-        let (head, [provider, locale, ctype, encoding, distinct, indexed]) = row.split_last_chunk()?;
+        let (head, [provider, locale, ctype, encoding, distinct, indexed, labels]) = row.split_last_chunk()?;
         let [_, _, name, oid, modifier, declared, not_null, key_position] = head else { return None };
         let text = |field: &Option<String>| field.clone().unwrap_or_default();
         let collation = collation(&text(provider), text(locale), &text(ctype), &text(encoding));
@@ -88,9 +90,16 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
         // A negative estimate is a share of the rows, and zero is none.
         let distinct = text(distinct).parse().unwrap_or(0.0_f64);
         let distinct = if distinct < 0.0 { -distinct * size.unwrap_or(0) as f64 } else { distinct };
+        let (ty, collation) = match labels {
+            Some(labels) => {
+                let labels = Array::parse(labels).ok()?.elements.into_iter().flatten();
+                (Type::Enum, Collation::Labels(labels.map(String::from).collect()))
+            }
+            None => (Type::from_oid(oid.as_ref()?.parse().ok()?, modifier.as_ref()?.parse().ok()?), collation),
+        };
         columns.push(Column {
             name: name.clone(),
-            ty: Type::from_oid(oid.as_ref()?.parse().ok()?, modifier.as_ref()?.parse().ok()?),
+            ty,
             declared: declared.clone()?,
             not_null: not_null.as_ref()? == "t",
             collation,

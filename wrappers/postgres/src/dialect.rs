@@ -11,7 +11,7 @@ impl Dialect for PostgresDialect {
         let not = |negated: &bool| if *negated { "NOT " } else { "" };
         let sql = match test {
             // IS NULL would also hold for a row value whose fields are all NULL.
-            Test::IsNull { negated } if matches!(column.ty, Type::Opaque(_)) => {
+            Test::IsNull { negated } if column.ty.travels_as_text() => {
                 format!("num_nonnulls({name}) = {}", u8::from(*negated))
             }
             Test::IsNull { negated } => format!("{name} IS {}NULL", not(negated)),
@@ -30,7 +30,7 @@ impl Dialect for PostgresDialect {
     fn select_list(&self, query: &RemoteQuery) -> Vec<String> {
         let item = |column: &Column| match (quote_identifier(&column.name), column.ty) {
             // concat calls the type's output function. A cast to text does not always: inet gains a mask.
-            (name, Type::Opaque(_)) => format!("CASE WHEN num_nonnulls({name}) = 1 THEN concat({name}) END"),
+            (name, ty) if ty.travels_as_text() => format!("CASE WHEN num_nonnulls({name}) = 1 THEN concat({name}) END"),
             (name, _) => name,
         };
         query.columns.iter().map(item).collect()
@@ -41,7 +41,7 @@ impl Dialect for PostgresDialect {
 fn constant(ty: Type, value: &Value) -> Option<String> {
     let text = ty.to_text(value, &Zone::utc()).ok()?;
     match ty {
-        Type::Opaque(_) => None,
+        _ if ty.travels_as_text() => None,
         Type::Int2 | Type::Int4 | Type::Int8 => Some(text),
         Type::Numeric(_) if text.ends_with(|last: char| last.is_ascii_digit()) => Some(text),
         _ => Some(postgres_literal(&text)),

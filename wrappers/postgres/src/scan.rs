@@ -60,7 +60,7 @@ async fn decode(wire: &mut Wire, query: &RemoteQuery, sink: &mut BatchSink) -> R
 /// Bytes of one type must not be read as another.
 fn unchanged(wire: &Wire, query: &RemoteQuery, column: &Column, actual: &ResultColumn) -> Result<()> {
     let actual = Type::from_oid(actual.oid, actual.modifier);
-    if actual == column.ty || matches!(column.ty, Type::Opaque(_)) {
+    if actual == column.ty || column.ty.travels_as_text() {
         return Ok(());
     }
     Err(query.table.changed(&wire.server, &column.name, column.ty, actual))

@@ -44,7 +44,7 @@ pub fn declared_type(declared: &str) -> Type {
         "datetime" | "timestamp" => Some(Type::Timestamp),
         "blob" => Some(Type::Bytea),
         "point" => Some(Type::Text),
-        _ => Type::from_name(&declared),
+        _ => Type::from_name(&declared).filter(|ty| !ty.travels_as_text()),
     };
     match (spelled, Affinity::of(&declared)) {
         // Every SQLite float has eight bytes, whatever its column is called.

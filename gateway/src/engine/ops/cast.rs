@@ -179,7 +179,7 @@ fn conversion(from: Type, to: Type, coercion: Coercion, zone: &Zone) -> Result<F
         _ => Coercion::Assignment,
     };
     let (needs, function) = match (from, to) {
-        (_, Type::Opaque(_)) => return Err(refusal(format_args!("a cast to {to}"))),
+        (_, Type::Enum | Type::Opaque(_)) => return Err(refusal(format_args!("a cast to {to}"))),
         // The casts of these to text differ from their text forms.
         (Type::Opaque(oid), _)
             if [postgres_types::Type::INET.oid(), postgres_types::Type::CHAR.oid()].contains(&oid) =>
@@ -292,9 +292,13 @@ impl Assignment {
         let convert = |from: Type, to: Type| match (from, to) {
             _ if from == to || is_relabelling(from, to) => Ok(None),
             // The target reads the text itself.
-            (_, Type::Opaque(_)) | (Type::Opaque(_), Type::Text) if from.arrow() == to.arrow() => Ok(None),
+            (_, Type::Enum | Type::Opaque(_)) | (Type::Enum | Type::Opaque(_), Type::Text)
+                if from.arrow() == to.arrow() =>
+            {
+                Ok(None)
+            }
             _ if from.is_string() && !to.is_string() => conversion(from, to, Coercion::Explicit, zone).map(Some),
-            (_, Type::Opaque(_)) => conversion(from, Type::Text, Coercion::Assignment, zone).map(Some),
+            (_, Type::Enum | Type::Opaque(_)) => conversion(from, Type::Text, Coercion::Assignment, zone).map(Some),
             _ => conversion(from, to, Coercion::Assignment, zone).map(Some),
         };
         let conversions = types.iter().zip(columns).map(|(from, column)| {

@@ -33,7 +33,9 @@ impl Locale {
             Collation::Bytes => return Ok(None),
             Collation::Icu(name) => icu(name).map(Self::Icu).ok_or_else(|| missing(name))?,
             Collation::Libc(name) => libc_locale::Locale::open(name).map(Self::Libc).ok_or_else(|| missing(name))?,
-            Collation::SourceOnly | Collation::Extension => return Err(missing("of this column")),
+            Collation::SourceOnly | Collation::Extension | Collation::Labels(_) => {
+                return Err(missing("of this column"));
+            }
         };
         LOADED.lock().insert(collation.clone(), locale.clone());
         Ok(Some(locale))

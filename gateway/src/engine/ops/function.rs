@@ -48,7 +48,7 @@ impl Function {
     /// A call with constant arguments becomes a constant, unless it fails: it may be in a branch that is never taken.
     pub fn call(self, arguments: impl Into<Vec<Typed>>) -> Typed {
         let (arguments, ty) = (arguments.into(), self.result);
-        let collation = if ty.is_string() { Derivation::of(&arguments) } else { Derivation::None };
+        let collation = Derivation::of_result(ty, &arguments);
         let constants = arguments.iter().map(Typed::value).collect::<Option<Vec<_>>>();
         let constants = constants.filter(|_| self.volatility == Volatility::Immutable);
         if let Some(Ok(constant)) = constants.map(|values| Typed::constant(&self.apply(&values)?, ty)) {

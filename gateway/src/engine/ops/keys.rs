@@ -36,7 +36,7 @@ impl Keys {
         };
         let locale = if purpose == Purpose::Order { Locale::sorting(&collation)? } else { None };
         let needed = match ty {
-            Type::Opaque(_) => return Err(refusal(format_args!("comparing values of type {ty}"))),
+            Type::Enum | Type::Opaque(_) => return Err(refusal(format_args!("comparing values of type {ty}"))),
             Type::Float4 | Type::Float8 | Type::Interval | Type::Char(_) => true,
             Type::Numeric(_) => ty.decimal_scale().is_none(),
             _ => locale.is_some(),

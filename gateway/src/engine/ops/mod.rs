@@ -12,7 +12,7 @@ pub mod keys;
 pub mod numbers;
 pub mod sets;
 pub mod strings;
-mod structured;
+pub mod structured;
 
 use std::sync::{Arc, OnceLock};
 
@@ -119,6 +119,13 @@ impl Derivation {
             }
             _ => Self::Conflict,
         })
+    }
+
+    /// That of a function's result. An enum's labels pass only to an enum.
+    pub fn of_result(ty: Type, operands: &[Typed]) -> Self {
+        Self::of(
+            operands.iter().filter(|operand| ty.is_collatable() && (operand.ty == Type::Enum) == (ty == Type::Enum)),
+        )
     }
 
     /// The collation by which to sort or to change case.

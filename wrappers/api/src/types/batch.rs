@@ -200,7 +200,7 @@ impl BatchBuilder {
         Ok(())
     }
 
-    /// Adds a row as binary COPY and DataRow lay it out. Opaque values are in text form, all others in binary form.
+    /// Adds a row as binary COPY and DataRow lay it out. Values are in binary form unless they travel as text.
     pub fn push_tuple(&mut self, tuple: &[u8]) -> Result<()> {
         let truncated = || Error::new(SqlState::PROTOCOL_VIOLATION, "the source sent a truncated row");
         let mut rest = tuple.get(2..).ok_or_else(truncated)?;
@@ -209,7 +209,7 @@ impl BatchBuilder {
                 return Ok(Value::Null);
             };
             let bytes = rest.split_off(..length).ok_or_else(truncated)?;
-            if let Type::Opaque(_) = ty { Type::Text.from_binary(bytes) } else { ty.from_binary(bytes) }
+            if ty.travels_as_text() { Type::Text.from_binary(bytes) } else { ty.from_binary(bytes) }
         })
     }
 

@@ -6,11 +6,13 @@ use bytes::{Buf, BufMut, BytesMut};
 use postgres_types::Type as Known;
 
 use super::datetime::{self, DAY};
-use super::{DECIMAL_NAN, Interval, Numeric, Type, Value, Zone};
+use super::{Array, DECIMAL_NAN, Interval, Network, Numeric, Type, Value, Zone};
 use crate::{Error, Result, SqlState};
 
 /// The binary form counts from 2000, not 1970.
 const EPOCH_DAYS: i64 = 10_957;
+
+const JSONB_VERSION: u8 = 1;
 
 const POSITIVE: u16 = 0;
 const NEGATIVE: u16 = 0x4000;
@@ -30,7 +32,9 @@ impl Type {
             Self::Float4 => Value::Float(bytes.get_f32().into()),
             Self::Float8 => Value::Float(bytes.get_f64()),
             Self::Numeric(_) => Groups::read(bytes).ok_or_else(|| self.malformed())?.to_value(self)?,
-            Self::Text | Self::Name | Self::Varchar(_) | Self::Char(_) => Value::Text(Self::utf8(bytes)?.into()),
+            Self::Text | Self::Name | Self::Varchar(_) | Self::Char(_) | Self::Enum => {
+                Value::Text(Self::utf8(bytes)?.into())
+            }
             Self::Bytea | Self::Uuid => Value::Bytes(bytes.into()),
             Self::Date | Self::Timestamp | Self::TimestampTz => match bytes.get_int(bytes.len()) {
                 moment if datetime::is_finite(moment, self) => {
@@ -41,8 +45,30 @@ impl Type {
             Self::Interval => {
                 Value::Interval(Interval { micros: bytes.get_i64(), days: bytes.get_i32(), months: bytes.get_i32() })
             }
-            Self::Opaque(_) => return Err(self.text_only()),
+            Self::JSON => self.parse(Self::utf8(bytes)?, &Zone::utc())?,
+            Self::JSONB => {
+                let text = bytes.strip_prefix(&[JSONB_VERSION]).ok_or_else(|| self.malformed())?;
+                self.parse(Self::utf8(text)?, &Zone::utc())?
+            }
+            Self::OID => {
+                Value::Text(u32::from_be_bytes(bytes.try_into().map_err(|_| self.malformed())?).to_string().into())
+            }
+            Self::INET | Self::CIDR => {
+                Value::Text(Network::from_binary(bytes).ok_or_else(|| self.malformed())?.checked_text(self)?.into())
+            }
+            Self::Opaque(_) => Array::from_binary(bytes, self.element().ok_or_else(|| self.text_only())?)?.to_value(),
         })
+    }
+
+    /// Whether [`Self::write_binary`] knows it. A type of the source's users is presented to clients as text.
+    pub fn has_binary_form(self) -> bool {
+        match self {
+            Self::JSON | Self::JSONB | Self::OID | Self::INET | Self::CIDR => true,
+            Self::Opaque(oid) => {
+                self.element().is_some() || Known::from_oid(oid).is_none_or(|known| known == Known::XML)
+            }
+            _ => true,
+        }
     }
 
     /// Writes nothing for NULL.
@@ -58,17 +84,16 @@ impl Type {
             (Value::Float(number), _) => out.put_f64(*number),
             (Value::Text(text), Self::Numeric(_)) => write_numeric(text, out),
             (Value::Decimal(_), _) => write_numeric(&self.to_text(value, &Zone::utc())?, out),
-            (Value::Text(text), Self::Opaque(oid)) => {
-                match Known::from_oid(oid) {
-                    Some(Known::JSONB) => out.put_u8(1),
-                    Some(Known::OID) => return text.parse().map(|oid| out.put_u32(oid)).map_err(Error::internal),
-                    Some(Known::INET) => return write_inet(text, out).ok_or_else(|| self.text_only()),
-                    // A type of the source's users is presented to clients as text.
-                    Some(Known::JSON | Known::XML) | None => {}
-                    Some(_) => return Err(self.text_only()),
-                }
+            (Value::Text(text), Self::JSONB) => {
+                out.put_u8(JSONB_VERSION);
                 out.put_slice(text.as_bytes());
             }
+            (Value::Text(text), Self::OID) => out.put_u32(text.parse().map_err(Error::internal)?),
+            (Value::Text(text), Self::INET | Self::CIDR) => Network::parse(text)?.write_binary(self, out),
+            (Value::Text(text), _) if let Some(element) = self.element() => {
+                Array::parse(text)?.write_binary(element, out)?
+            }
+            (Value::Text(_), _) if !self.has_binary_form() => return Err(self.text_only()),
             (Value::Text(text), _) => out.put_slice(text.as_bytes()),
             (Value::Bytes(bytes), _) => out.put_slice(bytes),
             (Value::Interval(interval), _) => {
@@ -182,12 +207,4 @@ fn write_numeric(text: &str, out: &mut BytesMut) {
     out.put_u16(if text.starts_with('-') { NEGATIVE } else { POSITIVE });
     out.put_u16(fraction.len() as u16);
     groups[start..end].iter().for_each(|group| out.put_u16(*group));
-}
-
-fn write_inet(text: &str, out: &mut BytesMut) -> Option<()> {
-    let (address, bits) = text.split_once('/').map_or((text, None), |(address, bits)| (address, Some(bits)));
-    let address: std::net::IpAddr = address.parse().ok()?;
-    let bits = bits.map_or(Some(if address.is_ipv4() { 32 } else { 128 }), |bits| bits.parse().ok())?;
-    postgres_protocol::types::inet_to_sql(address, bits, out);
-    Some(())
 }

@@ -3,10 +3,13 @@
 //! A [`Value`] is the step between any two forms. It borrows where it can, so passing through one allocates nothing for
 //! the common types.
 
+mod array;
 mod batch;
 mod binary;
 pub mod datetime;
 mod interval;
+mod json;
+mod network;
 mod numeric;
 mod text;
 
@@ -17,9 +20,12 @@ use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use postgres_types::Type as Known;
 use serde::{Deserialize, Serialize};
 
+pub use array::{Array, Dimension, Element};
 pub use batch::{BatchBuilder, ColumnBuilder, ColumnReader};
 pub use datetime::Zone;
 pub use interval::Interval;
+pub use json::Json;
+pub use network::Network;
 pub use numeric::{DECIMAL_NAN, Numeric};
 
 use crate::{Error, Result, SqlState};
@@ -50,7 +56,9 @@ pub enum Type {
     Timestamp,
     TimestampTz,
     Interval,
-    /// Any other type, by its OID at the source. Its values travel as text and are not computed on.
+    /// Any enum. It has no OID, as that differs between databases; its labels are the column's collation.
+    Enum,
+    /// Any other type, by its OID at the source. Its values are held in their text form.
     Opaque(u32),
 }
 
@@ -93,6 +101,13 @@ impl Value<'_> {
 
 impl Type {
     pub const NUMERIC: Self = Self::Numeric(None);
+    pub const OID: Self = Self::Opaque(26);
+    pub const JSON: Self = Self::Opaque(114);
+    pub const CIDR: Self = Self::Opaque(650);
+    pub const INET: Self = Self::Opaque(869);
+    pub const JSONB: Self = Self::Opaque(3802);
+    /// Stands for a type that a source's users defined, where its OID is not known.
+    pub const USER_DEFINED: Self = Self::Opaque(u32::MAX);
 
     pub const fn decimal(precision: u16, scale: i16) -> Self {
         Self::Numeric(Some(Digits { precision, scale }))
@@ -126,9 +141,13 @@ impl Type {
         }
     }
 
-    /// The type that an SQL type name such as `character varying(20)` stands for, unless it is opaque.
+    /// The type that an SQL type name such as `character varying(20)` stands for, if the gateway computes on it.
+    /// An array of elements with a length or precision has none, since its type would lose that.
     pub fn from_name(spelling: &str) -> Option<Self> {
         let spelling = spelling.to_ascii_lowercase();
+        if let Some(element) = Self::element_name(&spelling) {
+            return Self::from_name(element).filter(|element| *element == element.unbounded())?.array();
+        }
         let (name, arguments) = match spelling.split_once('(') {
             Some((name, rest)) => (name, rest.trim_end().strip_suffix(')')?.split(',').collect()),
             None => (spelling.as_str(), Vec::new()),
@@ -162,8 +181,18 @@ impl Type {
             ("timestamp" | "timestamp without time zone", []) => Self::Timestamp,
             ("timestamptz" | "timestamp with time zone", []) => Self::TimestampTz,
             ("interval", []) => Self::Interval,
+            ("json", []) => Self::JSON,
+            ("jsonb", []) => Self::JSONB,
+            ("oid", []) => Self::OID,
+            ("inet", []) => Self::INET,
+            ("cidr", []) => Self::CIDR,
             _ => return None,
         })
+    }
+
+    /// The `int` of `int[]` or `int[3][3]`.
+    pub fn element_name(spelling: &str) -> Option<&str> {
+        spelling.split_once('[').map(|(element, _)| element)
     }
 
     pub fn oid(self) -> u32 {
@@ -186,6 +215,7 @@ impl Type {
             Self::Timestamp => Known::TIMESTAMP,
             Self::TimestampTz => Known::TIMESTAMPTZ,
             Self::Interval => Known::INTERVAL,
+            Self::Enum => return Self::USER_DEFINED.oid(),
             Self::Opaque(oid) => return oid,
         };
         known.oid()
@@ -242,6 +272,16 @@ impl Type {
         matches!(self, Self::Text | Self::Name | Self::Varchar(_) | Self::Char(_))
     }
 
+    /// Whether its values are fetched and held in their text form.
+    pub fn travels_as_text(self) -> bool {
+        matches!(self, Self::Enum | Self::Opaque(_))
+    }
+
+    /// Whether the order of its values depends on their column's [`crate::Collation`].
+    pub fn is_collatable(self) -> bool {
+        self == Self::Enum || self.element().unwrap_or(self).is_string()
+    }
+
     pub fn arrow(self) -> DataType {
         match self {
             Self::Bool => DataType::Boolean,
@@ -254,7 +294,7 @@ impl Type {
                 Some(scale) => DataType::Decimal128(DECIMAL_DIGITS as u8, scale as i8),
                 None => DataType::Utf8,
             },
-            Self::Text | Self::Name | Self::Varchar(_) | Self::Char(_) | Self::Opaque(_) => DataType::Utf8,
+            Self::Text | Self::Name | Self::Varchar(_) | Self::Char(_) | Self::Enum | Self::Opaque(_) => DataType::Utf8,
             Self::Bytea | Self::Uuid => DataType::Binary,
             Self::Date => DataType::Date32,
             Self::Time => DataType::Time64(TimeUnit::Microsecond),
@@ -306,7 +346,11 @@ impl fmt::Display for Type {
             Self::Time => f.write_str("time without time zone"),
             Self::Timestamp => f.write_str("timestamp without time zone"),
             Self::TimestampTz => f.write_str("timestamp with time zone"),
-            _ => f.write_str(self.internal_name().as_deref().unwrap_or("user-defined")),
+            Self::Enum => f.write_str("enum"),
+            _ => match self.element() {
+                Some(element) => write!(f, "{element}[]"),
+                None => f.write_str(self.internal_name().as_deref().unwrap_or("user-defined")),
+            },
         }
     }
 }

@@ -6,8 +6,10 @@ use std::num::IntErrorKind;
 
 use bigdecimal::BigDecimal;
 
-use super::{DECIMAL_NAN, Interval, Numeric, Type, Value, Zone, datetime};
+use super::{Array, DECIMAL_NAN, Element, Interval, Json, Network, Numeric, Type, Value, Zone, datetime};
 use crate::{Error, Result, SqlState};
+
+const NAME_BYTES: usize = 63;
 
 impl Type {
     /// Reads text as PostgreSQL does when it stores it in a column of this type.
@@ -34,8 +36,22 @@ impl Type {
                 Value::Float(number)
             }
             Self::Numeric(_) => Numeric::parse(text)?.to_value(self)?,
-            Self::Text | Self::Name | Self::Varchar(_) | Self::Char(_) | Self::Opaque(_) => {
+            Self::Text | Self::Name | Self::Varchar(_) | Self::Char(_) | Self::Enum => {
                 Value::Text(self.fit(text, false)?)
+            }
+            Self::JSON => Json::validate(text).map(|()| Value::Text(text.into()))?,
+            Self::JSONB => Value::Text(Json::validate(text).and_then(|()| Json::normalize(text))?.into()),
+            Self::INET | Self::CIDR => Value::Text(Network::parse(text)?.checked_text(self)?.into()),
+            // A negative number stands for the OID with the same bits.
+            Self::OID => match Self::Int8.parse(text, zone)? {
+                Value::Int(number @ -0x8000_0000..=0xffff_ffff) => Value::Text((number as u32).to_string().into()),
+                _ => return Err(too_large()),
+            },
+            Self::Opaque(_) => {
+                let element = self.element().ok_or_else(|| Error::unsupported(format!("reading text as {self}")))?;
+                let read =
+                    |text: &Element| element.to_element(&element.parse(text.as_deref().unwrap_or(""), zone)?, zone);
+                Array::parse(text)?.map(read)?.to_value()
             }
             Self::Bytea => Value::Bytes(parse_bytea(text).ok_or_else(|| self.invalid(text))?.into()),
             Self::Uuid => {
@@ -51,6 +67,9 @@ impl Type {
 
     /// Pads or shortens a string to this type's length. Unless `truncate` is set, only spaces may be cut.
     pub fn fit(self, text: &str, truncate: bool) -> Result<Cow<'_, str>> {
+        if self == Self::Name {
+            return Ok(text[..text.floor_char_boundary(NAME_BYTES)].into());
+        }
         let (Self::Varchar(Some(length)) | Self::Char(Some(length))) = self else { return Ok(text.into()) };
         match text.char_indices().nth(length as usize) {
             Some((end, _)) if truncate || text[end..].bytes().all(|byte| byte == b' ') => Ok(text[..end].into()),
