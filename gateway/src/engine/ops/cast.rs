@@ -186,6 +186,7 @@ fn conversion(from: Type, to: Type, coercion: Coercion, zone: &Zone) -> Result<F
         {
             return Err(refusal(format_args!("a cast from {from}")));
         }
+        _ if let Some(conversion) = super::dates::conversion(from, to, &zone) => conversion,
         _ if is_number(from) && is_number(to) => (in_family, Function::new(name, to, move |a| number(a, from, to))),
         _ if is_moment(from) && (is_moment(to) || (to == Type::Time && from != Type::Date)) => {
             (in_family, Function::new(name, to, move |a| moment(a.int(0)?, from, to, &zone)))

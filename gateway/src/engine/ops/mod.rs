@@ -10,6 +10,7 @@ pub mod dates;
 pub mod function;
 pub mod keys;
 pub mod numbers;
+mod operands;
 pub mod sets;
 pub mod strings;
 pub mod structured;

@@ -1,15 +1,13 @@
-//! Arithmetic and functions of dates, timestamps and intervals.
+//! `+ - * /` on dates, times, timestamps and intervals.
 
-use bigdecimal::BigDecimal;
-use fedgate_api::types::datetime::{DAY, HOUR, MINUTE, SECOND, civil, day_number, in_range, is_finite};
-use fedgate_api::types::{Interval, Numeric, Type, Value, Zone};
+use fedgate_api::types::datetime::{DAY, civil, day_number, in_range, is_finite};
+use fedgate_api::types::{Interval, Type, Value, Zone};
 use fedgate_api::{Error, Result, SqlState};
 
-use super::arithmetic::{Arithmetic, division_by_zero};
-use super::cast::{Coercion, is_moment, is_number, wider};
-use super::function::{Arguments, Function};
-use super::{Typed, no_variant};
-use crate::engine::refusal;
+use crate::engine::ops::arithmetic::{Arithmetic, division_by_zero};
+use crate::engine::ops::cast::{is_moment, is_number, wider};
+use crate::engine::ops::function::{Arguments, Function};
+use crate::engine::ops::{Typed, no_variant};
 
 pub fn arithmetic(operator: Arithmetic, left: Typed, right: Typed, zone: &Zone) -> Result<Typed> {
     use Arithmetic::{Add, Divide, Multiply, Subtract};
@@ -23,10 +21,13 @@ pub fn arithmetic(operator: Arithmetic, left: Typed, right: Typed, zone: &Zone) 
     let (name, sign) = (operator.name(), if operator == Subtract { -1 } else { 1 });
     let (takes, function) = match (left.ty, operator, right.ty) {
         (Type::Int2 | Type::Int4, Add, Type::Date)
-        | (Type::Interval, Add, Type::Date | Type::Timestamp | Type::TimestampTz) => {
+        | (Type::Interval, Add, Type::Time)
+        | (Type::Interval | Type::Time, Add, Type::Date | Type::Timestamp | Type::TimestampTz) => {
             return arithmetic(operator, right, left, zone);
         }
-        (factor, Multiply, Type::Interval) if is_number(factor) => return arithmetic(operator, right, left, zone),
+        (factor, Multiply, Type::Interval | Type::Time) if is_number(factor) => {
+            return arithmetic(operator, right, left, zone);
+        }
         (Type::Date, Add | Subtract, Type::Int2 | Type::Int4) => {
             let shift = move |a: &[Value]| match a.int(0)? {
                 date if is_finite(date, Type::Date) => {
@@ -44,16 +45,26 @@ pub fn arithmetic(operator: Arithmetic, left: Typed, right: Typed, zone: &Zone) 
             let span = move |micros| Interval::new(0, micros / day, micros % day).map(Value::Interval);
             ([ty; 2], Function::new(name, Type::Interval, move |a| span(difference(a, ty)?)))
         }
-        (moment, Add | Subtract, Type::Interval) if is_moment(moment) => {
+        (moment, Add | Subtract, Type::Interval | Type::Time) if is_moment(moment) => {
             let (ty, zone) = (if moment == Type::Date { Type::Timestamp } else { moment }, zone.clone());
             let add = move |a: &[Value]| shifted(a.int(0)?, Interval::default().plus(a.interval(1)?, sign)?, ty, &zone);
             ([ty, Type::Interval], Function::new(name, ty, move |a| add(a).map(Value::Int)))
         }
-        (Type::Interval, Add | Subtract, Type::Interval) => {
+        (Type::Time, Subtract, Type::Time) => {
+            let span = |a: &[Value]| Ok(Value::Interval(Interval::of_micros(a.int(0)? - a.int(1)?)));
+            ([Type::Time; 2], Function::new(name, Type::Interval, span))
+        }
+        (Type::Time, Add | Subtract, Type::Interval) => {
+            let add = move |a: &[Value]| {
+                Ok(Value::Int((a.int(0)? + sign as i64 * (a.interval(1)?.micros % DAY)).rem_euclid(DAY)))
+            };
+            ([Type::Time, Type::Interval], Function::new(name, Type::Time, add))
+        }
+        (Type::Interval, Add | Subtract, Type::Interval | Type::Time) => {
             let add = move |a: &[Value]| a.interval(0)?.plus(a.interval(1)?, sign).map(Value::Interval);
             ([Type::Interval; 2], Function::new(name, Type::Interval, add))
         }
-        (Type::Interval, Multiply | Divide, factor) if is_number(factor) => {
+        (Type::Interval | Type::Time, Multiply | Divide, factor) if is_number(factor) => {
             let scale = move |a: &[Value]| scaled(a.interval(0)?, a.float(1)?, operator == Divide).map(Value::Interval);
             ([Type::Interval, Type::Float8], Function::new(name, Type::Interval, scale))
         }
@@ -69,19 +80,19 @@ fn difference(arguments: &[Value], ty: Type) -> Result<i128> {
     }
 }
 
-fn wall_clock(moment: i64, ty: Type, zone: &Zone) -> i64 {
+pub fn wall_clock(moment: i64, ty: Type, zone: &Zone) -> i64 {
     if ty == Type::TimestampTz { zone.to_local(moment) } else { moment }
 }
 
 /// Changes a timestamp's wall-clock time.
-fn on_the_wall(moment: i64, ty: Type, zone: &Zone, change: impl FnOnce(i64) -> Option<i128>) -> Result<i64> {
+pub fn on_the_wall(moment: i64, ty: Type, zone: &Zone, change: impl FnOnce(i64) -> Option<i128>) -> Result<i64> {
     let local = wall_clock(moment, ty, zone);
     let changed = in_range(change(local).ok_or_else(|| ty.out_of_range())?, ty)?;
     Ok(if ty == Type::TimestampTz { zone.to_instant(changed) } else { changed })
 }
 
 /// Months and days count on the calendar, the rest in elapsed time. A day past the month's end becomes its last.
-fn shifted(mut moment: i64, interval: Interval, ty: Type, zone: &Zone) -> Result<i64> {
+pub fn shifted(mut moment: i64, interval: Interval, ty: Type, zone: &Zone) -> Result<i64> {
     if !is_finite(moment, ty) {
         return Ok(moment);
     }
@@ -120,79 +131,48 @@ fn scaled(interval: Interval, factor: f64, divide: bool) -> Result<Interval> {
     Interval::new(months as i128, days as i128, micros as i128)
 }
 
-/// The functions of this module, or `None` for another name.
-pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Typed>> {
-    let [unit, moment] = operands else { return Ok(None) };
-    if !matches!(name, "extract" | "date_part" | "date_trunc") || !is_moment(moment.ty) {
-        return Ok(None);
+/// The difference field by field. Days are borrowed from the earlier moment's month.
+pub fn age(later: i64, earlier: i64, ty: Type, zone: &Zone) -> Result<Interval> {
+    if !is_finite(later, ty) || !is_finite(earlier, ty) {
+        return Err(Type::Timestamp.out_of_range());
     }
-    let ty = match (name, moment.ty) {
-        ("date_trunc", Type::Date) => Type::TimestampTz,
-        ("date_part", Type::Date) => Type::Timestamp,
-        (_, ty) => ty,
-    };
-    let (arguments, rules) = ([unit.clone().coerce(Type::Text, zone)?, moment.clone().coerce(ty, zone)?], zone.clone());
-    let unit = |a: &[Value]| a.text(0).map(|unit| unit.to_ascii_lowercase().trim_end_matches('s').to_owned());
-    if name == "date_trunc" {
-        let function = Function::new(name, ty, move |a| truncated(&unit(a)?, a.int(1)?, ty, &rules).map(Value::Int));
-        return Ok(Some(function.call(arguments)));
+    if later < earlier {
+        return Interval::default().plus(age(earlier, later, ty, zone)?, -1);
     }
-    let field =
-        Function::new("extract", Type::NUMERIC, move |a| field(&unit(a)?, a.int(1)?, ty, &rules)).call(arguments);
-    Ok(Some(if name == "date_part" { field.cast(Type::Float8, Coercion::Explicit, zone)? } else { field }))
+    let [(to_year, to, to_clock), (from_year, from, from_clock)] = [later, earlier].map(|moment| {
+        let local = wall_clock(moment, ty, zone);
+        let (year, date) = civil(local.div_euclid(DAY));
+        (year, date, local.rem_euclid(DAY))
+    });
+    let clock = to_clock - from_clock;
+    let mut months = (to_year - from_year) * 12 + i64::from(to.month() - from.month());
+    let mut days = i64::from(to.day() - from.day()) + clock.div_euclid(DAY);
+    while days < 0 {
+        (months, days) = (months - 1, days + i64::from(from.days_in_month()));
+    }
+    Interval::new(months.into(), days.into(), clock.rem_euclid(DAY).into())
 }
 
-fn truncated(unit: &str, moment: i64, ty: Type, zone: &Zone) -> Result<i64> {
-    if !is_finite(moment, ty) {
-        return Ok(moment);
-    }
-    let local = wall_clock(moment, ty, zone);
-    let today = local.div_euclid(DAY);
-    let (year, date) = civil(today);
-    let day = match unit {
-        "second" => return Ok(moment - local.rem_euclid(SECOND)),
-        "minute" => return Ok(moment - local.rem_euclid(MINUTE)),
-        "hour" => return Ok(moment - local.rem_euclid(HOUR)),
-        "day" => Some(today),
-        "week" => Some(today - i64::from(date.weekday().to_monday_zero_offset())),
-        "month" => day_number(year, date.month().into(), 1),
-        "quarter" => day_number(year, i64::from(date.month() - 1) / 3 * 3 + 1, 1),
-        "year" => day_number(year, 1, 1),
-        _ => return Err(refusal(format_args!("date_trunc to the unit \"{unit}\""))),
-    };
-    on_the_wall(moment, ty, zone, |_| Some(i128::from(day?) * i128::from(DAY)))
+/// Moves whole days out of the time, or whole months out of the days, or both, and gives those fields one sign.
+pub fn justified(interval: Interval, hours: bool, days: bool) -> Result<Interval> {
+    let (day, Interval { months, micros, .. }) = (i128::from(DAY), interval);
+    let total =
+        Interval { months: if days { months } else { 0 }, micros: if hours { micros } else { 0 }, ..interval }.span();
+    Interval::new(
+        if days { total / (30 * day) } else { months.into() },
+        if days { total / day % 30 } else { total / day },
+        if hours { total % day } else { micros.into() },
+    )
 }
 
-fn field(unit: &str, moment: i64, ty: Type, zone: &Zone) -> Result<Value<'static>> {
-    let local = wall_clock(moment, ty, zone);
-    let (year, date) = civil(if ty == Type::Date { moment } else { local.div_euclid(DAY) });
-    let (clock, has_clock) = (local.rem_euclid(DAY), ty != Type::Date);
-    let (digits, scale): (i64, _) = match unit {
-        "year" => (if year > 0 { year } else { year - 1 }, 0),
-        "quarter" => (i64::from(date.month() + 2) / 3, 0),
-        "month" => (date.month().into(), 0),
-        "week" => (date.iso_week_date().week().into(), 0),
-        "day" => (date.day().into(), 0),
-        "doy" => (date.day_of_year().into(), 0),
-        "dow" => (date.weekday().to_sunday_zero_offset().into(), 0),
-        "isodow" => (date.weekday().to_monday_one_offset().into(), 0),
-        "hour" if has_clock => (clock / HOUR, 0),
-        "minute" if has_clock => (clock / MINUTE % 60, 0),
-        "second" if has_clock => (clock % MINUTE, 6),
-        "epoch" if has_clock => (moment, 6),
-        "epoch" => (moment * 86_400, 0),
-        _ => return Err(refusal(format_args!("extracting \"{unit}\" from {ty}"))),
-    };
-    let number = match (is_finite(moment, ty), unit) {
-        (true, _) => Numeric::Finite(BigDecimal::new(digits.into(), scale)),
-        (false, "year" | "epoch") => {
-            if moment > 0 {
-                Numeric::Infinity
-            } else {
-                Numeric::NegativeInfinity
-            }
-        }
-        (false, _) => return Ok(Value::Null),
-    };
-    number.to_value(Type::NUMERIC)
+/// The start of the bin, `stride` long and counted from `origin`, in which the moment lies.
+pub fn binned(stride: Interval, moment: i64, origin: i64, ty: Type) -> Result<i64> {
+    let fault = |message| Err(Error::new(SqlState::DATETIME_OVERFLOW, message));
+    match stride.span() {
+        _ if !is_finite(moment, ty) => Ok(moment),
+        _ if !is_finite(origin, ty) => fault("origin out of range"),
+        _ if stride.months != 0 => Err(Error::unsupported("a stride of months or years in date_bin")),
+        ..=0 => fault("stride must be greater than zero"),
+        length => in_range(i128::from(moment) - (i128::from(moment) - i128::from(origin)).rem_euclid(length), ty),
+    }
 }
