@@ -7,10 +7,13 @@ use arrow::datatypes::{Field, Schema};
 use bigdecimal::ToPrimitive;
 use datafusion::logical_expr::cast as widen;
 use fedgate_api::types::datetime::{self, DAY};
-use fedgate_api::types::{DECIMAL_DIGITS, DECIMAL_NAN, Digits, Numeric, Type, Value, Zone};
+use fedgate_api::types::{
+    Array, DECIMAL_DIGITS, DECIMAL_NAN, Digits, Element, Json, Network, Numeric, Type, Value, Zone,
+};
 use fedgate_api::{Column, Error, Format, Result, SqlState};
 
 use super::function::{Arguments, Function, text_value};
+use super::structured::invalid_argument;
 use super::{Derivation, Typed, Untyped};
 use crate::engine::refusal;
 
@@ -35,6 +38,8 @@ fn rank(ty: Type) -> Option<(u8, u8)> {
         Type::Timestamp => (1, 1),
         Type::TimestampTz => (1, 2),
         _ if ty.is_string() => (2, 0),
+        Type::CIDR => (3, 0),
+        Type::INET => (3, 1),
         _ => return None,
     })
 }
@@ -51,6 +56,9 @@ pub fn is_moment(ty: Type) -> bool {
 pub fn wider(a: Type, b: Type) -> Option<Type> {
     match (digits(a), digits(b), rank(a), rank(b)) {
         _ if a == b => Some(a),
+        _ if let Some((a, b)) = a.element().zip(b.element()) => wider(a, b)?.array(),
+        _ if matches!((a, b), (Type::Varchar(_) | Type::Char(_), Type::Name)) => Some(b),
+        _ if (a == Type::OID && b.is_integer()) || (a.is_integer() && b == Type::OID) => Some(Type::OID),
         (Some(x), Some(y), ..) if x.scale == y.scale && !(a.is_integer() && b.is_integer()) => {
             Some(Type::decimal(x.precision.max(y.precision), x.scale))
         }
@@ -118,7 +126,7 @@ impl Typed {
     }
 
     pub fn cast(self, to: Type, coercion: Coercion, zone: &Zone) -> Result<Self> {
-        let collation = if to.is_string() { self.collation.clone() } else { Derivation::None };
+        let collation = Derivation::of_result(to, std::slice::from_ref(&self));
         let cast = match &self.untyped {
             Some(Untyped::Literal(None)) => Self::constant(&Value::Null, to)?,
             Some(untyped) => untyped.read(to.unbounded(), zone)?.cast(to, coercion, zone)?,
@@ -131,12 +139,41 @@ impl Typed {
         };
         Ok(Self { collation, ..cast })
     }
+
+    /// Casts to `to` under the collation that all operands of a construct share.
+    pub fn conform(self, to: Type, collation: &Derivation, zone: &Zone) -> Result<Self> {
+        let value = self.coerce(to, zone)?;
+        if let (Type::Enum, Some(Value::Text(label))) = (to, value.value()) {
+            collation.check_label(&label)?;
+        }
+        Ok(Self { collation: collation.clone(), ..value })
+    }
+}
+
+/// Casts that are written as calls, such as `date(x)`, and to arrays such as `numeric(5,2)[]`.
+pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Typed>> {
+    let [operand] = operands else { return Ok(None) };
+    if let Some(element) = name.strip_prefix("::").and_then(Type::element_name).and_then(Type::from_name)
+        && let Some(to) = element.array()
+    {
+        let array = operand.clone().cast(to, Coercion::Explicit, zone)?;
+        return Ok(Some(each_element(element.unbounded(), element, Coercion::Explicit, zone)?.call([array])));
+    }
+    let Some(ty) = Type::from_name(name).filter(|ty| ty.internal_name().as_deref() == Some(name)) else {
+        return Ok(None);
+    };
+    match operand.clone().cast(ty, Coercion::Explicit, zone) {
+        Err(error) if error.state == SqlState::CANNOT_COERCE => {
+            Err(Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {name}({}) does not exist", operand.ty)))
+        }
+        cast => cast.map(Some),
+    }
 }
 
 impl Untyped {
     fn read(&self, ty: Type, zone: &Zone) -> Result<Typed> {
         match self {
-            Self::Literal(_) if matches!(ty, Type::Opaque(_)) => Err(refusal(format_args!("a constant of type {ty}"))),
+            Self::Literal(_) if !ty.is_readable() => Err(refusal(format_args!("a constant of type {ty}"))),
             Self::Literal(text) => {
                 Typed::constant(&text.as_ref().map_or(Ok(Value::Null), |text| ty.parse(text, zone))?, ty)
             }
@@ -144,10 +181,14 @@ impl Untyped {
                 let (parameter, settled) = &**slot;
                 let ty = *settled.get_or_init(|| ty);
                 let value = match (&parameter.value, parameter.format) {
-                    _ if matches!(ty, Type::Opaque(_)) => {
+                    _ if !ty.is_readable() => {
                         return Err(refusal(format_args!("a parameter of type {ty}")));
                     }
                     (None, _) => Value::Null,
+                    // Its text form shows the times in the session's zone.
+                    (Some(bytes), Format::Binary) if ty.element() == Some(Type::TimestampTz) => {
+                        ty.parse(&ty.to_text(&ty.from_binary(bytes)?, zone)?, zone)?.into_owned()
+                    }
                     (Some(bytes), Format::Binary) => ty.from_binary(bytes)?,
                     (Some(bytes), Format::Text) => ty.parse(Type::utf8(bytes)?, zone)?,
                 };
@@ -162,6 +203,7 @@ fn is_relabelling(from: Type, to: Type) -> bool {
     match (from, to) {
         (Type::Text | Type::Name | Type::Varchar(_), Type::Text | Type::Varchar(None)) => true,
         (Type::Text | Type::Varchar(_) | Type::Char(_), Type::Char(None)) => true,
+        _ if let Some((from, to)) = from.element().zip(to.element()) => is_relabelling(from, to),
         (Type::Numeric(_), Type::Numeric(None)) => from.decimal_scale().is_none(),
         (Type::Numeric(Some(from_digits)), Type::Numeric(Some(to_digits))) => {
             from_digits.scale == to_digits.scale
@@ -179,13 +221,10 @@ fn conversion(from: Type, to: Type, coercion: Coercion, zone: &Zone) -> Result<F
         _ => Coercion::Assignment,
     };
     let (needs, function) = match (from, to) {
-        (_, Type::Enum | Type::Opaque(_)) => return Err(refusal(format_args!("a cast to {to}"))),
-        // The casts of these to text differ from their text forms.
-        (Type::Opaque(oid), _)
-            if [postgres_types::Type::INET.oid(), postgres_types::Type::CHAR.oid()].contains(&oid) =>
-        {
-            return Err(refusal(format_args!("a cast from {from}")));
-        }
+        _ if to == Type::Enum || !to.is_readable() => return Err(refusal(format_args!("a cast to {to}"))),
+        // Its cast to text differs from its text form.
+        _ if from.oid() == postgres_types::Type::CHAR.oid() => return Err(refusal(format_args!("a cast from {from}"))),
+        _ if let Some((from, to)) = from.element().zip(to.element()) => return each_element(from, to, coercion, &zone),
         _ if let Some(conversion) = super::dates::conversion(from, to, &zone) => conversion,
         _ if is_number(from) && is_number(to) => (in_family, Function::new(name, to, move |a| number(a, from, to))),
         _ if is_moment(from) && (is_moment(to) || (to == Type::Time && from != Type::Date)) => {
@@ -194,7 +233,8 @@ fn conversion(from: Type, to: Type, coercion: Coercion, zone: &Zone) -> Result<F
         _ if to.is_string() => {
             let function = Function::new(name, to, move |a| {
                 let text = match (&a[0], from) {
-                    (Value::Bool(truth), _) => truth.to_string(),
+                    (Value::Bool(truth), _) if to != Type::Name => truth.to_string(),
+                    (Value::Text(text), Type::INET) if to != Type::Name => Network::parse(text)?.to_text(Type::CIDR),
                     (Value::Text(text), Type::Char(_)) => text.trim_end_matches(' ').to_owned(),
                     (value, _) => from.to_text(value, &zone)?,
                 };
@@ -202,17 +242,59 @@ fn conversion(from: Type, to: Type, coercion: Coercion, zone: &Zone) -> Result<F
             });
             (if from.is_string() { Coercion::Implicit } else { Coercion::Assignment }, function)
         }
-        _ if from.is_string() => {
-            (Coercion::Explicit, Function::new(name, to, move |a| to.parse(a.text(0)?, &zone).map(Value::into_owned)))
-        }
+        _ if from.is_string() => (Coercion::Explicit, by_text(name, from, to, zone)),
         (Type::Int4, Type::Bool) => (Coercion::Explicit, Function::new(name, to, |a| Ok(Value::Bool(a.int(0)? != 0)))),
         (Type::Bool, Type::Int4) => {
             (Coercion::Explicit, Function::new(name, to, |a| Ok(Value::Int((a[0] == Value::Bool(true)).into()))))
+        }
+        (Type::JSON | Type::JSONB, Type::JSON | Type::JSONB) => (Coercion::Assignment, by_text(name, from, to, zone)),
+        (Type::JSONB, _) if is_number(to) || to == Type::Bool => {
+            (Coercion::Explicit, Function::new(name, to, move |a| from_jsonb(a.text(0)?, to)))
+        }
+        (Type::CIDR, Type::INET) | (Type::Int2 | Type::Int4, Type::OID) => {
+            (Coercion::Implicit, by_text(name, from, to, zone))
+        }
+        (Type::Int8, Type::OID) => {
+            let oid =
+                move |a: &[Value]| text_value(u32::try_from(a.int(0)?).map_err(|_| to.out_of_range())?.to_string());
+            (Coercion::Implicit, Function::new(name, to, oid))
+        }
+        (Type::OID, Type::Int4 | Type::Int8) => {
+            let integer = move |a: &[Value]| {
+                let oid: u32 = a.text(0)?.parse().map_err(Error::internal)?;
+                Ok(Value::Int(if to == Type::Int4 { oid.cast_signed().into() } else { oid.into() }))
+            };
+            (Coercion::Assignment, Function::new(name, to, integer))
+        }
+        _ if coercion == Coercion::Explicit && from.is_readable() && from != Type::Enum && to != Type::CIDR => {
+            return Err(Error::new(SqlState::CANNOT_COERCE, format!("cannot cast type {from} to {to}")));
         }
         _ if coercion == Coercion::Explicit => return Err(refusal(format_args!("a cast from {from} to {to}"))),
         _ => return Err(mismatch(from, to)),
     };
     if needs <= coercion { Ok(function) } else { Err(mismatch(from, to)) }
+}
+
+fn by_text(name: String, from: Type, to: Type, zone: Zone) -> Function {
+    Function::new(name, to, move |a| to.parse(&from.to_text(&a[0], &zone)?, &zone).map(Value::into_owned))
+}
+
+/// Casts an array of `from` to one of `to`.
+fn each_element(from: Type, to: Type, coercion: Coercion, zone: &Zone) -> Result<Function> {
+    let (cast, array, zone) =
+        (conversion(from, to, coercion, zone)?, to.array().ok_or_else(|| to.mismatch())?, zone.clone());
+    Ok(Function::new(format!("to_{to}[]"), array, move |a| {
+        let convert = |element: &Element| to.to_element(&cast.apply(&[from.from_element(element, &zone)?])?, &zone);
+        Ok(Array::parse(a.text(0)?)?.map(convert)?.to_value())
+    }))
+}
+
+fn from_jsonb(text: &str, to: Type) -> Result<Value<'static>> {
+    match Json::read(text)? {
+        Json::Bool(truth) if to == Type::Bool => Ok(Value::Bool(truth)),
+        Json::Number(digits) if to != Type::Bool => number(&[Value::Text(digits.into())], Type::NUMERIC, to),
+        other => Err(invalid_argument(format!("cannot cast jsonb {} to type {to}", other.kind()))),
+    }
 }
 
 fn mismatch(from: Type, to: Type) -> Error {
@@ -233,6 +315,13 @@ fn number(arguments: &[Value], from: Type, to: Type) -> Result<Value<'static>> {
             return if number.is_nan() { Err(to.out_of_range()) } else { to.integer(number.round_ties_even() as i128) };
         }
         (Value::Float(number), _) => Numeric::from_float(*number, from)?,
+        // Both operands are exact, so the quotient is the nearest float.
+        (&Value::Decimal(number), Type::Float8)
+            if let Some(scale @ ..=22) = from.decimal_scale()
+                && number.unsigned_abs() < 1 << f64::MANTISSA_DIGITS =>
+        {
+            return Ok(Value::Float(number as f64 / 10_i128.pow(scale) as f64));
+        }
         (value, Type::Float4 | Type::Float8) => {
             let utc = Zone::utc();
             return to.parse(&from.to_text(value, &utc)?, &utc).map(Value::into_owned);
@@ -298,7 +387,9 @@ impl Assignment {
             {
                 Ok(None)
             }
-            _ if from.is_string() && !to.is_string() => conversion(from, to, Coercion::Explicit, zone).map(Some),
+            _ if from.is_string() && !to.is_string() && !to.travels_as_text() => {
+                conversion(from, to, Coercion::Explicit, zone).map(Some)
+            }
             (_, Type::Enum | Type::Opaque(_)) => conversion(from, Type::Text, Coercion::Assignment, zone).map(Some),
             _ => conversion(from, to, Coercion::Assignment, zone).map(Some),
         };

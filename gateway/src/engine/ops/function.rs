@@ -62,7 +62,7 @@ impl Function {
         Typed { expr, ty, collation, untyped: None }
     }
 
-    fn apply(&self, arguments: &[Value]) -> Result<Value<'static>> {
+    pub fn apply(&self, arguments: &[Value]) -> Result<Value<'static>> {
         if self.strict && arguments.iter().any(|argument| matches!(argument, Value::Null)) {
             return Ok(Value::Null);
         }

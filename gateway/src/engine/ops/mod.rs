@@ -129,6 +129,17 @@ impl Derivation {
         )
     }
 
+    /// Fails if these are an enum's labels, and `label` is not among them.
+    pub fn check_label(&self, label: &str) -> Result<()> {
+        match self.settled() {
+            Ok(Collation::Labels(labels)) if !labels.iter().any(|known| known == label) => {
+                let message = format!("invalid input value for enum: \"{label}\"");
+                Err(Error::new(SqlState::INVALID_TEXT, message).with_hint(keys::REFRESH))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The collation by which to sort or to change case.
     pub fn settled(&self) -> Result<Collation> {
         match self {

@@ -1,12 +1,17 @@
 //! Functions that return a set of rows.
 #![allow(dead_code)]
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
+use bigdecimal::BigDecimal;
 use fedgate_api::Result;
-use fedgate_api::types::{Type, Value, Zone};
+use fedgate_api::types::{Array, Json, Numeric, Type, Value, Zone};
 
-use super::Typed;
+use super::cast::wider;
+use super::function::{Arguments, text_value};
+use super::structured::{coerced, invalid_argument, json_type, unquoted};
+use super::{Typed, apply, dates};
 
 /// Made as they are read, so that a LIMIT can end a long series.
 pub type SetRows = Box<dyn Iterator<Item = Result<Vec<Value<'static>>>> + Send>;
@@ -21,6 +26,111 @@ pub struct SetFunction {
 }
 
 /// `None` if the engine has no such variant.
-pub fn function(_name: &str, _operands: &[Typed], _zone: &Zone) -> Result<Option<SetFunction>> {
-    Ok(None)
+pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<SetFunction>> {
+    const T: Type = Type::Text;
+    const I: Type = Type::Int4;
+    if let Some(moments) = dates::set_function(name, operands, zone)? {
+        return Ok(Some(moments));
+    }
+    let (json, as_text) = (json_type(name), name.ends_with("_text"));
+    let value = (Some("value"), if as_text { T } else { json });
+    let part = move |text: &str| if as_text { unquoted(text) } else { text_value(text) };
+    let of_json = name.strip_prefix("json_").or(name.strip_prefix("jsonb_"));
+    let (takes, columns, body) = match (name, of_json, operands) {
+        ("generate_series", _, [_, _] | [_, _, _]) => {
+            let types = operands.iter().filter(|operand| operand.untyped.is_none()).map(|operand| operand.ty);
+            match types.map(Some).reduce(|a, b| wider(wider(a?, b?)?, I)).flatten().map(Type::unbounded) {
+                Some(ty @ (I | Type::Int8)) => (vec![ty; 3], vec![(None, ty)], strict(integers)),
+                Some(ty @ Type::NUMERIC) => (vec![ty; 3], vec![(None, ty)], strict(numerics)),
+                _ => return Ok(None),
+            }
+        }
+        ("unnest", _, [array]) if let Some(ty) = array.ty.element() => {
+            let zone = zone.clone();
+            let rows = move |a: &[Value]| {
+                let elements = Array::parse(a.text(0)?)?.elements;
+                listed(elements.iter().map(|element| Ok(vec![ty.from_element(element, &zone)?.into_owned()])))
+            };
+            (vec![array.ty], vec![(None, ty)], strict(rows))
+        }
+        ("string_to_table" | "regexp_split_to_table", ..) => {
+            let array = apply(&name.replace("table", "array"), operands, zone)?;
+            return array.map_or(Ok(None), |array| function("unnest", &[array], zone));
+        }
+        ("generate_subscripts", _, [array, _] | [array, _, _]) if array.ty.element().is_some() => {
+            (vec![array.ty, I, Type::Bool], vec![(None, I)], strict(subscripts))
+        }
+        (_, Some("array_elements" | "array_elements_text"), [_]) => {
+            let rows = move |a: &[Value]| match Json::read(a.text(0)?)? {
+                Json::Array(items) => listed(items.into_iter().map(|item| Ok(vec![part(item)?]))),
+                other => Err(invalid_argument(format!("a JSON {} has no elements", other.kind()))),
+            };
+            (vec![json], vec![value], strict(rows))
+        }
+        (_, Some("each" | "each_text"), [_]) => {
+            let rows = move |a: &[Value]| members(a, |key, value| Ok(vec![text_value(key)?, part(value)?]));
+            (vec![json], vec![(Some("key"), T), value], strict(rows))
+        }
+        (_, Some("object_keys"), [_]) => {
+            (vec![json], vec![(None, T)], strict(|a| members(a, |key, _| Ok(vec![text_value(key)?]))))
+        }
+        _ => return Ok(None),
+    };
+    Ok(coerced(operands, &takes, zone)?.map(|arguments| SetFunction { columns, arguments, body }))
+}
+
+/// A NULL argument gives no rows.
+fn strict(body: impl Fn(&[Value]) -> Result<SetRows> + Send + Sync + 'static) -> SetBody {
+    Arc::new(move |a| if a.contains(&Value::Null) { listed(std::iter::empty()) } else { body(a) })
+}
+
+fn listed(rows: impl Iterator<Item = Result<Vec<Value<'static>>>>) -> Result<SetRows> {
+    Ok(Box::new(rows.collect::<Vec<_>>().into_iter()))
+}
+
+fn members(arguments: &[Value], row: impl Fn(&str, &str) -> Result<Vec<Value<'static>>>) -> Result<SetRows> {
+    match Json::read(arguments.text(0)?)? {
+        Json::Object(members) => listed(members.iter().map(|(key, value)| row(key, value))),
+        other => Err(invalid_argument(format!("a JSON {} has no keys", other.kind()))),
+    }
+}
+
+fn subscripts(arguments: &[Value]) -> Result<SetRows> {
+    let Some(dimension) = Array::parse(arguments.text(0)?)?.dimension(arguments.int(1)?) else {
+        return listed(std::iter::empty());
+    };
+    let (lower, upper) = (dimension.lower.into(), dimension.upper());
+    let series = if arguments.get(2) == Some(&Value::Bool(true)) { [upper, lower, -1] } else { [lower, upper, 1] };
+    integers(&series.map(Value::Int))
+}
+
+fn integers(arguments: &[Value]) -> Result<SetRows> {
+    let step = if arguments.len() > 2 { arguments.int(2)? } else { 1 };
+    let next = move |number: &i64| number.checked_add(step);
+    series([arguments.int(0)?, arguments.int(1)?], step.cmp(&0), next, |number| Ok(Value::Int(number)))
+}
+
+fn numerics(arguments: &[Value]) -> Result<SetRows> {
+    let finite = |index| match Numeric::parse(arguments.text(index)?)? {
+        Numeric::Finite(number) => Ok(number),
+        special => Err(invalid_argument(format!("a series cannot have {special} as a bound or a step"))),
+    };
+    let (ends, step) = ([finite(0)?, finite(1)?], if arguments.len() > 2 { finite(2)? } else { 1.into() });
+    let (direction, scale) = (step.cmp(&0.into()), step.fractional_digit_count().max(ends[0].fractional_digit_count()));
+    let next = move |number: &BigDecimal| Some((&step + number).with_scale(scale));
+    series(ends, direction, next, |number| Numeric::finite(number)?.to_value(Type::NUMERIC))
+}
+
+/// `direction` is the step's order against zero.
+fn series<T: Ord + Send + 'static>(
+    [start, stop]: [T; 2],
+    direction: Ordering,
+    next: impl FnMut(&T) -> Option<T> + Send + 'static,
+    value: fn(T) -> Result<Value<'static>>,
+) -> Result<SetRows> {
+    if direction.is_eq() {
+        return Err(invalid_argument("step size cannot equal zero"));
+    }
+    let numbers = std::iter::successors(Some(start), next).take_while(move |number| number.cmp(&stop) != direction);
+    Ok(Box::new(numbers.map(move |number| Ok(vec![value(number)?]))))
 }

@@ -119,6 +119,11 @@ impl<'a> Array<'a> {
         Self::new(if bounds.is_empty() { dimensions } else { bounds }, elements)
     }
 
+    /// Counted from 1.
+    pub fn dimension(&self, number: i64) -> Option<Dimension> {
+        self.dimensions.get(usize::try_from(number - 1).ok()?).copied()
+    }
+
     /// Replaces each element that is not NULL.
     pub fn map(self, mut change: impl FnMut(&Element) -> Result<Element<'static>>) -> Result<Array<'static>> {
         let elements = self.elements.iter().map(|element| if element.is_some() { change(element) } else { Ok(None) });
@@ -299,7 +304,7 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        let ragged = self.depth.is_some_and(|found| found + 1 != self.lengths.len());
+        let ragged = (depth > 0 && length == 0) || self.depth.is_some_and(|found| found + 1 != self.lengths.len());
         if ragged || *self.lengths[depth].get_or_insert(length) != length { Err(malformed(self.text)) } else { Ok(()) }
     }
 

@@ -62,13 +62,7 @@ impl Type {
 
     /// Whether [`Self::write_binary`] knows it. A type of the source's users is presented to clients as text.
     pub fn has_binary_form(self) -> bool {
-        match self {
-            Self::JSON | Self::JSONB | Self::OID | Self::INET | Self::CIDR => true,
-            Self::Opaque(oid) => {
-                self.element().is_some() || Known::from_oid(oid).is_none_or(|known| known == Known::XML)
-            }
-            _ => true,
-        }
+        self.is_readable() || Known::from_oid(self.oid()).is_none_or(|known| known == Known::XML)
     }
 
     /// Writes nothing for NULL.

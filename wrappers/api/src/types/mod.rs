@@ -105,6 +105,7 @@ impl Type {
     pub const JSON: Self = Self::Opaque(114);
     pub const CIDR: Self = Self::Opaque(650);
     pub const INET: Self = Self::Opaque(869);
+    pub const TEXT_ARRAY: Self = Self::Opaque(1009);
     pub const JSONB: Self = Self::Opaque(3802);
     /// Stands for a type that a source's users defined, where its OID is not known.
     pub const USER_DEFINED: Self = Self::Opaque(u32::MAX);
@@ -275,6 +276,13 @@ impl Type {
     /// Whether its values are fetched and held in their text form.
     pub fn travels_as_text(self) -> bool {
         matches!(self, Self::Enum | Self::Opaque(_))
+    }
+
+    /// Whether the gateway can make its values from text. Those of other types only pass through.
+    pub fn is_readable(self) -> bool {
+        matches!(self, Self::JSON | Self::JSONB | Self::OID | Self::INET | Self::CIDR)
+            || !matches!(self, Self::Opaque(_))
+            || self.element().is_some()
     }
 
     /// Whether the order of its values depends on their column's [`crate::Collation`].

@@ -1,11 +1,11 @@
 //! Arrays and JSON put together from values: a function's arguments, or an aggregate's rows.
-#![allow(dead_code)]
 
 use std::sync::Arc;
 
 use fedgate_api::types::{Array, Dimension, Element, Json, Type, Value, Zone};
 use fedgate_api::{Error, Result, SqlState};
 
+use super::{invalid_argument, json_type};
 use crate::compute::checkpoint;
 use crate::engine::ops::cast::{common_type, is_number};
 use crate::engine::ops::function::{Arguments, Function, text_value};
@@ -52,7 +52,7 @@ pub fn collector(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<C
         }
         _ => {
             let body = move |rows: &[Vec<Value>]| {
-                let members = rows.iter().map(|row| checkpoint().and_then(|()| member(row, &types, json, &zone)));
+                let members = rows.iter().map(|row| checkpoint().and_then(|()| member(row, &types, &zone)));
                 finish(format!("{{ {} }}", members.collect::<Result<Vec<_>>>()?.join(", ")), json)
             };
             (json, Arc::new(body))
@@ -63,23 +63,23 @@ pub fn collector(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<C
 
 /// The functions of this module, or `None` for another name.
 pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Typed>> {
-    type Body = fn(&[Value], &[Type], Type, &Zone) -> Result<String>;
+    type Body = fn(&[Value], &[Type], &Zone) -> Result<String>;
     let (strict, body): (_, Body) = match (name, operands) {
         ("array", _) => return constructor(operands, zone),
         ("to_json" | "to_jsonb" | "array_to_json", [value])
             if value.untyped.is_none() && (name != "array_to_json" || value.ty.element().is_some()) =>
         {
-            (true, |a, types, _, zone| to_json(&a[0], types[0], zone))
+            (true, |a, types, zone| to_json(&a[0], types[0], zone))
         }
-        ("json_build_array" | "jsonb_build_array", _) => (false, |a, types, _, zone| {
+        ("json_build_array" | "jsonb_build_array", _) => (false, |a, types, zone| {
             let items = a.iter().zip(types).map(|(value, ty)| to_json(value, *ty, zone));
             Ok(Json::array(items.collect::<Result<Vec<_>>>()?))
         }),
-        ("json_build_object" | "jsonb_build_object", _) => (false, |a, types, json, zone| {
+        ("json_build_object" | "jsonb_build_object", _) => (false, |a, types, zone| {
             if a.len() % 2 == 1 {
-                return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, "each key needs a value"));
+                return Err(invalid_argument("each key needs a value"));
             }
-            let members = a.chunks(2).zip(types.chunks(2)).map(|(pair, types)| member(pair, types, json, zone));
+            let members = a.chunks(2).zip(types.chunks(2)).map(|(pair, types)| member(pair, types, zone));
             Ok(format!("{{{}}}", members.collect::<Result<Vec<_>>>()?.join(", ")))
         }),
         _ => return Ok(None),
@@ -88,7 +88,7 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Ty
     if !types.iter().all(|ty| converts_to_json(*ty)) {
         return Ok(None);
     }
-    let function = Function::new(name, json, move |a| finish(body(a, &types, json, &zone)?, json));
+    let function = Function::new(name, json, move |a| finish(body(a, &types, &zone)?, json));
     Ok(Some(if strict { function } else { function.taking_nulls() }.call(arguments)))
 }
 
@@ -150,10 +150,6 @@ fn stack<'a>(parts: impl ExactSizeIterator<Item = Result<Array<'a>>>) -> Result<
     Ok(Array::new([vec![outer], shape.unwrap_or_default()].concat(), elements)?.to_value())
 }
 
-pub fn json_type(function: &str) -> Type {
-    if function.contains("jsonb") { Type::JSONB } else { Type::JSON }
-}
-
 fn finish(text: String, json: Type) -> Result<Value<'static>> {
     text_value(if json == Type::JSONB { Json::normalize(&text)? } else { text })
 }
@@ -164,13 +160,12 @@ fn converts_to_json(ty: Type) -> bool {
     ty == Type::Enum || ty.element().is_some() || ty.internal_name().is_some_and(plain)
 }
 
-fn member(pair: &[Value], types: &[Type], json: Type, zone: &Zone) -> Result<String> {
+fn member(pair: &[Value], types: &[Type], zone: &Zone) -> Result<String> {
     if pair[0] == Value::Null {
-        let state = if json == Type::JSON { SqlState::NULL_NOT_ALLOWED } else { SqlState::INVALID_PARAMETER_VALUE };
-        return Err(Error::new(state, "the key of an object must not be null"));
+        return Err(invalid_argument("the key of an object must not be null"));
     }
     if matches!(types[0], Type::JSON | Type::JSONB) || types[0].element().is_some() {
-        return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, "the key of an object must not be an array or JSON"));
+        return Err(invalid_argument("the key of an object must not be an array or JSON"));
     }
     let key = to_json(&pair[0], types[0], zone)?;
     let key = if key.starts_with('"') { key } else { Json::quote(&key) };
