@@ -1,16 +1,17 @@
 //! `+ - * / %` on numbers. Integers and floats fail where PostgreSQL's do, and numerics are exact.
 
-use bigdecimal::num_bigint::{BigInt, Sign};
+use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, Signed, ToPrimitive, Zero};
-use fedgate_api::types::{DECIMAL_NAN, Numeric, Type, Value, Zone};
+use fedgate_api::types::{Numeric, SmallNumeric, Type, Value, Zone};
 use fedgate_api::{Error, Result, SqlState};
 
 use super::cast::{decimal, digits, is_number, narrowed, wider};
 use super::function::{Arguments, Function};
-use super::{Typed, dates, no_variant};
+use super::{Typed, dates, kernels, no_variant};
 
-/// A quotient has at least this many significant digits.
-const QUOTIENT_DIGITS: i64 = 16;
+/// An inexact result, such as a quotient, has about this many digits or more.
+const SIGNIFICANT_DIGITS: i64 = 16;
+pub const MAX_INEXACT_SCALE: i64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arithmetic {
@@ -32,27 +33,33 @@ impl Arithmetic {
         }
         let (left_type, right_type) = (left.ty, right.ty);
         let (left, right) = (narrowed(left.settle(right_type, zone)?)?, narrowed(right.settle(left_type, zone)?)?);
-        let (name, both) =
-            (self.name(), |ty| Ok::<_, Error>([left.clone().coerce(ty, zone)?, right.clone().coerce(ty, zone)?]));
-        match wider(left.ty, right.ty) {
+        let (name, x, y) = (self.name(), left.ty, right.ty);
+        match wider(x, y) {
             Some(ty) if ty.is_integer() => {
-                Ok(Function::new(name, ty, move |a| self.integers(a.int(0)?.into(), a.int(1)?.into(), ty))
-                    .call([left, right]))
+                let function = Function::new(name, ty, move |a| self.integers(a.int(0)?.into(), a.int(1)?.into(), ty));
+                Ok(function.with_kernel(move |a| kernels::integers(self, a, ty)).call([left, right]))
             }
             Some(Type::Float4 | Type::Float8) if self != Self::Remainder => {
-                let ty = if left.ty == right.ty { left.ty } else { Type::Float8 };
-                Ok(Function::new(name, ty, move |a| self.floats(a.float(0)?, a.float(1)?, ty)).call(both(ty)?))
+                let ty = if x == y { x } else { Type::Float8 };
+                let function = Function::new(name, ty, move |a| self.floats(a.float(0)?, a.float(1)?, ty));
+                let operands = [left.coerce(ty, zone)?, right.coerce(ty, zone)?];
+                Ok(function.with_kernel(move |a| kernels::floats(self, a)).call(operands))
             }
-            Some(Type::Numeric(_)) => Ok(self
-                .on_decimals(left.ty, right.ty)
-                .unwrap_or_else(|| {
-                    let (x, y) = (left.ty, right.ty);
-                    Function::new(name, Type::NUMERIC, move |a| {
-                        self.numerics(&Numeric::from_value(&a[0], x)?, &Numeric::from_value(&a[1], y)?)?
-                            .to_value(Type::NUMERIC)
-                    })
-                })
-                .call([left, right])),
+            Some(Type::Numeric(_)) => {
+                let decimal = self.decimal_type(x, y);
+                let ty = decimal.unwrap_or(Type::NUMERIC);
+                let function = Function::new(name, ty, move |a| {
+                    let small = SmallNumeric::from_value(&a[0], x).zip(SmallNumeric::from_value(&a[1], y));
+                    match small.and_then(|(x, y)| self.small(x, y)) {
+                        Some(result) if decimal.is_some() => Ok(Value::Decimal(result.digits)),
+                        Some(result) => Ok(result.to_value()),
+                        None => self
+                            .numerics(&Numeric::from_value(&a[0], x)?, &Numeric::from_value(&a[1], y)?)?
+                            .to_value(ty),
+                    }
+                });
+                Ok(function.with_kernel(move |a| kernels::decimals(self, a, [x, y], decimal?)).call([left, right]))
+            }
             _ => Err(no_variant(&name, &[&left, &right])),
         }
     }
@@ -67,7 +74,7 @@ impl Arithmetic {
         })
     }
 
-    fn floats(self, x: f64, y: f64, ty: Type) -> Result<Value<'static>> {
+    pub fn floats(self, x: f64, y: f64, ty: Type) -> Result<Value<'static>> {
         let finite = x.is_finite() && y.is_finite();
         match self {
             Self::Add => float(x + y, ty, finite, false),
@@ -78,32 +85,36 @@ impl Arithmetic {
         }
     }
 
-    /// The operation on 128-bit decimals, if the operands' types show that no result can overflow one.
-    fn on_decimals(self, left: Type, right: Type) -> Option<Function> {
+    /// The result's type, if the operands' types show that a 128-bit decimal holds every result.
+    fn decimal_type(self, left: Type, right: Type) -> Option<Type> {
         let parts = |ty| {
             digits(ty).map(|digits| (i64::from(digits.precision) - i64::from(digits.scale), i64::from(digits.scale)))
         };
         let ((left_whole, left_scale), (right_whole, right_scale)) = (parts(left)?, parts(right)?);
         let scale = left_scale.max(right_scale);
-        let ty = match self {
-            Self::Add | Self::Subtract => decimal(left_whole.max(right_whole) + 1, scale)?,
-            Self::Multiply => decimal(left_whole + right_whole, left_scale + right_scale)?,
-            Self::Divide | Self::Remainder => return None,
+        match self {
+            Self::Add | Self::Subtract => decimal(left_whole.max(right_whole) + 1, scale),
+            Self::Multiply => decimal(left_whole + right_whole, left_scale + right_scale),
+            Self::Remainder => decimal(left_whole.min(right_whole), scale),
+            Self::Divide => None,
+        }
+    }
+
+    /// `None` where it takes big numbers, or fails.
+    pub fn small(self, x: SmallNumeric, y: SmallNumeric) -> Option<SmallNumeric> {
+        let scale = x.scale.max(y.scale);
+        let (digits, scale) = match self {
+            Self::Add => (x.at(scale)?.checked_add(y.at(scale)?)?, scale),
+            Self::Subtract => (x.at(scale)?.checked_sub(y.at(scale)?)?, scale),
+            Self::Multiply => (x.digits.checked_mul(y.digits)?, x.scale + y.scale),
+            Self::Remainder => (x.at(scale)?.checked_rem(y.at(scale)?)?, scale),
+            Self::Divide => {
+                let scale = quotient_scale(small_leading_group(x)?, small_leading_group(y)?, scale.into()) as u32;
+                let doubled = x.at(scale + y.scale)?.checked_mul(2)?.checked_div(y.digits)?;
+                (doubled / 2 + doubled % 2, scale)
+            }
         };
-        let (left_unit, right_unit) =
-            (10_i128.pow((scale - left_scale) as u32), 10_i128.pow((scale - right_scale) as u32));
-        Some(Function::new(self.name(), ty, move |a| {
-            let operand = |index| if let Value::Int(number) = a[index] { Ok(number.into()) } else { a.decimal(index) };
-            let result = match (operand(0)?, self, operand(1)?) {
-                (DECIMAL_NAN, ..) | (.., DECIMAL_NAN) => Some(DECIMAL_NAN),
-                (x, Self::Multiply, y) => x.checked_mul(y),
-                (x, _, y) => {
-                    let y = if self == Self::Subtract { -y } else { y };
-                    x.checked_mul(left_unit).zip(y.checked_mul(right_unit)).and_then(|(x, y)| x.checked_add(y))
-                }
-            };
-            result.map(Value::Decimal).ok_or_else(|| ty.out_of_range())
-        }))
+        Some(SmallNumeric { digits, scale })
     }
 
     pub fn numerics(self, x: &Numeric, y: &Numeric) -> Result<Numeric> {
@@ -116,23 +127,16 @@ impl Arithmetic {
         let (Numeric::Finite(x), Numeric::Finite(y)) = (x, y) else { return self.specials(x, y) };
         let (x_scale, y_scale) = (x.fractional_digit_count(), y.fractional_digit_count());
         let scale = x_scale.max(y_scale);
-        let at = |number: &BigDecimal, scale| number.with_scale(scale).into_bigint_and_scale().0;
-        let (digits, scale) = match self {
-            Self::Add => (at(x, scale) + at(y, scale), scale),
-            Self::Subtract => (at(x, scale) - at(y, scale), scale),
-            Self::Multiply => (at(x, x_scale) * at(y, y_scale), x_scale + y_scale),
-            Self::Remainder => (at(x, scale) % at(y, scale), scale),
-            Self::Divide => {
-                let ((x_weight, x_lead), (y_weight, y_lead)) = (leading_group(x), leading_group(y));
-                let weight = x_weight - y_weight - i64::from(x_lead <= y_lead);
-                let result_scale = (QUOTIENT_DIGITS - 4 * weight).max(scale).min(1000);
-                let (dividend, divisor) = (at(x, scale + result_scale), at(y, scale));
-                // Adding half of the divisor, away from zero, rounds the truncating division.
-                let half = BigInt::from_biguint(dividend.sign(), divisor.magnitude().clone());
-                ((dividend * 2 + half) / (divisor * 2), result_scale)
+        Numeric::finite(match self {
+            Self::Add => BigDecimal::new(at(x, scale) + at(y, scale), scale),
+            Self::Subtract => BigDecimal::new(at(x, scale) - at(y, scale), scale),
+            Self::Multiply => {
+                let product = BigDecimal::new(at(x, x_scale) * at(y, y_scale), x_scale + y_scale);
+                rounded(&product, Numeric::MAX_SCALE.min(x_scale + y_scale))
             }
-        };
-        Numeric::finite(BigDecimal::new(digits, scale))
+            Self::Remainder => BigDecimal::new(at(x, scale) % at(y, scale), scale),
+            Self::Divide => divided(x, y),
+        })
     }
 
     /// With NaN or an infinity, numerics behave as floats do.
@@ -155,13 +159,52 @@ impl Arithmetic {
     }
 }
 
-/// The power of 10000 at which a number starts, and its digits there. PostgreSQL sizes a quotient by these.
-fn leading_group(number: &BigDecimal) -> (i64, u32) {
-    if number.sign() == Sign::NoSign {
+/// The digits of a number down to `scale`, without the point.
+pub fn at(number: &BigDecimal, scale: i64) -> BigInt {
+    number.with_scale(scale).into_bigint_and_scale().0
+}
+
+/// Rounds half away from zero.
+pub fn rounded(number: &BigDecimal, scale: i64) -> BigDecimal {
+    if scale >= number.fractional_digit_count() { number.with_scale(scale) } else { quotient(number, &1.into(), scale) }
+}
+
+/// The quotient at the scale that PostgreSQL picks. The divisor is not zero.
+pub fn divided(x: &BigDecimal, y: &BigDecimal) -> BigDecimal {
+    let scale = x.fractional_digit_count().max(y.fractional_digit_count());
+    quotient(x, y, quotient_scale(leading_group(x), leading_group(y), scale))
+}
+
+/// Rounds half away from zero. The divisor is not zero.
+pub fn quotient(x: &BigDecimal, y: &BigDecimal, scale: i64) -> BigDecimal {
+    let common = y.fractional_digit_count().max(x.fractional_digit_count() - scale);
+    let doubled: BigInt = at(x, common + scale) * 2 / at(y, common);
+    BigDecimal::new(&doubled / 2 + &doubled % 2, scale)
+}
+
+/// The scale of an inexact result whose first digit counts 10^`weight`. It is no less than that of the `operands`.
+pub fn inexact_scale(weight: i64, operands: i64) -> i64 {
+    (SIGNIFICANT_DIGITS - weight).max(operands).clamp(0, MAX_INEXACT_SCALE)
+}
+
+fn quotient_scale((x_weight, x_lead): (i64, u32), (y_weight, y_lead): (i64, u32), operands: i64) -> i64 {
+    inexact_scale(4 * (x_weight - y_weight - i64::from(x_lead <= y_lead)), operands)
+}
+
+/// The power of 10000 at which a number starts, and its digits there. PostgreSQL sizes inexact results by these.
+pub fn leading_group(number: &BigDecimal) -> (i64, u32) {
+    if number.is_zero() {
         return (0, 0);
     }
-    let weight = (number.digits() as i64 - number.fractional_digit_count() - 1).div_euclid(4);
-    (weight, number.abs().with_scale(-4 * weight).into_bigint_and_scale().0.to_u32().unwrap_or_default())
+    let weight = number.order_of_magnitude().div_euclid(4);
+    (weight, at(number, -4 * weight).magnitude().to_u32().unwrap_or_default())
+}
+
+fn small_leading_group(number: SmallNumeric) -> Option<(i64, u32)> {
+    let scale = number.scale.next_multiple_of(4);
+    let digits = number.at(scale)?.unsigned_abs();
+    let Some(groups) = digits.checked_ilog10().map(|power| power / 4) else { return Some((0, 0)) };
+    Some((i64::from(groups) - i64::from(scale / 4), (digits / 10_000_u128.pow(groups)) as u32))
 }
 
 /// A float result. It is an error if it is infinite though it should be `finite`, or zero though it should be

@@ -15,12 +15,14 @@ use crate::compute::checkpoint;
 use crate::engine::to_datafusion;
 
 pub type Body = Arc<dyn Fn(&[Value]) -> Result<Value<'static>> + Send + Sync>;
+type Kernel = Box<dyn Fn(&[ArrayRef]) -> Option<ArrayRef> + Send + Sync>;
 
 pub struct Function {
     /// Within one statement, the same name and types must mean the same body: DataFusion merges equal expressions.
     name: String,
     result: Type,
     body: Body,
+    kernel: Option<Kernel>,
     /// Whether a NULL argument gives NULL without a call.
     strict: bool,
     volatility: Volatility,
@@ -33,7 +35,13 @@ impl Function {
         body: impl Fn(&[Value]) -> Result<Value<'static>> + Send + Sync + 'static,
     ) -> Self {
         let (name, body) = (name.into(), Arc::new(body));
-        Self { name, result, body, strict: true, volatility: Volatility::Immutable }
+        Self { name, result, body, kernel: None, strict: true, volatility: Volatility::Immutable }
+    }
+
+    /// A quicker way to the same results, on the arrays that [`Self::evaluate`] takes. Where it gives `None`, as it must
+    /// for a row that fails, the body computes the whole batch.
+    pub fn with_kernel(self, kernel: impl Fn(&[ArrayRef]) -> Option<ArrayRef> + Send + Sync + 'static) -> Self {
+        Self { kernel: Some(Box::new(kernel)), ..self }
     }
 
     pub fn taking_nulls(self) -> Self {
@@ -71,6 +79,11 @@ impl Function {
 
     /// An array of length one stands for that value in every row.
     pub fn evaluate(&self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+        if let Some(results) = self.kernel.as_ref().and_then(|kernel| kernel(arguments))
+            && results.len() == rows
+        {
+            return checkpoint().map(|()| results);
+        }
         let readers: Vec<_> = arguments.iter().map(|array| ColumnReader::new(array)).collect::<Result<_>>()?;
         let (mut results, mut values) = (ColumnBuilder::new(self.result), Vec::with_capacity(arguments.len()));
         for row in 0..rows {

@@ -8,6 +8,7 @@ mod collation;
 pub mod compare;
 pub mod dates;
 pub mod function;
+mod kernels;
 pub mod keys;
 pub mod numbers;
 mod operands;

@@ -26,7 +26,7 @@ pub use datetime::Zone;
 pub use interval::Interval;
 pub use json::Json;
 pub use network::Network;
-pub use numeric::{DECIMAL_NAN, Numeric};
+pub use numeric::{DECIMAL_NAN, Numeric, SmallNumeric};
 
 use crate::{Error, Result, SqlState};
 

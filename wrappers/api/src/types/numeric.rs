@@ -1,12 +1,12 @@
 //! `numeric` at any size, and its conversions to and from the 128-bit decimal.
 
-use std::fmt;
+use std::fmt::{self, Write};
 use std::str::FromStr;
 
 use bigdecimal::num_bigint::BigInt;
-use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
+use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive, Zero};
 
-use super::{Digits, Type, Value};
+use super::{DECIMAL_DIGITS, Digits, Type, Value};
 use crate::{Error, Result, SqlState};
 
 /// NaN in a decimal column. No 38-digit number reaches it, and it compares as PostgreSQL's NaN does: equal to itself
@@ -14,7 +14,6 @@ use crate::{Error, Result, SqlState};
 pub const DECIMAL_NAN: i128 = i128::MAX;
 
 const MAX_WHOLE_DIGITS: i64 = 131_072;
-const MAX_SCALE: i64 = 16_383;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Numeric {
@@ -25,8 +24,66 @@ pub enum Numeric {
     NaN,
 }
 
+/// A finite numeric that fits 128 bits, as nearly all do. Computing on one allocates nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SmallNumeric {
+    /// Without the point.
+    pub digits: i128,
+    pub scale: u32,
+}
+
+impl SmallNumeric {
+    /// Reads a value of an integer or numeric type.
+    pub fn from_value(value: &Value, ty: Type) -> Option<Self> {
+        match *value {
+            Value::Int(number) => Some(Self { digits: number.into(), scale: 0 }),
+            Value::Decimal(digits) if digits != DECIMAL_NAN => Some(Self { digits, scale: ty.decimal_scale()? }),
+            Value::Text(ref text) => Self::parse(text),
+            _ => None,
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let unsigned = text.strip_prefix('-').unwrap_or(text);
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+        if !(1..=DECIMAL_DIGITS.into()).contains(&(whole.len() + fraction.len())) {
+            return None;
+        }
+        let append = |number: i128, byte: u8| byte.is_ascii_digit().then(|| number * 10 + i128::from(byte - b'0'));
+        let digits = whole.bytes().chain(fraction.bytes()).try_fold(0, append)?;
+        Some(Self { digits: if unsigned.len() < text.len() { -digits } else { digits }, scale: fraction.len() as u32 })
+    }
+
+    /// Its digits at a scale that is no less than its own.
+    pub fn at(self, scale: u32) -> Option<i128> {
+        self.digits.checked_mul(10_i128.checked_pow(scale.checked_sub(self.scale)?)?)
+    }
+
+    /// As a value of [`Type::NUMERIC`].
+    pub fn to_value(self) -> Value<'static> {
+        let (sign, scale) = (if self.digits < 0 { "-" } else { "" }, self.scale as usize);
+        let mut text = String::with_capacity(usize::from(DECIMAL_DIGITS) + 3);
+        _ = write!(text, "{sign}{:01$}", self.digits.unsigned_abs(), scale + 1);
+        if scale > 0 {
+            text.insert(text.len() - scale, '.');
+        }
+        Value::Text(text.into())
+    }
+}
+
+impl From<SmallNumeric> for BigDecimal {
+    fn from(number: SmallNumeric) -> Self {
+        Self::new(number.digits.into(), number.scale.into())
+    }
+}
+
 impl Numeric {
+    pub const MAX_SCALE: i64 = 16_383;
+
     pub fn parse(text: &str) -> Result<Self> {
+        if let Some(small) = SmallNumeric::parse(text) {
+            return Ok(Self::Finite(small.into()));
+        }
         let trimmed = text.trim_ascii();
         let is = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(trimmed));
         let (mantissa, _) = trimmed.split_once(['e', 'E']).unwrap_or((trimmed, ""));
@@ -40,8 +97,8 @@ impl Numeric {
             };
         }
         // Checked first because reading digits takes quadratic time.
-        if unsigned.len() as i64 > MAX_WHOLE_DIGITS + MAX_SCALE + 1 {
-            return Err(overflow());
+        if unsigned.len() as i64 > MAX_WHOLE_DIGITS + Self::MAX_SCALE + 1 {
+            return Err(Self::overflow());
         }
         Self::finite(BigDecimal::from_str(trimmed).map_err(|_| Type::NUMERIC.invalid(text))?)
     }
@@ -49,10 +106,15 @@ impl Numeric {
     /// Fails beyond the limits of PostgreSQL's format.
     pub fn finite(number: BigDecimal) -> Result<Self> {
         let scale = number.fractional_digit_count();
-        if scale > MAX_SCALE || (number.digits() as i64).saturating_sub(scale) > MAX_WHOLE_DIGITS {
-            return Err(overflow());
+        let whole_digits = if number.is_zero() { 0 } else { (number.digits() as i64).saturating_sub(scale) };
+        if scale > Self::MAX_SCALE || whole_digits > MAX_WHOLE_DIGITS {
+            return Err(Self::overflow());
         }
         Ok(Self::Finite(if scale < 0 { number.with_scale(0) } else { number }))
+    }
+
+    pub fn overflow() -> Error {
+        Error::new(SqlState::OUT_OF_RANGE, "value overflows numeric format")
     }
 
     /// Keeps the significant digits that a float of type `ty` is good for, as PostgreSQL's cast does.
@@ -85,7 +147,7 @@ impl Numeric {
     pub fn rescale(&self, scale: i64, mode: RoundingMode) -> Result<Self> {
         match self {
             Self::Finite(number) => {
-                Self::finite(number.with_scale_round(scale.clamp(-MAX_WHOLE_DIGITS, MAX_SCALE), mode))
+                Self::finite(number.with_scale_round(scale.clamp(-MAX_WHOLE_DIGITS - 1, Self::MAX_SCALE), mode))
             }
             special => Ok(special.clone()),
         }
@@ -127,8 +189,4 @@ impl Digits {
             i32::from(precision) - i32::from(scale)
         ))
     }
-}
-
-fn overflow() -> Error {
-    Error::new(SqlState::OUT_OF_RANGE, "value overflows numeric format")
 }
