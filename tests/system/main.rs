@@ -1,6 +1,7 @@
 //! Black-box tests: the built `fedgate`, real clients, and real sources on loopback. Run them with `tests/run`.
 
 mod activity;
+mod aggregates;
 mod answers;
 mod cancel;
 mod catalog;
