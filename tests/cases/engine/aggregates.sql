@@ -25,6 +25,7 @@ SELECT var_pop(rating * 1e300) FROM books
 
 -- Ordered sets
 SELECT book_id, percentile_cont(0.5) WITHIN GROUP (ORDER BY fee), percentile_cont(0.3) WITHIN GROUP (ORDER BY days DESC), percentile_disc(0.9) WITHIN GROUP (ORDER BY taken), mode() WITHIN GROUP (ORDER BY days) FROM loans GROUP BY 1 ORDER BY 1
+SELECT percentile_cont(ARRAY[0, 0.25, NULL, 1]) WITHIN GROUP (ORDER BY price), percentile_disc(ARRAY[0.5, 0]) WITHIN GROUP (ORDER BY title), percentile_disc(NULL::float8) WITHIN GROUP (ORDER BY id) FROM books
 SELECT percentile_cont(0.35) WITHIN GROUP (ORDER BY span), mode() WITHIN GROUP (ORDER BY clock), percentile_disc(0.5) WITHIN GROUP (ORDER BY day) FILTER (WHERE id > 2) FROM moments
 SELECT mode() WITHIN GROUP (ORDER BY rating DESC), mode() WITHIN GROUP (ORDER BY price DESC), mode() WITHIN GROUP (ORDER BY title) FROM books
 SELECT percentile_cont(1.5) WITHIN GROUP (ORDER BY id) FROM books
@@ -32,6 +33,7 @@ SELECT percentile_cont(1.5) WITHIN GROUP (ORDER BY id) FROM books
 -- Arrays and JSON
 SELECT author_id, array_agg(title ORDER BY id), array_agg(DISTINCT pages), array_agg(price ORDER BY id DESC) FILTER (WHERE id <> 2), json_agg(rating ORDER BY id), jsonb_agg(DISTINCT in_print) FROM books GROUP BY 1 ORDER BY 1
 SELECT json_object_agg(id, title ORDER BY id DESC), jsonb_object_agg(title, price ORDER BY id) FILTER (WHERE title IS NOT NULL), array_agg(DISTINCT rating ORDER BY rating DESC NULLS LAST) FROM books
+SELECT min(state), max(state), max(list), min(host), array_agg(DISTINCT state)::text, mode() WITHIN GROUP (ORDER BY state) FROM others
 
 -- Windows
 SELECT id, sum(free) OVER w, sum(fixed) OVER w, avg(wide) OVER w, sum(f8) OVER w, sum(f4) OVER w, stddev(free) OVER w, var_pop(f8) OVER w FROM numbers WINDOW w AS (ORDER BY id ROWS 1 PRECEDING) ORDER BY id
