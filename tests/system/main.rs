@@ -20,3 +20,4 @@ mod rig;
 mod session;
 mod sqlite;
 mod startup;
+mod types;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fedgate_api::types::Type;
 use fedgate_api::{Error, Format, Parameter, Result, Signature, SqlState, catch_panic};
 use pgwire::messages::PgWireFrontendMessage as Frontend;
 use pgwire::messages::data::{NoData, ParameterDescription};
@@ -218,7 +219,7 @@ impl Protocol<'_> {
         let parameters = values.enumerate().map(|(index, (value, format))| {
             // Binary values are in the types that the client was told, even if the statement would now infer others.
             let told = prepared.told.lock().parameters.get(index).copied();
-            let told = told.filter(|oid| format == Format::Binary && *oid != postgres_types::Type::TEXT.oid());
+            let told = told.filter(|oid| format == Format::Binary && *oid != Type::Text.oid());
             Parameter { oid: told.unwrap_or(prepared.parameter_types[index]), format, value }
         });
         let (parameters, formats) = (parameters.collect(), formats(&bind.result_column_format_codes)?);
@@ -293,7 +294,9 @@ impl Protocol<'_> {
         let parameters: Vec<_> = prepared.parameter_types.iter().map(parameter).collect();
         let scope = self.session.application.scope.owned_child();
         let _running = self.session.running(&scope, &prepared.shown);
-        let signature = self.session.describe(statement, &parameters, &scope).await?;
+        let mut signature = self.session.describe(statement, &parameters, &scope).await?;
+        // An enum has no OID that a client could look up.
+        signature.parameters.iter_mut().filter(|oid| **oid == Type::Enum.oid()).for_each(|oid| *oid = Type::Text.oid());
         *prepared.told.lock() = signature.clone();
         Ok(signature)
     }

@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 use bytes::{Buf, BufMut, BytesMut};
 use postgres_types::Type as Known;
 
-use super::{Type, Value, Zone};
+use super::{Type, Value, Zone, within_limit};
 use crate::{Error, Result, SqlState};
 
 const MAX_DIMENSIONS: usize = 6;
@@ -126,7 +126,12 @@ impl<'a> Array<'a> {
 
     /// Replaces each element that is not NULL.
     pub fn map(self, mut change: impl FnMut(&Element) -> Result<Element<'static>>) -> Result<Array<'static>> {
-        let elements = self.elements.iter().map(|element| if element.is_some() { change(element) } else { Ok(None) });
+        let mut bytes = 0;
+        let elements = self.elements.iter().map(|element| {
+            let changed = if element.is_some() { change(element)? } else { None };
+            bytes += changed.as_deref().map_or(0, str::len);
+            within_limit(bytes).map(|()| changed)
+        });
         Ok(Array { elements: elements.collect::<Result<_>>()?, dimensions: self.dimensions })
     }
 

@@ -11,6 +11,8 @@ use crate::{Error, Result, SqlState};
 
 /// How deep the operations go that visit a whole document.
 const MAX_DEPTH: usize = 200;
+/// `jsonb` writes its numbers out in full, so a short text can stand for a huge one.
+const MAX_ADDED_DIGITS: usize = 1 << 20;
 
 /// One level of a document. The parts inside it are still text.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,7 +57,7 @@ impl<'a> Json<'a> {
 
     /// The text of a valid document as `jsonb` prints it.
     pub fn normalize(text: &str) -> Result<String> {
-        normalize(text, 0)
+        normalize(text, 0, &mut 0)
     }
 
     pub fn quote(text: &str) -> String {
@@ -135,11 +137,22 @@ fn unquote(quoted: &str) -> Result<Cow<'_, str>> {
     }
 }
 
-fn normalize(text: &str, depth: usize) -> Result<String> {
-    let inner = |part| normalize(part, depth + 1);
+/// `digits` counts those that exponents have added.
+fn normalize(text: &str, depth: usize, digits: &mut usize) -> Result<String> {
+    let mut inner = |part| normalize(part, depth + 1, digits);
     Ok(match Json::read_at(text, depth)? {
         Json::Null | Json::Bool(_) => text.trim_ascii().to_owned(),
-        Json::Number(digits) => Numeric::parse(digits)?.to_string(),
+        Json::Number(number) => {
+            let plain = Numeric::parse(number)?.to_string();
+            *digits += plain.len().saturating_sub(number.len());
+            if *digits > MAX_ADDED_DIGITS {
+                return Err(Error::new(
+                    SqlState::LIMIT_EXCEEDED,
+                    "the exponents in a jsonb value stand for too many digits",
+                ));
+            }
+            plain
+        }
         Json::String(text) => Json::quote(&text),
         Json::Array(items) => Json::array(items.into_iter().map(inner).collect::<Result<Vec<_>>>()?),
         Json::Object(members) => {

@@ -84,6 +84,12 @@ pub enum Value<'a> {
     Interval(Interval),
 }
 
+/// For the operations whose result can be far longer than their operands.
+pub fn within_limit(bytes: usize) -> Result<()> {
+    const MAX_BYTES: usize = 1 << 28;
+    if bytes <= MAX_BYTES { Ok(()) } else { Err(Error::new(SqlState::LIMIT_EXCEEDED, "requested length too large")) }
+}
+
 impl Value<'_> {
     pub fn into_owned(self) -> Value<'static> {
         match self {

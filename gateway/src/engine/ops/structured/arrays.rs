@@ -1,8 +1,9 @@
 //! Subscripts, operators and functions of arrays.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
-use fedgate_api::types::{Array, Dimension, Element, Type, Value, Zone};
+use fedgate_api::types::{Array, Dimension, Element, Type, Value, Zone, within_limit};
 use fedgate_api::{Error, Result, SqlState};
 
 use super::{Body, call, coerced};
@@ -108,14 +109,16 @@ fn split(arguments: &[Value]) -> Result<Value<'static>> {
         _ => text.split_inclusive(|_| true).collect(),
     };
     let null = arguments.get(2);
-    let element = |part| (null != Some(&Value::Text(std::borrow::Cow::Borrowed(part)))).then_some(part.into());
+    let element = |part| (null != Some(&Value::Text(Cow::Borrowed(part)))).then_some(part.into());
     Ok(Array::list(parts.into_iter().map(element)).to_value())
 }
 
 fn join(arguments: &[Value]) -> Result<Value<'static>> {
     let [Value::Text(array), Value::Text(separator), rest @ ..] = arguments else { return Ok(Value::Null) };
     let (array, null) = (Array::parse(array)?, if let [Value::Text(null)] = rest { Some(&**null) } else { None });
-    text_value(array.elements.iter().filter_map(|text| text.as_deref().or(null)).collect::<Vec<_>>().join(separator))
+    let parts: Vec<_> = array.elements.iter().filter_map(|text| text.as_deref().or(null)).collect();
+    within_limit(parts.iter().map(|part| part.len() + separator.len()).sum())?;
+    text_value(parts.join(separator))
 }
 
 fn containment(name: &str, operands: &[Typed], ty: Type, element: Type, zone: &Zone) -> Result<Option<Typed>> {
@@ -223,6 +226,7 @@ impl Elements {
 
     fn replace(&self, arguments: &[Value]) -> Result<Value<'static>> {
         let ((mut array, matches), new) = (self.search(arguments)?, self.ty.to_element(&arguments[2], &self.zone)?);
+        within_limit(matches.iter().filter(|matches| **matches).count() * new.as_deref().map_or(0, str::len))?;
         array.elements.iter_mut().zip(matches).filter(|pair| pair.1).for_each(|(old, _)| *old = new.clone());
         Ok(if arguments[0] == Value::Null { Value::Null } else { array.to_value() })
     }

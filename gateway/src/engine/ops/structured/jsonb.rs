@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use fedgate_api::types::{Array, Element, Json, Numeric, Type, Value, Zone};
+use fedgate_api::types::{Array, Element, Json, Numeric, Type, Value, Zone, within_limit};
 use fedgate_api::{Error, Result, SqlState};
 
 use super::json::{index, place};
@@ -43,7 +43,7 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Ty
         ("jsonb_insert", [_, _, _] | [_, _, _, _]) => (&[J, TEXTS, J, B], J, |a| {
             change(a, Edit::Insert { new: a.text(2)?, after: a.get(3) == Some(&Value::Bool(true)) })
         }),
-        ("jsonb_pretty", [_]) => (&[J], Type::Text, |a| text_value(pretty(a.text(0)?, 0)?)),
+        ("jsonb_pretty", [_]) => (&[J], Type::Text, |a| text_value(pretty(a.text(0)?, 0, &mut 0)?)),
         _ => return Ok(None),
     };
     call(Function::new(name, result, body), operands, takes, zone)
@@ -201,7 +201,8 @@ fn change<'a>(arguments: &'a [Value], edit: Edit<'a>) -> Result<Value<'static>> 
     }
 }
 
-fn pretty(text: &str, depth: usize) -> Result<String> {
+/// `margins` counts the bytes of all of them.
+fn pretty(text: &str, depth: usize, margins: &mut usize) -> Result<String> {
     let ([open, close], parts): (_, Vec<_>) = match Json::read_at(text, depth)? {
         Json::Array(items) => (['[', ']'], items.into_iter().map(|item| (String::new(), item)).collect()),
         Json::Object(members) => {
@@ -210,6 +211,10 @@ fn pretty(text: &str, depth: usize) -> Result<String> {
         _ => return Ok(text.to_owned()),
     };
     let margin = "    ".repeat(depth);
-    let lines = parts.into_iter().map(|(label, part)| Ok(format!("\n{margin}    {label}{}", pretty(part, depth + 1)?)));
+    *margins += margin.len() * (parts.len() + 1);
+    within_limit(*margins)?;
+    let lines = parts
+        .into_iter()
+        .map(|(label, part)| Ok(format!("\n{margin}    {label}{}", pretty(part, depth + 1, margins)?)));
     Ok(format!("{open}{}\n{margin}{close}", lines.collect::<Result<Vec<_>>>()?.join(",")))
 }
