@@ -4,7 +4,10 @@
 //! one that sorts in its collation. So joins, grouping and sorting stay DataFusion's, and know nothing of PostgreSQL.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{Float64Type, Int64Type};
 use bytes::{Buf, BufMut, BytesMut};
 use fedgate_api::types::{Array, Json, Network, Type, Value, Zone};
 use fedgate_api::{Collation, Error, Result, SqlState};
@@ -189,6 +192,11 @@ fn float_key(number: f64) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
+fn float_keys(operands: &[ArrayRef]) -> Option<ArrayRef> {
+    let floats = arrow::compute::cast(&operands[0], &Type::Float8.arrow()).ok()?;
+    Some(Arc::new(floats.as_primitive_opt::<Float64Type>()?.unary::<_, Int64Type>(float_key)))
+}
+
 /// A class, then for a finite number the length of its whole part and its digits, all inverted if it is negative.
 fn numeric_key(text: &str, key: &mut Vec<u8>) {
     let unsigned = text.trim_start_matches(['-', '0']);
@@ -212,7 +220,9 @@ impl Typed {
     pub fn key(self, purpose: Purpose) -> Result<Self> {
         let Some(keys) = Keys::new(self.ty, &self.collation, purpose)? else { return Ok(self) };
         let function = match self.ty {
-            Type::Float4 | Type::Float8 => Function::new("key", Type::Int8, |a| Ok(Value::Int(float_key(a.float(0)?)))),
+            Type::Float4 | Type::Float8 => {
+                Function::new("key", Type::Int8, |a| Ok(Value::Int(float_key(a.float(0)?)))).with_kernel(float_keys)
+            }
             Type::Char(_) if keys.locale.is_none() => {
                 Function::new("unpadded", Type::Text, |a| text_value(a.text(0)?.trim_end_matches(' ')))
             }
