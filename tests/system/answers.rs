@@ -5,9 +5,8 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use tokio_postgres::types::{FromSql, Type};
 
-use crate::rig::{Client, Failure, Gateway, Source, project_file};
-
-const FIRST_USER_OID: u32 = 16_384;
+use crate::oracle::{Layout, compare, library};
+use crate::rig::{Client, Gateway, Source, project_file};
 
 /// A value in binary form, whatever its type.
 #[derive(Debug, PartialEq)]
@@ -27,47 +26,9 @@ impl FromSql<'_> for Binary {
     }
 }
 
-/// Column names and types, and the rows as text. A source's own types count as text.
-async fn answer(client: &Client, query: &str) -> Result<String, Failure> {
-    let rows = client.attempt(query).await?;
-    let statement = client.prepare(query).await?;
-    let columns = statement.columns().iter().map(|column| {
-        format!(
-            "{} {}",
-            column.name(),
-            if column.type_().oid() < FIRST_USER_OID { column.type_() } else { &Type::TEXT }
-        )
-    });
-    Ok(format!("{}\n{rows}", columns.collect::<Vec<_>>().join(", ")))
-}
-
 async fn binary_rows(client: &Client, query: &str) -> Vec<Vec<Binary>> {
     let rows = client.query(query, &[]).await.expect(query);
     rows.iter().map(|row| (0..row.len()).map(|index| row.get(index)).collect()).collect()
-}
-
-/// Compares answers, or SQLSTATEs, and reports all differences together.
-async fn compare(gateway: &Client, oracle: &Client, queries: &[String], may_refuse: bool) {
-    let mut differences = Vec::new();
-    for query in queries {
-        match (answer(gateway, query).await, answer(oracle, query).await) {
-            (_, Err(broken)) if broken.state.starts_with("42") != query.ends_with("-- invalid") => {
-                panic!("{query}\n{broken:?}")
-            }
-            (Ok(got), Ok(wanted)) if got == wanted => {}
-            (Err(got), Err(wanted)) if got.state == wanted.state => {}
-            (Err(got), _) if may_refuse && got.state == "0A000" => {}
-            (Ok(got), Ok(wanted)) => {
-                let first = got.lines().zip(wanted.lines()).find(|(got, wanted)| got != wanted);
-                let (got, wanted) = first.unwrap_or((&got, &wanted));
-                differences.push(format!("{query}\n     got: {got}\n  wanted: {wanted}"));
-            }
-            (got, wanted) => {
-                differences.push(format!("{query}\n     got: {got:.300?}\n  wanted: {:?}", wanted.map(drop)))
-            }
-        }
-    }
-    assert!(differences.is_empty(), "{} of {} differ:\n{}", differences.len(), queries.len(), differences.join("\n"));
 }
 
 /// One query a line. One that PostgreSQL must reject as it reads it ends in `-- invalid`.
@@ -83,37 +44,6 @@ fn cases(name: &str) -> Vec<String> {
 fn engine_cases() -> Vec<String> {
     let files = std::fs::read_dir("tests/cases/engine").unwrap().map(|file| file.unwrap().path());
     files.flat_map(|path| cases(&format!("engine/{}", path.file_stem().unwrap().display()))).collect()
-}
-
-enum Layout {
-    OneServer,
-    /// `books` on one server and the other tables on a second.
-    Split,
-    NoPushdown,
-    /// `books` in SQLite.
-    PostgresAndSqlite,
-    Sqlite,
-}
-
-/// The gateway, a client whose search path finds the tables, and the oracle.
-async fn library(layout: Layout) -> (Gateway, Client, Client) {
-    let portable = project_file("tests/cases/library.sql");
-    let source = Source::new(&(portable.clone() + &project_file("tests/cases/postgres_types.sql"))).await;
-    let (gateway, client) = Gateway::new().await;
-    gateway.attach("main", &source, if matches!(layout, Layout::NoPushdown) { ", PUSHDOWN 'N'" } else { "" }).await;
-    match layout {
-        Layout::OneServer | Layout::NoPushdown => {}
-        Layout::Split => gateway.attach("other", &source, "").await,
-        Layout::PostgresAndSqlite | Layout::Sqlite => drop(gateway.attach_sqlite("other", &portable, "").await),
-    }
-    if matches!(layout, Layout::Split | Layout::PostgresAndSqlite) {
-        client.run("DROP NICKNAME other.authors, other.loans").await;
-    }
-    client.run("SET search_path = other, main").await;
-    for session in [&client, &source.admin] {
-        session.run("SET TimeZone = 'America/St_Johns'").await;
-    }
-    (gateway, client, source.admin)
 }
 
 #[tokio::test]
@@ -145,6 +75,40 @@ async fn with_nothing_pushed_down() {
     let (_gateway, client, oracle) = library(Layout::NoPushdown).await;
     compare(&client, &oracle, &[cases("tables"), engine_cases()].concat(), false).await;
     compare(&client, &oracle, &cases("relay_only"), true).await;
+}
+
+mod planner {
+    use super::{Layout, cases, compare, library};
+
+    async fn check(layout: Layout) {
+        let (_gateway, client, oracle) = library(layout).await;
+        compare(&client, &oracle, &cases("planner"), false).await;
+    }
+
+    #[tokio::test]
+    async fn relayed() {
+        check(Layout::OneServer).await;
+    }
+
+    #[tokio::test]
+    async fn across_two_servers() {
+        check(Layout::Split).await;
+    }
+
+    #[tokio::test]
+    async fn across_postgres_and_sqlite() {
+        check(Layout::PostgresAndSqlite).await;
+    }
+
+    #[tokio::test]
+    async fn in_sqlite() {
+        check(Layout::Sqlite).await;
+    }
+
+    #[tokio::test]
+    async fn with_nothing_pushed_down() {
+        check(Layout::NoPushdown).await;
+    }
 }
 
 #[tokio::test]
