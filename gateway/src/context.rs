@@ -95,7 +95,7 @@ impl Context {
         &self,
         resolved: &Resolved,
         parameters: &[Parameter],
-        step: fn(Resolved, Vec<Parameter>, Self) -> F,
+        step: impl FnOnce(Resolved, Vec<Parameter>, Self) -> F,
     ) -> Result<T> {
         let _claims = self.claim(&resolved.tables.values().map(|nickname| nickname.server).collect())?;
         self.gateway.threads.run(&self.scope, step(resolved.clone(), parameters.to_vec(), self.clone())).await

@@ -85,7 +85,8 @@ async fn a_panic_fails_only_its_statement() {
         [("wrapper", "id"), ("planner", "user"), ("engine", "id + pg_backend_pid()"), ("connection", "user")]
     {
         let (gateway, client) = Gateway::with(&[("FAILPOINTS", failpoint)]).await;
-        gateway.attach("s", &source, ", MAX_CONNECTIONS '1'").await;
+        let pushdown = if failpoint == "wrapper" { 'Y' } else { 'N' };
+        gateway.attach("s", &source, &format!(", MAX_CONNECTIONS '1', PUSHDOWN '{pushdown}'")).await;
         client.fails(&format!("SELECT {columns} FROM s.halfway")).await.is("XX000", &["bug"]);
         source.until_idle().await;
         assert_eq!(client.run(&format!("SELECT {columns} FROM s.small")).await.lines().count(), 3);

@@ -6,7 +6,8 @@ use crate::rig::{Gateway, Raw, Source, until};
 
 const LIMIT: [(&str, &str); 1] = [("MEMORY_LIMIT", "32MB")];
 /// 120 MB, in no order.
-const LARGE: &str = "(SELECT n * 7919 % 120000 AS k, lpad(n::text, 1000) AS pad FROM generate_series(1, 120000) n)";
+const LARGE: &str =
+    "(SELECT n * 7919 % 120000 AS k, lpad(n::text, 1000) AS pad FROM generate_series(1, 120000) n OFFSET 0)";
 
 fn files_in(dir: &Path) -> usize {
     let entries = std::fs::read_dir(dir).unwrap().flatten();

@@ -1,20 +1,16 @@
-//! The engine path: the gateway evaluates the query itself, over scans of its sources.
+//! The engine path: the gateway plans the query itself, and evaluates what no one source can.
 //!
-//! `bind` types the query by PostgreSQL's rules and builds a DataFusion plan from the operations in `ops`. DataFusion's
-//! own SQL planner and functions are not used, because their answers differ from PostgreSQL's in silent ways. What
-//! `ops` lacks is refused with 0A000. DataFusion improves the plan with the rules that `optimize` admits, `run`
-//! drives its operators, and `scan` feeds them.
+//! `bind` types the query by PostgreSQL's rules and makes a `plan` of it. `improve` orders its joins and hands the
+//! largest subtrees to their sources. `run` compiles the rest to DataFusion's operators and the operations in `ops`.
+//! DataFusion's own SQL planner and functions are not used, because their answers differ from PostgreSQL's in silent
+//! ways. What neither `ops` nor a source can compute is refused with 0A000.
 
 mod bind;
-mod boundary;
-mod join_sides;
+mod improve;
 mod memory;
 mod ops;
-mod optimize;
-mod pushdown;
+mod plan;
 mod run;
-mod scan;
-mod short_circuit;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -23,88 +19,159 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
-use datafusion::execution::SessionState;
-use datafusion::physical_plan::{ExecutionPlan, displayable};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::prelude::SessionConfig;
 use fedgate_api::types::Type;
-use fedgate_api::{BatchStream, Error, Parameter, ReadRequest, Result, Scope, SqlState, TableName, produced};
+use fedgate_api::{BatchStream, Error, Operation, Parameter, ReadRequest, Result, Scope, SqlState, produced};
 use fedgate_catalog::Id;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 pub use ops::cast::Assignment;
-use scan::{RemoteScan, StatementLeases};
+pub use plan::{Explanation, Work};
 
 use crate::compute::Threads;
 use crate::context::{Context, Resolved};
 use crate::sources::Leases;
+use bind::{Answers, Bound, Question};
+use plan::{Form, Planner, Term};
+
+/// Each needs the query to be bound anew.
+const MAX_QUESTIONS: usize = 200;
+/// How many types of sources' operations are remembered.
+const REMEMBERED_TYPES: usize = 4096;
 
 /// Shared by all statements.
 pub struct Engine {
-    state: SessionState,
+    config: SessionConfig,
+    environment: Arc<RuntimeEnv>,
+    types: Mutex<Answers>,
 }
 
 impl Engine {
     pub fn new(memory_limit: usize, spill_dir: &Path) -> Result<Self> {
-        Ok(Self { state: optimize::session_state(memory::environment(memory_limit, spill_dir)?) })
+        let mut config = SessionConfig::new().with_target_partitions(1);
+        // Every sort takes this much at its start, however small it is.
+        config.options_mut().execution.sort_spill_reservation_bytes = 1 << 20;
+        Ok(Self { config, environment: memory::environment(memory_limit, spill_dir)?, types: Mutex::default() })
+    }
+
+    /// The type that a source gives an operation. What the source finds wrong with it is the inner error.
+    async fn ask(&self, question: &Question, context: &Context) -> Result<Result<Type>> {
+        if let Some(known) = self.types.lock().get(question) {
+            return Ok(known.clone());
+        }
+        let columns = match context.lease(question.0).await?.prepare(question.1.clone(), Vec::new()).await {
+            Ok(signature) => signature.columns.unwrap_or_default(),
+            Err(error) if ["0A", "22", "42"].contains(&&error.state.code()[..2]) => {
+                let bare = Error::new(error.state, &error.message);
+                return Ok(Err(error.hint.iter().fold(bare, Error::with_hint)));
+            }
+            Err(error) => return Err(error),
+        };
+        let column = columns.first().ok_or_else(|| Error::internal("a source described no column"))?;
+        let (ty, mut types) = (Type::from_oid(column.oid, -1), self.types.lock());
+        if types.len() == REMEMBERED_TYPES {
+            types.clear();
+        }
+        // A user's type may be made anew, and a long question holds a long constant.
+        if ty.internal_name().is_some() && question.1.len() < 1000 {
+            types.insert(question.clone(), Ok(ty));
+        }
+        Ok(Ok(ty))
     }
 }
 
 pub struct EnginePlan {
-    physical: Arc<dyn ExecutionPlan>,
-    /// The table of each scan, by server.
-    scans: BTreeMap<Id, Vec<TableName>>,
+    rows: run::Rows,
+    reads: BTreeMap<Id, ReadRequest>,
+    pub explanation: Explanation,
     pub columns: Vec<(String, Type)>,
     pub parameter_types: Vec<u32>,
 }
 
 impl EnginePlan {
-    /// To be called through [`crate::compute`].
-    pub async fn new(resolved: &Resolved, parameters: &[Parameter], context: &Context) -> Result<Self> {
-        let bind::Bound { plan, columns, parameter_types } = bind::query(resolved, parameters, context)?;
-        let physical = optimize::physical_plan(&context.gateway.engine.state, &plan).await.planned()?;
-        Ok(Self { scans: scan::scans_in(&physical), physical, columns, parameter_types })
+    /// To be called through [`crate::compute`]. The columns at the places `in_binary` come as `bytea`, holding the binary
+    /// form that their source gives them.
+    pub async fn new(
+        resolved: &Resolved,
+        parameters: &[Parameter],
+        in_binary: &[usize],
+        context: &Context,
+    ) -> Result<Self> {
+        let mut answers = Answers::new();
+        loop {
+            let question = {
+                let mut planner = Planner::new(resolved, context);
+                match bind::query(&mut planner, resolved, parameters, &answers)? {
+                    Ok(bound) => return Self::of(bound, in_binary, planner),
+                    Err(question) => question,
+                }
+            };
+            if answers.len() == MAX_QUESTIONS {
+                let message =
+                    format!("the query has more than {MAX_QUESTIONS} operations that only a source can compute");
+                return Err(
+                    Error::new(SqlState::TOO_COMPLEX, message).with_hint("Put some of them in a view at the source.")
+                );
+            }
+            let answer = context.gateway.engine.ask(&question, context).await?;
+            answers.insert(question, answer);
+        }
+    }
+
+    fn of(
+        Bound { node, mut outputs, parameter_types }: Bound,
+        in_binary: &[usize],
+        mut planner: Planner,
+    ) -> Result<Self> {
+        let mut forms = Vec::new();
+        for (name, term) in
+            outputs.iter_mut().enumerate().filter(|(place, _)| in_binary.contains(place)).map(|(_, output)| output)
+        {
+            let id = planner.column(name, Type::Bytea);
+            let operands = vec![std::mem::replace(term, planner.reference(id))];
+            forms.push((
+                id,
+                Term::new(Form::Operation { operation: Operation::BinaryForm, operands, local: false }, Type::Bytea),
+            ));
+        }
+        let ids: Vec<_> = outputs.iter().filter_map(|(_, term)| term.column()).collect();
+        let root = planner.improve(planner.compute(node, forms), &ids.iter().copied().collect())?;
+        let mut reads = BTreeMap::new();
+        for remote in root.remotes() {
+            let time_zone = planner.context.settings.zone.name().to_owned();
+            let single = !reads.contains_key(&remote.server.id) && remote.wanted.is_empty();
+            let read = reads.entry(remote.server.id).or_insert(ReadRequest { tables: Vec::new(), single, time_zone });
+            read.tables.extend(remote.query.tables.iter().map(|(table, _)| table.clone()));
+            read.single = single;
+        }
+        let columns = outputs.into_iter().map(|(name, term)| (name, term.ty)).collect();
+        let rows = run::compile(&planner, &root, &ids)?;
+        Ok(Self { rows, reads, explanation: Explanation::new(root, planner), columns, parameter_types })
     }
 
     pub fn servers(&self) -> BTreeSet<Id> {
-        self.scans.keys().copied().collect()
+        self.reads.keys().copied().collect()
     }
 
     pub fn types(&self) -> Vec<Type> {
         self.columns.iter().map(|(_, ty)| *ty).collect()
     }
 
-    pub fn explain(&self) -> Result<Vec<String>> {
-        let (mut lines, mut pending) = (Vec::new(), vec![(&self.physical, 0)]);
-        while let Some((node, mut depth)) = pending.pop() {
-            if !node.is::<boundary::Boundary>() {
-                let indent = "  ".repeat(depth);
-                lines.push(format!("{indent}{}", displayable(node.as_ref()).one_line().to_string().trim_end()));
-                if let Some(scan) = node.downcast_ref::<RemoteScan>() {
-                    lines.push(format!("{indent}  Remote SQL: {}", scan.sql()?));
-                }
-                depth += 1;
-            }
-            pending.extend(node.children().into_iter().rev().map(|child| (child, depth)));
-        }
-        Ok(lines)
-    }
-
     /// Opens one transaction at each server, and starts the plan. The stream keeps those leases until it is dropped.
     pub async fn batches(self, leases: &Leases, context: &Context) -> Result<BatchStream> {
-        let leases: Leases = self.scans.keys().map(|server| (*server, leases[server].clone())).collect();
-        let time_zone = context.settings.zone.name();
-        let begin =
-            |(server, scans)| leases[&server].begin_read(ReadRequest { scans, time_zone: time_zone.to_owned() });
-        try_join_all(self.scans.into_iter().map(begin)).await?;
+        let leases: Leases = self.reads.keys().map(|server| (*server, leases[server].clone())).collect();
+        try_join_all(self.reads.into_iter().map(|(server, request)| leases[&server].begin_read(request))).await?;
 
-        let state = &context.gateway.engine.state;
-        let config = state.config().clone().with_extension(Arc::new(StatementLeases(leases)));
-        let plan = run::plan(self.physical, run::task(config, state.runtime_env().clone()));
+        let Engine { config, environment, .. } = &context.gateway.engine;
+        let (rows, run) = (self.rows, run::Run::new(leases, config.clone(), environment.clone()));
         let (sender, batches) = mpsc::channel(1);
-        let pumping = pump(plan, sender, context.gateway.threads.clone(), context.scope.clone());
+        let pumping = pump(rows.into_batches(run), sender, context.gateway.threads.clone(), context.scope.clone());
         let running = AbortOnDropHandle::new(tokio::spawn(pumping.in_current_span()));
         Ok(produced(batches, async { running.await.map_err(|_| Error::panicked())? }))
     }
@@ -144,12 +211,8 @@ fn from_datafusion(error: DataFusionError) -> Error {
         DataFusionError::ArrowError(cause, _) if let ArrowError::IoError(_, cause) = &**cause => {
             Error::temporary_file(cause)
         }
-        DataFusionError::Execution(cause) if cause.contains("more than one row") => Error::new(
-            SqlState::CARDINALITY_VIOLATION,
-            "more than one row returned by a subquery used as an expression",
-        ),
-        // The binder has found the query valid, so it is a form that DataFusion cannot plan.
-        root @ (DataFusionError::NotImplemented(_) | DataFusionError::Plan(_) | DataFusionError::SchemaError(..)) => {
+        // The binder has found the query valid, so it is a form that DataFusion cannot run.
+        root @ DataFusionError::NotImplemented(_) => {
             refusal("this form of query").with_detail(root.message().chars().take(300).collect::<String>())
         }
         root => Error::internal(root),
@@ -163,7 +226,12 @@ fn refusal(what: impl std::fmt::Display) -> Error {
     )
 }
 
-/// Lets `?` take DataFusion's errors in the binder.
+fn too_deep() -> Error {
+    Error::new(SqlState::TOO_COMPLEX, "an expression is nested too deeply")
+        .with_hint("Compute its inner part in a subquery.")
+}
+
+/// Lets `?` take DataFusion's errors.
 trait Planned<T> {
     fn planned(self) -> Result<T>;
 }

@@ -17,7 +17,7 @@ pub mod tcp;
 pub mod types;
 mod wrapper;
 
-pub use dialect::{Condition, Dialect, Fidelity, postgres_literal, quote_identifier};
+pub use dialect::{Dialect, Fidelity, postgres_literal, quote_identifier};
 pub use error::{Error, Report, Result, SqlState};
 pub use options::{OptionKind, OptionSpec, Options};
 pub use panics::{catch_panic, failpoint};
@@ -25,7 +25,10 @@ pub use pool::{
     BatchSink, Claim, Endpoint, Lease, Ledger, Monitor, Phase, Pool, PoolHost, Progress, Quota, RelaySink, RemoteWork,
     Spool, abridged, produced,
 };
-pub use query::{Comparison, Predicate, RemoteQuery, Test};
+pub use query::{
+    Alias, Call, Comparison, Form, Frame, FrameBound, FrameUnits, JoinKind, KeySet, Operation, Over, RemoteQuery,
+    Select, SortKey, Source, Term,
+};
 pub use relay::{Format, Parameter, Relay, RelayEvent, RelayRequest, ResultColumn, Rows, Signature};
 pub use scope::{Scope, ScopeGuard};
 pub use table::{Collation, Column, Table, TableName, TableSelection};

@@ -134,8 +134,10 @@ pub trait Canceller: Send + Sync {
 
 #[derive(Clone, Debug)]
 pub struct ReadRequest {
-    /// The table of each scan to come.
-    pub scans: Vec<TableName>,
+    /// Those that the scans will read.
+    pub tables: Vec<TableName>,
+    /// Whether there will be only one scan, which then has a snapshot without any help.
+    pub single: bool,
     /// The client's, for the text of opaque values.
     pub time_zone: String,
 }

@@ -108,13 +108,13 @@ impl Connection for PostgresConnection {
     async fn begin_read(&mut self, request: &ReadRequest) -> Result<()> {
         let (first, settings) =
             (self.claim_backend().await?.unwrap_or_default(), self.read_settings(&request.time_zone));
-        if request.scans.len() == 1 {
+        if request.single {
             return self.wire.ask(&format!("{first} BEGIN ISOLATION LEVEL READ COMMITTED; {settings}")).await.map(drop);
         }
         // The locks come before the snapshot. Otherwise a table that is truncated and refilled while a scan waits for
         // it would read as empty. The savepoint keeps the snapshot alive when a scan is cancelled.
         let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ";
-        let tables: Vec<_> = request.scans.iter().map(|table| PostgresDialect.table(table)).collect();
+        let tables: Vec<_> = request.tables.iter().map(|table| PostgresDialect.table(table)).collect();
         let (name, interval) = WATCH_CLIENT;
         let watch = if self.watches_locally { format!("SET LOCAL {name} = {interval};") } else { String::new() };
         let lock = format!("LOCK TABLE {} IN ACCESS SHARE MODE", tables.join(", "));

@@ -16,19 +16,19 @@ use crate::types::Codec;
 const SHOWN: usize = 60;
 
 pub fn run(session: &Session, query: &RemoteQuery, batches: &mpsc::Sender<RecordBatch>) -> Result<()> {
-    let sql = SqliteDialect.select(query)?;
+    let (sql, shown) = (SqliteDialect.statement(query)?, SqliteDialect.statement(&query.shown())?);
     let in_statement =
-        |error: Error| error.with_context(format_args!("Remote SQL on server \"{}\": {sql}", session.server));
-    session.monitor.running(&sql);
+        |error: Error| error.with_context(format_args!("Remote SQL on server \"{}\": {shown}", session.server));
+    session.monitor.running(&shown);
     // Takes the read lock, which the transaction then keeps, so that no later step can find the file locked.
     session.execute("PRAGMA schema_version")?;
     read(session, &sql, query, batches).map_err(in_statement)
 }
 
 fn read(session: &Session, sql: &str, query: &RemoteQuery, batches: &mpsc::Sender<RecordBatch>) -> Result<()> {
-    let columns = selected(query);
+    let columns = selected(query).ok_or_else(|| Error::internal("a scan computes a column"))?;
     let codecs: Vec<_> = columns.iter().map(|column| Codec::new(column)).collect();
-    let mut batch = BatchBuilder::new(query.columns.iter().map(|column| (column.name.as_str(), column.ty)));
+    let mut batch = query.batch_builder();
     let mut statement = session.database.prepare(sql).map_err(|error| session.error(error))?;
     let (mut rows, mut sent) = (statement.raw_query(), Instant::now());
     while let Some(row) = rows.next().map_err(|error| session.error(error))? {
@@ -36,7 +36,7 @@ fn read(session: &Session, sql: &str, query: &RemoteQuery, batches: &mpsc::Sende
             let stored = row.get_ref(index).map_err(|error| session.error(error))?;
             codecs[index].read(stored).map_err(|cause| does_not_fit(session, query, columns[index], stored, &cause))
         };
-        (query.columns.len()..columns.len()).try_for_each(|index| value(index).map(drop))?;
+        (query.select.outputs.len()..columns.len()).try_for_each(|index| value(index).map(drop))?;
         batch.push_row(|index, _| value(index))?;
         if batch.is_full() || sent.elapsed() > BatchBuilder::LULL {
             if batches.blocking_send(batch.finish()?).is_err() {
@@ -60,7 +60,7 @@ fn does_not_fit(session: &Session, query: &RemoteQuery, column: &Column, stored:
         ValueRef::Text(text) => format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(SHOWN)])),
         ValueRef::Blob(bytes) => format!("a blob of {} bytes", bytes.len()),
     };
-    let (name, ty, table, server) = (&column.name, column.ty, &query.table, &session.server);
+    let (name, ty, table, server) = (&column.name, column.ty, &query.tables[0].0, &session.server);
     let message =
         format!("column \"{name}\" of {table} on server \"{server}\" holds {shown}, which does not fit type {ty}");
     Error::new(cause.state, message).with_detail(cause.message.clone()).with_hint(format!(

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fedgate_api::{
-    BatchStream, Caller, Endpoint, Ledger, Options, Pool, PoolHost, Quota, ReadRequest, RemoteQuery, Scope,
-    TableSelection, Wrapper,
+    BatchStream, Caller, Column, Endpoint, Form, Ledger, Options, Pool, PoolHost, Quota, ReadRequest, RemoteQuery,
+    Scope, Select, Source, TableSelection, Term, Wrapper,
 };
 use fedgate_sqlite::Sqlite;
 use futures::TryStreamExt;
@@ -36,8 +36,14 @@ async fn a_later_scan_can_be_read_before_an_earlier_one() {
 
     let lease = pool.lease(1, &Scope::default()).await.unwrap();
     let table = lease.describe("main".to_owned(), TableSelection::Except(Vec::new())).await.unwrap().remove(0);
-    lease.begin_read(ReadRequest { scans: vec![table.name.clone(); 2], time_zone: "UTC".to_owned() }).await.unwrap();
-    let query = RemoteQuery { table: table.name, columns: table.columns, filters: Vec::new(), limit: None };
+    lease
+        .begin_read(ReadRequest { tables: vec![table.name.clone()], single: false, time_zone: "UTC".to_owned() })
+        .await
+        .unwrap();
+    let output = |column: Column| Term { ty: column.ty, form: Form::Stored(1, column.into()) };
+    let (outputs, from) = (table.columns.into_iter().map(output).collect(), Some(Source::Table(1, table.name)));
+    let query =
+        RemoteQuery { select: Select { outputs, from, ..Select::default() }, keys: Vec::new(), tables: Vec::new() };
     let (earlier, later) = (lease.scan(query.clone()), lease.scan(query));
     assert_eq!((count(later).await, count(earlier).await), (ROWS, ROWS));
 }

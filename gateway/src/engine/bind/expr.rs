@@ -1,325 +1,435 @@
-//! Expressions: names, constants and operators.
+//! Expressions: constants, operators and conditions.
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, ExprSchema};
-use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 use fedgate_api::types::{Numeric, Type, Value};
-use fedgate_api::{Collation, Comparison, Error, Result, SqlState};
+use fedgate_api::{Comparison, Error, Operation, Result, SqlState};
 
-use super::{Binder, refuse_if};
+use super::Binder;
 use crate::compute::checkpoint;
+use crate::engine::ops::Typed;
 use crate::engine::ops::cast::{Coercion, narrowed};
-use crate::engine::ops::compare::{choose, compare, equality_keys, null_tested};
-use crate::engine::ops::{Derivation, Typed, Untyped};
-use crate::engine::short_circuit::count;
-use crate::engine::{Planned, refusal};
-use crate::sql::ast::{self, BinaryOperator, CastKind, UnaryOperator};
+use crate::engine::plan::{Form, Step, Term};
+use crate::engine::{refusal, too_deep};
+use crate::relay::allowed;
+use crate::sql::ast::{self, AccessExpr, BinaryOperator, CastKind, Subscript, UnaryOperator};
 use crate::sql::{fold, function_name};
 
-/// BETWEEN, COALESCE and the like repeat an operand, which nesting can make exponential.
-const MAX_REPEATED_NODES: usize = 1000;
-/// DataFusion's planning time grows with the cube of an expression's depth.
+/// Everything after the binder recurses along an expression.
 const MAX_DEPTH: usize = 128;
 
-impl<'a> Binder<'a> {
-    pub(super) fn condition(&mut self, expr: &'a ast::Expr) -> Result<Expr> {
-        Ok(self.expr(expr)?.coerce(Type::Bool, self.zone)?.expr)
+impl<'a> Binder<'_, 'a> {
+    pub(super) fn condition(&mut self, expr: &'a ast::Expr) -> Result<Term> {
+        let term = self.expr(expr)?;
+        self.coerce(term, Type::Bool)
     }
 
-    pub(super) fn expr(&mut self, expr: &'a ast::Expr) -> Result<Typed> {
+    /// An expression that stands alone, and so is text if nothing says otherwise.
+    pub(super) fn settled(&mut self, expr: &'a ast::Expr) -> Result<Term> {
+        let term = self.expr(expr)?;
+        self.settle(term, Type::Text)
+    }
+
+    pub(super) fn exprs(&mut self, exprs: impl IntoIterator<Item = &'a ast::Expr>) -> Result<Vec<Term>> {
+        exprs.into_iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    pub(super) fn expr(&mut self, expr: &'a ast::Expr) -> Result<Term> {
         if self.depth == MAX_DEPTH {
             return Err(too_deep());
         }
         checkpoint()?;
+        let is_same =
+            |known: &ast::Expr| if let ast::Expr::Value(_) = expr { std::ptr::eq(known, expr) } else { known == expr };
+        if let Some((_, term)) = self.level().known.iter().find(|(known, _)| is_same(known)) {
+            return Ok(term.clone());
+        }
         self.depth += 1;
         let value = self.node(expr);
         self.depth -= 1;
         value
     }
 
-    /// Binds a chain of AND or of OR with `part`, as a balanced tree: generated SQL has very long ones.
-    pub(super) fn chain(
+    /// Binds each item on the understanding that it is computed only where `goes_on` holds for all before it.
+    pub(super) fn in_turn(
         &mut self,
-        expr: &'a ast::Expr,
-        operator: &BinaryOperator,
-        part: fn(&mut Self, &'a ast::Expr) -> Result<Expr>,
-    ) -> Result<Expr> {
-        let (mut parts, mut pending) = (Vec::new(), vec![expr]);
-        while let Some(expr) = pending.pop() {
-            match expr {
-                ast::Expr::BinaryOp { left, op, right } if op == operator => pending.extend([&**right, &**left]),
-                _ => parts.push(part(self, expr)?),
-            }
+        items: impl IntoIterator<Item = &'a ast::Expr>,
+        bind: fn(&mut Self, &'a ast::Expr) -> Result<Term>,
+        goes_on: impl Fn(Term) -> Term,
+    ) -> Result<Vec<Term>> {
+        let (before, mut terms) = (self.level().guards.len(), Vec::new());
+        for item in items {
+            terms.push(bind(self, item)?);
+            self.level().guards.extend(terms.last().filter(|term| !term.is_open()).cloned().map(&goes_on));
         }
-        Ok(balanced(parts, if *operator == BinaryOperator::And { Operator::And } else { Operator::Or }))
+        self.level().guards.truncate(before);
+        Ok(terms)
     }
 
-    fn node(&mut self, expr: &'a ast::Expr) -> Result<Typed> {
+    /// Where the expression being bound is computed, if that is not everywhere.
+    pub(super) fn guard(&mut self) -> Option<Term> {
+        let guards: Vec<_> = self.level().guards.iter().filter(|guard| !guard.is_volatile()).cloned().collect();
+        (!guards.is_empty()).then(|| Term::connected(Operation::And, guards))
+    }
+
+    /// Binds an operand that the plan will hold more than once. A large or volatile one becomes a column.
+    pub(super) fn repeatable(&mut self, expr: &'a ast::Expr) -> Result<Term> {
+        let term = self.expr(expr)?;
+        if term.is_repeatable() {
+            return Ok(term);
+        }
+        let (id, guard) = (self.planner.column_for("operand", &term), self.guard());
+        self.level().pending.push((Step::Compute(vec![(id, term.only_if(guard))]), None));
+        Ok(self.planner.reference(id))
+    }
+
+    fn node(&mut self, expr: &'a ast::Expr) -> Result<Term> {
         use ast::Expr as E;
-        let zone = self.zone;
-        let unless = |negated: &bool, condition: Expr| Typed::boolean(if *negated { !condition } else { condition });
+        let unless = |negated: &bool, condition: Term| if *negated { condition.negated() } else { condition };
         Ok(match expr {
-            E::Identifier(name) => match self.bare_word(name)? {
-                Some(value) => value,
-                None => self.column(&[], &fold(name))?,
-            },
+            // Functions without parentheses, which sqlparser takes for columns.
+            E::Identifier(word)
+                if word.quote_style.is_none() && matches!(&*fold(word), "current_role" | "current_schema") =>
+            {
+                self.operation(Operation::Function(fold(word)), Vec::new())?
+            }
+            E::Identifier(name) => self.column(&[], &fold(name))?,
             E::CompoundIdentifier(parts) => {
                 let mut table: Vec<_> = parts.iter().map(fold).collect();
                 let name = table.pop().unwrap_or_default();
                 self.column(&table, &name)?
             }
+            E::CompoundFieldAccess { root, access_chain } => self.subscripted(root, access_chain)?,
             E::Nested(inner) => self.expr(inner)?,
             E::Value(value) => self.constant(&value.value)?,
-            E::TypedString(typed) => {
-                // Unlike in a cast, `char` without a length has no limit here.
-                let ty = if matches!(typed.data_type, ast::DataType::Char(None)) {
-                    Type::Char(None)
-                } else {
-                    named_type(&typed.data_type)?
-                };
-                self.constant(&typed.value.value)?.cast(ty, Coercion::Explicit, zone)?
-            }
-            E::Interval(interval) => self.interval(interval)?,
-            E::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, format: None, array: false } => {
-                let value = self.expr(expr)?;
-                match named_type(data_type) {
-                    Ok(ty) => value.cast(ty, Coercion::Explicit, zone)?,
-                    Err(_) => self.apply(&format!("::{}", data_type.to_string().to_ascii_lowercase()), &[value])?,
+            // Unlike in a cast, `char` without a length has no limit here.
+            E::TypedString(typed) => match (self.constant(&typed.value.value)?, &typed.data_type) {
+                (text, ast::DataType::Char(None) | ast::DataType::Character(None)) => {
+                    self.coerce(text, Type::Char(None))?
                 }
+                (text, data_type) => self.named_cast(text, &data_type.to_string())?,
+            },
+            E::Interval(interval) => {
+                let (text, spelling) = (self.expr(&interval.value)?, interval.to_string());
+                let fields = spelling.rsplit_once('\'').filter(|_| text.is_open()).map(|(_, fields)| fields);
+                let fields = fields.ok_or_else(|| refusal(format_args!("the constant {interval}")))?;
+                self.named_cast(text, &format!("interval{fields}"))?
             }
-            E::Collate { expr, collation } => {
-                let collation = Derivation::Explicit(named_collation(&function_name(collation)?)?);
-                let text = self.expr(expr)?.settle(Type::Text, zone)?;
-                refuse_if(!text.ty.is_string(), "COLLATE on anything but text")?;
-                Typed { collation, ..text }
+            E::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, format: None, array: false } => {
+                // An empty array has no type but the cast's.
+                let is_empty = matches!(&**expr, E::Array(array) if array.elem.is_empty());
+                let term = if is_empty { literal("{}") } else { self.expr(expr)? };
+                self.named_cast(term, &data_type.to_string())?
             }
-            E::UnaryOp { op, expr } => self.unary(op, expr)?,
+            E::Collate { expr, collation } => self.applied(Operation::Collate(function_name(collation)?), [&**expr])?,
+            E::UnaryOp { op: UnaryOperator::Not, expr } => self.condition(expr)?.negated(),
+            // The sign is part of the constant, which makes -2147483648 an integer.
+            E::UnaryOp { op: UnaryOperator::Minus, expr }
+                if let E::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, false), .. }) = &**expr =>
+            {
+                number(&format!("-{digits}"))?
+            }
+            E::UnaryOp { op, expr } => self.applied(Operation::Operator(symbol(op)?), [&**expr])?,
             E::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
-                Typed::boolean(self.chain(expr, op, Self::condition)?)
+                let is_or = *op == BinaryOperator::Or;
+                let parts = self.in_turn(chain(expr, op), Self::condition, |part| part.is(is_or).negated())?;
+                Term::connected(if is_or { Operation::Or } else { Operation::And }, parts)
             }
-            E::BinaryOp { left, op, right } => self.binary(left, op, right)?,
-            E::IsNull(operand) => Typed::boolean(null_tested(self.expr(operand)?.settle(Type::Text, zone)?).is_null()),
-            E::IsNotNull(operand) => {
-                Typed::boolean(null_tested(self.expr(operand)?.settle(Type::Text, zone)?).is_not_null())
+            E::BinaryOp { left, op, right } if row(left).is_some() => self.compare_rows(left, &symbol(op)?, right)?,
+            E::BinaryOp { left, op, right } => self.applied(Operation::Operator(symbol(op)?), [&**left, right])?,
+            E::IsNull(operand) | E::IsNotNull(operand) => {
+                let test = if let E::IsNull(_) = expr { Operation::IsNull } else { Operation::IsNotNull };
+                let fields = row(operand).unwrap_or_else(|| vec![operand]);
+                let tests = fields.into_iter().map(|field| self.applied(test.clone(), [field]));
+                Term::connected(Operation::And, tests.collect::<Result<_>>()?)
             }
-            E::IsTrue(operand) => Typed::boolean(self.condition(operand)?.is_true()),
-            E::IsNotTrue(operand) => Typed::boolean(self.condition(operand)?.is_not_true()),
-            E::IsFalse(operand) => Typed::boolean(self.condition(operand)?.is_false()),
-            E::IsNotFalse(operand) => Typed::boolean(self.condition(operand)?.is_not_false()),
-            E::IsUnknown(operand) => Typed::boolean(self.condition(operand)?.is_null()),
-            E::IsNotUnknown(operand) => Typed::boolean(self.condition(operand)?.is_not_null()),
+            E::IsTrue(operand) => self.condition(operand)?.is(true),
+            E::IsNotTrue(operand) => self.condition(operand)?.is(true).negated(),
+            E::IsFalse(operand) => self.condition(operand)?.is(false),
+            E::IsNotFalse(operand) => self.condition(operand)?.is(false).negated(),
+            E::IsUnknown(operand) => Term::test(Operation::IsNull, [self.condition(operand)?]),
+            E::IsNotUnknown(operand) => Term::test(Operation::IsNotNull, [self.condition(operand)?]),
             E::IsDistinctFrom(left, right) | E::IsNotDistinctFrom(left, right) => {
-                let operator = if matches!(expr, E::IsDistinctFrom(..)) {
-                    Operator::IsDistinctFrom
-                } else {
-                    Operator::IsNotDistinctFrom
-                };
-                let mut keys = equality_keys(vec![self.expr(left)?, self.expr(right)?], zone)?;
-                Typed::boolean(binary_expr(keys.remove(0), operator, keys.remove(0)))
+                let (left, right) = row(left).zip(row(right)).unwrap_or_else(|| (vec![left], vec![right]));
+                same_width(left.len(), right.len())?;
+                let tests = left.into_iter().zip(right).map(|(a, b)| self.applied(Operation::IsNotDistinct, [a, b]));
+                unless(
+                    &matches!(expr, E::IsDistinctFrom(..)),
+                    Term::connected(Operation::And, tests.collect::<Result<_>>()?),
+                )
             }
             E::Between { expr, negated, low, high } => {
-                let value = self.repeatable(expr)?;
-                let above = compare(value.clone(), Comparison::GreaterOrEqual, self.expr(low)?, zone)?;
-                unless(negated, above.expr.and(compare(value, Comparison::LessOrEqual, self.expr(high)?, zone)?.expr))
+                let (value, mut bounds) = (self.row_or_value(expr)?, Vec::new());
+                for (symbol, bound) in [(">=", low), ("<=", high)] {
+                    let bound = self.exprs(row(bound).unwrap_or_else(|| vec![bound]))?;
+                    bounds.push(self.compare(value.clone(), symbol, bound)?);
+                }
+                unless(negated, Term::connected(Operation::And, bounds))
+            }
+            E::InList { expr, list, negated } if row(expr).is_some() => {
+                let tests = list.iter().map(|item| self.compare_rows(expr, "=", item));
+                unless(negated, Term::connected(Operation::Or, tests.collect::<Result<_>>()?))
             }
             E::InList { expr, list, negated } => {
-                let operands = std::iter::once(&**expr).chain(list).map(|operand| self.expr(operand));
-                let mut keys = equality_keys(operands.collect::<Result<_>>()?, zone)?;
-                Typed::boolean(keys.remove(0).in_list(keys, *negated))
+                unless(negated, self.applied(Operation::In, [&**expr].into_iter().chain(list))?)
             }
-            E::Like { negated, any: false, expr: text, pattern, escape_char }
-            | E::ILike { negated, any: false, expr: text, pattern, escape_char }
-            | E::SimilarTo { negated, expr: text, pattern, escape_char } => {
-                let (text, mut parts) = (self.expr(text)?, vec![self.expr(pattern)?]);
-                parts.extend(escape_char.as_ref().map(|escape| self.constant(&escape.value)).transpose()?);
-                let similar = matches!(expr, E::SimilarTo { .. });
-                let pattern = match () {
-                    () if similar => self.apply("similar_to_escape", &parts)?,
-                    () if parts.len() > 1 => self.apply("like_escape", &parts)?,
-                    () => parts.remove(0),
-                };
-                let name = if similar {
-                    "~"
-                } else if matches!(expr, E::ILike { .. }) {
-                    "~~*"
-                } else {
-                    "~~"
-                };
-                unless(negated, self.apply(name, &[text, pattern])?.expr)
-            }
-            E::Case { operand, conditions, else_result, .. } => {
-                let operand = operand.as_deref().map(|operand| self.repeatable(operand)).transpose()?;
-                let mut branches = Vec::new();
-                for branch in conditions {
-                    let condition = match &operand {
-                        Some(operand) => {
-                            compare(operand.clone(), Comparison::Equal, self.expr(&branch.condition)?, zone)?.expr
-                        }
-                        None => self.condition(&branch.condition)?,
-                    };
-                    branches.push((condition, self.expr(&branch.result)?));
+            E::Like { negated, any, expr: text, pattern, escape_char }
+            | E::ILike { negated, any, expr: text, pattern, escape_char } => {
+                let symbol = if let E::Like { .. } = expr { "~~" } else { "~~*" };
+                // sqlparser takes ALL for a function here.
+                let all = only_argument(pattern, "all");
+                match (*any || all.is_some(), escape_char) {
+                    (false, None) => {
+                        unless(negated, self.applied(Operation::Operator(symbol.to_owned()), [&**text, pattern])?)
+                    }
+                    (false, _) => unless(negated, self.matching(text, symbol, "like_escape", pattern, escape_char)?),
+                    _ => self.quantified(
+                        text,
+                        &format!("{}{symbol}", if *negated { "!" } else { "" }),
+                        *any,
+                        all.unwrap_or(pattern),
+                    )?,
                 }
-                let otherwise = else_result.as_deref().map_or(Ok(Typed::literal(None)), |result| self.expr(result))?;
-                choose("CASE", branches, otherwise, zone)?
             }
+            E::SimilarTo { negated, expr, pattern, escape_char } => {
+                unless(negated, self.matching(expr, "~", "similar_to_escape", pattern, escape_char)?)
+            }
+            E::AnyOp { left, compare_op, right, .. } => self.quantified(left, &symbol(compare_op)?, true, right)?,
+            E::AllOp { left, compare_op, right } => self.quantified(left, &symbol(compare_op)?, false, right)?,
+            E::Case { operand, conditions, else_result, .. } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())?
+            }
+            E::Array(array) => self.applied(Operation::Array, &array.elem)?,
+            E::Tuple(fields) => self.applied(Operation::Function("row".to_owned()), fields)?,
             E::Subquery(query) => self.scalar_subquery(query)?,
             E::Exists { subquery, negated } => unless(negated, self.exists(subquery)?),
-            E::InSubquery { expr, subquery, negated } => unless(negated, self.in_subquery(expr, subquery)?),
+            E::InSubquery { expr, subquery, negated } => unless(negated, self.any_of(expr, "=", true, subquery)?),
             E::Function(call) => self.call(call)?,
-            _ => self.special_call(expr)?,
+            _ => self.keyword_call(expr)?,
         })
     }
 
-    /// Binds an operand that the plan will hold more than once.
-    pub(super) fn repeatable(&mut self, expr: &'a ast::Expr) -> Result<Typed> {
-        let value = self.expr(expr)?;
-        if count(&value.expr, |_| true) > MAX_REPEATED_NODES { Err(too_deep()) } else { Ok(value) }
+    pub(super) fn applied(
+        &mut self,
+        operation: Operation,
+        operands: impl IntoIterator<Item = &'a ast::Expr>,
+    ) -> Result<Term> {
+        let operands = self.exprs(operands)?;
+        self.operation(operation, operands)
     }
 
-    fn column(&mut self, table: &[String], name: &str) -> Result<Typed> {
-        let mut table_seen = false;
-        for (distance, level) in self.levels.iter().rev().enumerate() {
-            let reachable =
-                |field: &&super::Field| if table.is_empty() { !field.merged } else { field.table.ends_with(table) };
-            table_seen = !table.is_empty() && level.fields.iter().any(|field| reachable(&field));
-            let mut found = level.fields.iter().filter(reachable).filter(|field| field.name == name);
-            match (found.next(), found.next(), distance) {
-                (Some(_), Some(_), _) => {
-                    return Err(Error::new(
-                        SqlState::AMBIGUOUS_COLUMN,
-                        format!("column reference \"{name}\" is ambiguous"),
-                    )
-                    .with_hint("Put its table's alias before it."));
+    fn case(
+        &mut self,
+        operand: Option<&'a ast::Expr>,
+        branches: &'a [ast::CaseWhen],
+        otherwise: Option<&'a ast::Expr>,
+    ) -> Result<Term> {
+        let operand = operand.map(|operand| self.repeatable(operand)).transpose()?;
+        let operand = operand.map(|operand| self.settle(operand, Type::Text)).transpose()?;
+        let (before, mut parts) = (self.level().guards.len(), Vec::new());
+        for branch in branches {
+            let condition = match (&operand, self.expr(&branch.condition)?) {
+                (Some(operand), value) => self.operation(Comparison::Equal.into(), vec![operand.clone(), value])?,
+                (None, condition) => self.coerce(condition, Type::Bool)?,
+            };
+            self.level().guards.push(condition.clone());
+            parts.extend([condition.clone(), self.expr(&branch.result)?]);
+            self.level().guards.pop();
+            self.level().guards.push(condition.is(true).negated());
+        }
+        parts.push(otherwise.map_or(Ok(Term::null()), |result| self.expr(result))?);
+        self.level().guards.truncate(before);
+        self.operation(Operation::Case, parts)
+    }
+
+    /// `prepare` is the function that makes of the pattern one for the operator.
+    fn matching(
+        &mut self,
+        text: &'a ast::Expr,
+        symbol: &str,
+        prepare: &str,
+        pattern: &'a ast::Expr,
+        escape: &Option<ast::ValueWithSpan>,
+    ) -> Result<Term> {
+        let (text, mut operands) = (self.expr(text)?, vec![self.expr(pattern)?]);
+        operands.extend(escape.as_ref().map(|escape| self.constant(&escape.value)).transpose()?);
+        let pattern = self.operation(Operation::Function(prepare.to_owned()), operands)?;
+        self.operation(Operation::Operator(symbol.to_owned()), vec![text, pattern])
+    }
+
+    fn quantified(&mut self, value: &'a ast::Expr, symbol: &str, any: bool, set: &'a ast::Expr) -> Result<Term> {
+        match set {
+            ast::Expr::Subquery(query) => self.any_of(value, symbol, any, query),
+            ast::Expr::Nested(inner) if let ast::Expr::Subquery(_) = **inner => {
+                self.quantified(value, symbol, any, inner)
+            }
+            _ => self
+                .applied(Operation::Quantified(format!("{symbol} {}", if any { "ANY" } else { "ALL" })), [value, set]),
+        }
+    }
+
+    /// The fields of a row, or else the one value.
+    pub(super) fn row_or_value(&mut self, expr: &'a ast::Expr) -> Result<Vec<Term>> {
+        row(expr).unwrap_or_else(|| vec![expr]).into_iter().map(|field| self.repeatable(field)).collect()
+    }
+
+    fn compare_rows(&mut self, left: &'a ast::Expr, symbol: &str, right: &'a ast::Expr) -> Result<Term> {
+        let left = self.row_or_value(left)?;
+        match (right, row(right)) {
+            (ast::Expr::Subquery(query), _) => self.compare_with_subquery(left, symbol, query),
+            (_, Some(_)) => self.row_or_value(right).and_then(|right| self.compare(left, symbol, right)),
+            _ => Err(refusal("comparing a row with a value")),
+        }
+    }
+
+    /// Rows are ordered by the first field in which they differ.
+    pub(super) fn compare(&mut self, left: Vec<Term>, symbol: &str, right: Vec<Term>) -> Result<Term> {
+        same_width(left.len(), right.len())?;
+        let mut test = |symbol: &str, (a, b): &(Term, Term)| {
+            self.operation(Operation::Operator(symbol.to_owned()), vec![a.clone(), b.clone()])
+        };
+        let pairs: Vec<_> = left.into_iter().zip(right).collect();
+        match (symbol, &pairs[..]) {
+            (_, [only]) => test(symbol, only),
+            ("=" | "<>", _) => {
+                let tests = pairs.iter().map(|pair| test(symbol, pair)).collect::<Result<_>>()?;
+                Ok(Term::connected(if symbol == "=" { Operation::And } else { Operation::Or }, tests))
+            }
+            ("<" | "<=" | ">" | ">=", [earlier @ .., last]) => {
+                earlier.iter().rev().try_fold(test(symbol, last)?, |later, pair| {
+                    let equal = test("=", pair)?;
+                    Ok(Term::test(Operation::Case, [equal, later, test(&symbol[..1], pair)?]))
+                })
+            }
+            _ => Err(refusal(format_args!("the operator {symbol} on rows"))),
+        }
+    }
+
+    fn subscripted(&mut self, root: &'a ast::Expr, chain: &'a [AccessExpr]) -> Result<Term> {
+        let names = chain.iter().map_while(|step| match step {
+            AccessExpr::Dot(ast::Expr::Identifier(name)) => Some(fold(name)),
+            _ => None,
+        });
+        let (value, subscripts) = match root {
+            ast::Expr::Identifier(first) => {
+                let mut table: Vec<_> = [fold(first)].into_iter().chain(names).collect();
+                let name = table.pop().unwrap_or_default();
+                (self.column(&table, &name)?, &chain[table.len()..])
+            }
+            _ => (self.expr(root)?, chain),
+        };
+        let slices = subscripts.iter().any(|step| matches!(step, AccessExpr::Subscript(Subscript::Slice { .. })));
+        let mut operands = vec![value];
+        for step in subscripts {
+            let bounds = match step {
+                AccessExpr::Subscript(Subscript::Index { index }) if !slices => vec![(Some(index), 0)],
+                AccessExpr::Subscript(Subscript::Index { index }) => vec![(None, 1), (Some(index), 0)],
+                AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride: None }) => {
+                    vec![(lower_bound.as_ref(), i32::MIN), (upper_bound.as_ref(), i32::MAX)]
                 }
-                (Some(field), None, 0) => return Ok(field.value.clone()),
-                (Some(field), None, 1) => return outer_reference(&field.value, &level.schema),
-                (Some(_), ..) => return Err(refusal("a reference to a query two or more levels out")),
-                (None, ..) if table_seen => break,
-                (None, ..) => {}
+                _ => return Err(refusal("field selection")),
+            };
+            for (bound, default) in bounds {
+                operands.push(
+                    bound.map_or(Term::constant(&Value::Int(default.into()), Type::Int4), |bound| self.expr(bound))?,
+                );
             }
         }
-        let is_table =
-            |level: &super::Level| level.fields.iter().any(|field| field.table.last().is_some_and(|last| last == name));
-        match table {
-            [] if self.levels.iter().any(is_table) => Err(refusal("a whole-row reference")),
-            [_, ..] if !table_seen => Err(missing_table(table)),
-            _ => Err(Error::new(SqlState::UNDEFINED_COLUMN, format!("column \"{name}\" does not exist"))
-                .with_hint("Check the name. If the remote table has changed, run ALTER NICKNAME ... REFRESH.")),
+        self.operation(if slices { Operation::Slice } else { Operation::Subscript }, operands)
+    }
+
+    pub(super) fn named_cast(&mut self, term: Term, spelling: &str) -> Result<Term> {
+        let spelling = spelling.to_ascii_lowercase();
+        let name = spelling.strip_prefix("pg_catalog.").unwrap_or(&spelling);
+        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" (),[]".contains(&byte));
+        match Type::from_name(name) {
+            Some(ty) => self.cast(term, ty, Coercion::Explicit),
+            None if plain && name.split([' ', '(', '[']).next().is_some_and(allowed::type_name) => {
+                self.operation(Operation::CastTo(name.to_owned()), vec![term])
+            }
+            None => Err(refusal(format_args!("a cast to {name}"))),
         }
     }
 
-    fn constant(&self, value: &ast::Value) -> Result<Typed> {
+    fn constant(&mut self, value: &ast::Value) -> Result<Term> {
         use ast::Value as V;
         match value {
-            V::Null => Ok(Typed::literal(None)),
-            V::Boolean(truth) => Ok(Typed::boolean(lit(*truth))),
+            V::Null => Ok(Term::null()),
+            V::Boolean(truth) => Ok(Term::truth(*truth)),
             V::Number(digits, false) => number(digits),
             V::SingleQuotedString(text) | V::EscapedStringLiteral(text) | V::UnicodeStringLiteral(text) => {
-                Ok(Typed::literal(Some(Type::utf8(text.as_bytes())?.to_owned())))
+                Type::utf8(text.as_bytes()).map(literal)
             }
-            V::DollarQuotedString(quoted) => Ok(Typed::literal(Some(quoted.value.clone()))),
+            V::DollarQuotedString(quoted) => Ok(literal(&quoted.value)),
             V::Placeholder(mark) => {
                 let index = mark.strip_prefix('$').and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
-                let slot = index.and_then(|index| self.parameters.get(index));
-                let slot = slot.ok_or_else(|| {
+                let index = index.filter(|index| *index < self.parameters.len()).ok_or_else(|| {
                     Error::new(SqlState::UNDEFINED_PARAMETER, format!("there is no parameter {mark}"))
                 })?;
-                let open = Typed { untyped: Some(Untyped::Parameter(slot.clone())), ..Typed::literal(None) };
-                slot.1.get().map_or(Ok(open.clone()), |ty| open.coerce(*ty, self.zone))
+                let mut open = Term::new(Form::Parameter(index), Type::Text);
+                if self.parameters[index].1.get().is_some() {
+                    self.close_parameter(&mut open)?;
+                }
+                Ok(open)
             }
             _ => Err(refusal(format_args!("the constant {value}"))),
         }
     }
+}
 
-    fn interval(&mut self, interval: &'a ast::Interval) -> Result<Typed> {
-        let (text, value) = (interval.to_string().to_ascii_lowercase(), self.expr(&interval.value)?);
-        match text.rsplit_once('\'') {
-            Some((_, "")) => value.coerce(Type::Interval, self.zone),
-            Some((_, fields)) => self.apply(&format!("::interval{fields}"), &[value]),
-            None => Err(refusal(format_args!("the constant {interval}"))),
+/// The operands of a chain of one operator, which generated SQL makes too long to recurse along.
+pub fn chain<'e>(expr: &'e ast::Expr, operator: &BinaryOperator) -> Vec<&'e ast::Expr> {
+    let (mut parts, mut pending) = (Vec::new(), vec![expr]);
+    while let Some(expr) = pending.pop() {
+        match expr {
+            ast::Expr::BinaryOp { left, op, right } if op == operator => pending.extend([&**right, &**left]),
+            _ => parts.push(expr),
         }
     }
+    parts
+}
 
-    fn unary(&mut self, operator: &UnaryOperator, operand: &'a ast::Expr) -> Result<Typed> {
-        match (operator, operand) {
-            (UnaryOperator::Not, _) => Ok(Typed::boolean(!self.condition(operand)?)),
-            // The sign is part of the constant, which makes -2147483648 an integer.
-            (
-                UnaryOperator::Minus,
-                ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, false), .. }),
-            ) => number(&format!("-{digits}")),
-            _ => {
-                let operand = self.expr(operand)?;
-                self.apply(&operator.to_string(), &[operand])
-            }
-        }
-    }
-
-    fn binary(&mut self, left: &'a ast::Expr, operator: &BinaryOperator, right: &'a ast::Expr) -> Result<Typed> {
-        use BinaryOperator as B;
-        let (left, right, zone) = (self.expr(left)?, self.expr(right)?, self.zone);
-        match operator {
-            B::Eq => compare(left, Comparison::Equal, right, zone),
-            B::NotEq => compare(left, Comparison::NotEqual, right, zone),
-            B::Lt => compare(left, Comparison::Less, right, zone),
-            B::LtEq => compare(left, Comparison::LessOrEqual, right, zone),
-            B::Gt => compare(left, Comparison::Greater, right, zone),
-            B::GtEq => compare(left, Comparison::GreaterOrEqual, right, zone),
-            _ => self.apply(&operator.to_string(), &[left, right]),
-        }
+/// The fields of a row constructor.
+pub fn row(expr: &ast::Expr) -> Option<Vec<&ast::Expr>> {
+    match expr {
+        ast::Expr::Nested(inner) => row(inner),
+        ast::Expr::Tuple(fields) => Some(fields.iter().collect()),
+        _ => arguments(expr, "row").filter(|fields| !fields.is_empty()),
     }
 }
 
-fn balanced(mut parts: Vec<Expr>, operator: Operator) -> Expr {
-    if parts.len() == 1 {
-        return parts.remove(0);
-    }
-    let second_half = parts.split_off(parts.len() / 2);
-    binary_expr(balanced(parts, operator), operator, balanced(second_half, operator))
+fn only_argument<'e>(expr: &'e ast::Expr, function: &str) -> Option<&'e ast::Expr> {
+    arguments(expr, function).filter(|arguments| arguments.len() == 1)?.pop()
 }
 
-fn too_deep() -> Error {
-    Error::new(SqlState::TOO_COMPLEX, "an expression is nested too deeply")
-        .with_hint("Compute its inner part in a subquery.")
+/// Of a call of that function.
+fn arguments<'e>(expr: &'e ast::Expr, function: &str) -> Option<Vec<&'e ast::Expr>> {
+    let ast::Expr::Function(ast::Function { name, args: ast::FunctionArguments::List(list), .. }) = expr else {
+        return None;
+    };
+    super::call::positional(&list.args).ok().filter(|_| function_name(name).is_ok_and(|name| name == function))
 }
 
-/// The value as a subquery sees it.
-pub fn outer_reference(value: &Typed, schema: &DFSchema) -> Result<Typed> {
-    let outer = value.expr.clone().transform_up(|expr| {
-        Ok(match expr {
-            Expr::Column(column) => {
-                Transformed::yes(Expr::OuterReferenceColumn(schema.field_from_column(&column)?.clone(), column))
-            }
-            other => Transformed::no(other),
-        })
-    });
-    Ok(value.with_expr(outer.planned()?.data))
-}
-
-pub fn missing_table(table: &[String]) -> Error {
-    Error::new(SqlState::UNDEFINED_TABLE, format!("missing FROM-clause entry for table \"{}\"", table.join(".")))
-}
-
-fn number(digits: &str) -> Result<Typed> {
-    match digits.parse::<i64>() {
-        Ok(number) => {
-            Typed::constant(&Value::Int(number), if i32::try_from(number).is_ok() { Type::Int4 } else { Type::Int8 })
-        }
-        Err(_) => narrowed(Typed::constant(&Numeric::parse(digits)?.to_value(Type::NUMERIC)?, Type::NUMERIC)?),
+fn same_width(left: usize, right: usize) -> Result<()> {
+    if left == right {
+        Ok(())
+    } else {
+        Err(Error::new(SqlState::SYNTAX_ERROR, "unequal number of entries in row expressions"))
     }
 }
 
-fn named_type(data_type: &ast::DataType) -> Result<Type> {
-    let name = data_type.to_string();
-    Type::from_name(name.strip_prefix("pg_catalog.").unwrap_or(&name))
-        .ok_or_else(|| refusal(format_args!("a cast to {}", name.to_ascii_lowercase())))
+pub fn symbol(operator: &impl ToString) -> Result<String> {
+    let symbol = operator.to_string();
+    let plain = symbol.bytes().all(|byte| b"+-*/<>=~!@#%^&|?".contains(&byte));
+    if plain { Ok(symbol) } else { Err(refusal(format_args!("the operator {symbol}"))) }
 }
 
-fn named_collation(name: &str) -> Result<Collation> {
-    match (name, name.strip_suffix("-x-icu")) {
-        ("C" | "POSIX", _) => Ok(Collation::Bytes),
-        (_, Some(locale)) => Ok(Collation::Icu(locale.to_owned())),
-        _ if name.contains('.') => Ok(Collation::Libc(name.to_owned())),
-        _ => Err(refusal(format_args!("the collation \"{name}\""))),
-    }
+pub fn literal(text: &str) -> Term {
+    Term::new(Form::Literal(Some(text.to_owned())), Type::Text)
+}
+
+fn number(digits: &str) -> Result<Term> {
+    let Ok(number) = digits.parse::<i64>() else {
+        let typed = narrowed(Typed::constant(&Numeric::parse(digits)?.to_value(Type::NUMERIC)?, Type::NUMERIC)?)?;
+        return Term::constant(&typed.value().ok_or_else(|| typed.ty.mismatch())?, typed.ty);
+    };
+    Term::constant(&Value::Int(number), if i32::try_from(number).is_ok() { Type::Int4 } else { Type::Int8 })
 }

@@ -1,107 +1,239 @@
-//! GROUP BY and DISTINCT. Rows are grouped by their keys, and each group shows the value of its first row.
+//! GROUP BY and DISTINCT. Several grouping sets are a union of groupings.
 
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::functions_aggregate::expr_fn::{count, first_value};
-use datafusion::logical_expr::{Expr, LogicalPlan, ident, lit};
-use fedgate_api::types::Type;
+use fedgate_api::types::{Type, Value};
 use fedgate_api::{Error, Result, SqlState};
 
-use super::select::Clauses;
-use super::{Binder, Relation, step};
-use crate::engine::ops::Typed;
+use super::query::output_position;
+use super::select::Item;
+use super::{Aggregates, Binder, Field, Relation};
 use crate::engine::ops::keys::Purpose;
-use crate::engine::{Planned, to_datafusion};
+use crate::engine::plan::{Call, ColumnId, Columns, Definitions, Form, Node, Step, Term};
+use crate::sql::{ast, fold};
 
-impl Binder<'_> {
-    /// Adds the grouping and HAVING, and rewrites the later clauses to read the groups.
-    pub(super) fn group(&mut self, input: LogicalPlan, clauses: &mut Clauses) -> Result<LogicalPlan> {
-        let ungrouped = input.schema().clone();
-        self.add_dependent_columns(clauses);
-        let (mut plan, results) = self.aggregate(input, &clauses.groups, std::mem::take(&mut clauses.aggregates))?;
-        let rewrite = |expr: Expr| {
-            let rewritten =
-                expr.transform_down(|expr| match (clauses.groups.iter().position(|group| group.expr == expr), &expr) {
-                    (Some(index), _) => Ok(Transformed::new(results[index].clone(), true, TreeNodeRecursion::Jump)),
-                    (None, Expr::Column(column)) if ungrouped.has_column(column) => {
-                        let name = column.name.split('#').next().unwrap_or_default();
-                        let message = format!(
-                            "column \"{name}\" must appear in the GROUP BY clause or be used in an aggregate function"
-                        );
-                        Err(to_datafusion(Error::new(SqlState::GROUPING_ERROR, message)))
-                    }
-                    _ => Ok(Transformed::no(expr)),
-                });
-            rewritten.map(|rewritten| rewritten.data).planned()
+const MAX_SETS: usize = 4096;
+
+/// A SELECT's clauses as terms over its FROM.
+pub(super) struct Clauses {
+    /// Empty without GROUP BY.
+    pub sets: Vec<Vec<Term>>,
+    pub aggregates: Aggregates,
+    pub for_having: Vec<(Step, Option<Node>)>,
+    pub having: Option<Term>,
+    pub pending: Vec<(Step, Option<Node>)>,
+    /// The select list, then what only ORDER BY and DISTINCT ON need.
+    pub outputs: Vec<Field>,
+}
+
+impl<'a> Binder<'_, 'a> {
+    pub(super) fn grouping_sets(&mut self, group_by: &'a [ast::Expr], items: &[Item<'a>]) -> Result<Vec<Vec<Term>>> {
+        let mut sets = if group_by.is_empty() { Vec::new() } else { vec![Vec::new()] };
+        for element in group_by {
+            let own = self.sets_of(element, items)?;
+            within_limit(sets.len() * own.len())?;
+            sets = sets.iter().flat_map(|set| own.iter().map(move |more| [&set[..], more].concat())).collect();
+        }
+        Ok(sets)
+    }
+
+    fn sets_of(&mut self, element: &'a ast::Expr, items: &[Item<'a>]) -> Result<Vec<Vec<Term>>> {
+        let mut lists = |lists: &'a [Vec<ast::Expr>]| {
+            lists
+                .iter()
+                .map(|list| self.grouping_sets(list, items).map(|sets| sets.concat()))
+                .collect::<Result<Vec<_>>>()
         };
-        if let Some(having) = clauses.having.take() {
-            let having = rewrite(having)?;
-            plan = step(plan, |plan| plan.filter(having))?;
+        Ok(match element {
+            ast::Expr::Rollup(units) => {
+                let units = lists(units)?;
+                (0..=units.len()).rev().map(|count| units[..count].concat()).collect()
+            }
+            ast::Expr::Cube(units) => {
+                within_limit(1 << units.len().min(20))?;
+                let units = lists(units)?;
+                let chosen = |mask: usize| units.iter().enumerate().filter(move |(index, _)| mask >> index & 1 == 1);
+                (0..1 << units.len())
+                    .rev()
+                    .map(|mask| chosen(mask).flat_map(|(_, unit)| unit.clone()).collect())
+                    .collect()
+            }
+            ast::Expr::GroupingSets(sets) => {
+                let nested = sets
+                    .iter()
+                    .map(|set| if set.is_empty() { Ok(vec![Vec::new()]) } else { self.grouping_sets(set, items) });
+                nested.collect::<Result<Vec<_>>>()?.concat()
+            }
+            ast::Expr::Tuple(list) => vec![self.grouping_sets(list, items)?.concat()],
+            _ => vec![vec![self.group_item(element, items)?]],
+        })
+    }
+
+    /// Unlike ORDER BY, GROUP BY prefers an input column to an output of the same name.
+    fn group_item(&mut self, expr: &'a ast::Expr, items: &[Item<'a>]) -> Result<Term> {
+        let is_input = matches!(expr, ast::Expr::Identifier(name) if self.level().fields.iter().any(|field| field.name == fold(name)));
+        let names = items.iter().map(|item| match item {
+            Item::Written(expr, alias) => {
+                Field::new(alias.clone().unwrap_or_else(|| self.column_name(expr).0), Term::null())
+            }
+            Item::Column(field) => Field::new(&field.name, Term::null()),
+        });
+        let position = if is_input { None } else { output_position(expr, &names.collect::<Vec<_>>(), "GROUP BY")? };
+        let expr = match position.map(|position| &items[position]) {
+            Some(Item::Column(field)) => return Ok(field.value.clone()),
+            Some(Item::Written(expr, _)) => expr,
+            None => expr,
+        };
+        self.level().allows_sets = true;
+        let (before, mut term) = (self.level().pending.len(), self.settled(expr)?);
+        // A constant becomes a column, so that others that equal it are not taken for it.
+        if let Form::Constant(_) = term.form {
+            let id = self.planner.column_for("group", &term);
+            let definition = (id, std::mem::replace(&mut term, self.planner.reference(id)));
+            self.level().pending.push((Step::Compute(vec![definition]), None));
         }
-        for expr in clauses.outputs.iter_mut().map(|field| &mut field.value.expr).chain(&mut clauses.windows) {
-            *expr = rewrite(std::mem::take(expr))?;
+        let level = self.level();
+        level.allows_sets = false;
+        if level.pending.len() > before {
+            level.known.push((expr, term.clone()));
         }
-        Ok(plan)
+        Ok(term)
     }
 
-    /// Grouping by a table's primary key lets the query use its other columns. Grouping by them too changes no group.
-    fn add_dependent_columns(&self, clauses: &mut Clauses) {
-        let grouped = |column: &Expr| clauses.groups.iter().any(|group| group.expr == *column);
-        let later =
-            clauses.outputs.iter().map(|field| &field.value.expr).chain(&clauses.having).chain(&clauses.windows);
-        let used: Vec<_> = later.flat_map(Expr::column_refs).collect();
-        let columns =
-            self.keyed_tables.iter().filter(|(key, _)| key.iter().all(grouped)).flat_map(|(_, columns)| columns);
-        let dependent = columns
-            .filter(|column| !grouped(column) && column.try_as_col().is_some_and(|column| used.contains(&column)));
-        // Passed off as a type that is its own key, since a group has only one value of each.
-        let dependent: Vec<_> = dependent.map(|column| Typed::new(column.clone(), Type::Bytea)).collect();
-        clauses.groups.extend(dependent);
+    pub(super) fn grouping(&mut self, arguments: &[&'a ast::Expr]) -> Result<Term> {
+        let (operands, id) = (self.exprs(arguments.iter().copied())?, self.planner.column("grouping", Type::Int4));
+        let aggregates = self.level().aggregates.as_mut();
+        let groupings = &mut aggregates
+            .ok_or_else(|| Error::new(SqlState::GROUPING_ERROR, "grouping operations are not allowed here"))?
+            .groupings;
+        let known = groupings.iter().find(|(_, known)| *known == operands).map(|(id, _)| *id);
+        groupings.extend(known.is_none().then_some((id, operands)));
+        Ok(self.planner.reference(known.unwrap_or(id)))
     }
 
-    /// One row for each distinct row of the fields, with `aggregates` computed beside them.
-    pub(super) fn distinct(&mut self, input: Relation, aggregates: Vec<Expr>) -> Result<Relation> {
-        let Relation { plan, mut fields } = input;
-        let groups: Vec<_> = fields.iter().map(|field| field.value.clone()).collect();
-        let (plan, results) = self.aggregate(plan, &groups, aggregates)?;
-        fields.iter_mut().zip(results).for_each(|(field, result)| field.value.expr = result);
-        Ok(Relation { plan, fields })
-    }
+    /// Adds the grouping and HAVING, if there are any, and rewrites the later clauses to read the groups.
+    pub(super) fn group(&mut self, input: Node, clauses: &mut Clauses) -> Result<Node> {
+        let Aggregates { mut calls, pending, groupings } = std::mem::take(&mut clauses.aggregates);
+        let (input, mut sets) = (self.attach(input, pending), std::mem::take(&mut clauses.sets));
+        if sets.is_empty() && calls.is_empty() && groupings.is_empty() && clauses.having.is_none() {
+            return Ok(input);
+        }
+        sets.resize(sets.len().max(1), Vec::new());
+        let mut groups = Definitions::new();
+        for term in sets.iter().flatten() {
+            if !groups.iter().any(|(_, known)| known == term) {
+                groups.push((self.group_column(term, &input), term.clone()));
+            }
+        }
 
-    /// Returns the plan, and the column in it that holds each of `groups`.
-    fn aggregate(
-        &mut self,
-        input: LogicalPlan,
-        groups: &[Typed],
-        mut aggregates: Vec<Expr>,
-    ) -> Result<(LogicalPlan, Vec<Expr>)> {
-        let (mut keys, mut results) = (Vec::new(), Vec::new());
-        for group in groups {
-            let key = group.clone().key(Purpose::Equality)?.expr;
-            results.push(if key != group.expr {
-                let name = self.unique("first");
-                aggregates.push(first_value(group.expr.clone(), Vec::new()).alias(&name));
-                keys.push(key.alias(self.unique("key")));
-                ident(name)
-            } else if let Expr::Column(_) = key {
-                // It keeps its name, by which a correlated subquery may know it.
-                if !keys.contains(&key) {
-                    keys.push(key.clone());
-                }
-                key
+        let mut ungrouped = Columns::new();
+        let mut rewrite = |term: &mut Term| {
+            let group = |part: &Term| {
+                groups.iter().find(|(_, group)| group.form == part.form).map(|(id, _)| self.planner.reference(*id))
+            };
+            term.replace(&group);
+            ungrouped.extend(
+                term.columns().filter(|id| input.columns.contains(id) && !groups.iter().any(|(own, _)| own == id)),
+            );
+        };
+        clauses.outputs.iter_mut().map(|field| &mut field.value).chain(&mut clauses.having).for_each(&mut rewrite);
+        for (step, subquery) in clauses.for_having.iter_mut().chain(&mut clauses.pending) {
+            step.terms_mut().into_iter().for_each(&mut rewrite);
+            subquery.iter_mut().for_each(|subquery| self.rewrite_subquery(subquery, &mut rewrite));
+        }
+        // Grouping by a table's primary key lets the query use its other columns, of which a group has only one value.
+        for id in ungrouped {
+            let in_all_sets =
+                |key: &ColumnId| sets.iter().all(|set| set.iter().any(|term| term.column() == Some(*key)));
+            if !self.keyed_tables.iter().any(|(key, columns)| columns.contains(&id) && key.iter().all(in_all_sets)) {
+                let name = &self.planner.columns[id].name;
+                let message =
+                    format!("column \"{name}\" must appear in the GROUP BY clause or be used in an aggregate function");
+                return Err(Error::new(SqlState::GROUPING_ERROR, message));
+            }
+            let column = self.planner.reference(id);
+            if self.stand_in(&column).key(Purpose::Equality).is_ok() {
+                sets.iter_mut().for_each(|set| set.push(column.clone()));
+                groups.push((id, column));
             } else {
-                let name = self.unique("group");
-                keys.push(key.alias(&name));
-                ident(name)
-            });
+                calls.push((id, Call::new("any_value", vec![column])));
+            }
         }
-        if !keys.is_empty() {
-            return Ok((step(input, |plan| plan.aggregate(keys, aggregates))?, results));
-        }
-        // DataFusion wants at least one aggregate. And it would move a filter that reads no column below this node,
-        // which gives its one row regardless; a limit stops that. A correlated one is grouped before it runs.
-        aggregates.push(count(lit(1_i64)).alias(self.unique("rows")));
-        let correlated = !input.all_out_ref_exprs().is_empty();
-        let plan = step(input, |plan| plan.aggregate(keys, aggregates))?;
-        Ok((if correlated { plan } else { step(plan, |plan| plan.limit(0, Some(1)))? }, results))
+
+        let node = self.grouped_by_sets(input, &sets, &groups, &calls, &groupings)?;
+        let node = self.attach(node, std::mem::take(&mut clauses.for_having));
+        Ok(self.planner.filter(node, Vec::from_iter(clauses.having.take())))
     }
+
+    fn rewrite_subquery(&self, node: &mut Node, rewrite: &mut impl FnMut(&mut Term)) {
+        if !node.outer.is_empty() {
+            node.step.terms_mut().into_iter().for_each(&mut *rewrite);
+            node.inputs.iter_mut().for_each(|input| self.rewrite_subquery(input, rewrite));
+            let Node { step, inputs, .. } = node.take();
+            *node = self.planner.node(step, inputs);
+        }
+    }
+
+    fn grouped_by_sets(
+        &mut self,
+        input: Node,
+        sets: &[Vec<Term>],
+        groups: &Definitions,
+        calls: &[(ColumnId, Call)],
+        groupings: &[(ColumnId, Vec<Term>)],
+    ) -> Result<Node> {
+        if groupings
+            .iter()
+            .flat_map(|(_, operands)| operands)
+            .any(|operand| !groups.iter().any(|(_, group)| group == operand))
+        {
+            let message = "arguments to GROUPING must be grouping expressions of the associated query level";
+            return Err(Error::new(SqlState::GROUPING_ERROR, message));
+        }
+        let mut branches = Vec::new();
+        for set in sets {
+            let (own, absent): (Definitions, Definitions) =
+                groups.iter().cloned().partition(|(_, term)| set.contains(term));
+            let mut constants = Definitions::new();
+            for (id, term) in absent {
+                constants.push((id, Term { collation: term.collation, ..Term::constant(&Value::Null, term.ty)? }));
+            }
+            for (id, operands) in groupings {
+                let bits = operands.iter().fold(0, |bits, operand| bits << 1 | i64::from(!set.contains(operand)));
+                constants.push((*id, Term::constant(&Value::Int(bits), Type::Int4)?));
+            }
+            let input = if sets.len() > 1 { self.copy(&input)? } else { input.clone() };
+            let grouped = self.planner.node(Step::Aggregate(own, calls.to_vec()), [input]);
+            branches.push(self.planner.compute(grouped, constants));
+        }
+        if branches.len() == 1 {
+            return Ok(branches.remove(0));
+        }
+        let outputs = branches[0].columns.iter().map(|id| (*id, vec![*id; branches.len()])).collect();
+        Ok(self.planner.node(Step::Union(outputs), branches))
+    }
+
+    /// One row for each distinct row of the fields, with `calls` computed beside them.
+    pub(super) fn distinct(&mut self, input: Relation, calls: Vec<(ColumnId, Call)>) -> Result<Relation> {
+        let Relation { node, mut fields } = self.materialize(input, |_| true)?;
+        let mut groups = Definitions::new();
+        for field in &mut fields {
+            let id = self.group_column(&field.value, &node);
+            groups.extend((!groups.iter().any(|(known, _)| *known == id)).then(|| (id, field.value.clone())));
+        }
+        let node = match groups.is_empty() && calls.is_empty() {
+            true => self.planner.first_rows(node, 1),
+            false => self.planner.node(Step::Aggregate(groups, calls), [node]),
+        };
+        Ok(Relation { node, fields })
+    }
+
+    /// A column keeps its id, by which a subquery may know it.
+    fn group_column(&mut self, term: &Term, input: &Node) -> ColumnId {
+        let own = term.column().filter(|id| input.columns.contains(id));
+        own.unwrap_or_else(|| self.planner.column_for(&self.planner.shown(term), term))
+    }
+}
+
+fn within_limit(sets: usize) -> Result<()> {
+    let too_many = || Error::new(SqlState::TOO_COMPLEX, format!("too many grouping sets present (maximum {MAX_SETS})"));
+    if sets > MAX_SETS { Err(too_many()) } else { Ok(()) }
 }

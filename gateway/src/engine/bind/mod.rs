@@ -1,52 +1,61 @@
-//! Turns a parsed query into a DataFusion plan, resolving names and types by PostgreSQL's rules.
+//! Turns a parsed query into a plan, resolving names and types by PostgreSQL's rules.
 //!
-//! DataFusion tells columns apart by name and PostgreSQL does not. So each column of the plan gets a name that is
-//! unique in the statement, and the names that the user sees live beside the plan, in [`Field`]s.
+//! The plan knows columns by their ids. The names that the query sees live beside it, in [`Field`]s, whose values stay
+//! expressions for as long as they may: a subquery in FROM then leaves no trace, and its joins mix with those around it.
 
 mod call;
 mod expr;
 mod from;
 mod group;
+mod join;
+mod names;
 mod query;
 mod select;
 mod subquery;
+mod typing;
 mod window;
+mod with;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use datafusion::common::DFSchemaRef;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
-use fedgate_api::types::{Type, Zone};
+use fedgate_api::types::Type;
 use fedgate_api::{Error, Parameter, Result, SqlState, failpoint};
 
-use super::Planned;
-use super::ops::Typed;
+pub use typing::{Answers, Question};
+
+use super::plan::{Call, ColumnId, Columns, Node, Planner, Step, Term};
 use crate::compute::checkpoint;
-use crate::context::{Context, Resolved};
+use crate::context::Resolved;
 use crate::sql::ast;
 
-/// WITH queries and some subqueries are bound once for each use, which nesting can make exponential.
+/// WITH queries, grouping sets and some subqueries are copied for each use, which nesting can make exponential.
 const MAX_SELECTS: usize = 2000;
 
 pub struct Bound {
-    pub plan: LogicalPlan,
-    pub columns: Vec<(String, Type)>,
+    pub node: Node,
+    pub outputs: Vec<(String, Term)>,
     pub parameter_types: Vec<u32>,
 }
 
-pub fn query(resolved: &Resolved, parameters: &[Parameter], context: &Context) -> Result<Bound> {
+/// Stops at the first question for a source that has no answer yet.
+pub fn query<'a>(
+    planner: &mut Planner<'a>,
+    resolved: &'a Resolved,
+    parameters: &[Parameter],
+    answers: &'a Answers,
+) -> Result<Result<Bound, Question>> {
     failpoint("planner");
     let slot = |parameter: &Parameter| {
         let declared = (parameter.oid != 0).then(|| Type::from_oid(parameter.oid, -1));
         Arc::new((parameter.clone(), declared.map_or_else(OnceLock::new, OnceLock::from)))
     };
     let mut binder = Binder {
+        planner,
         resolved,
-        context,
-        zone: &context.settings.zone,
+        answers,
+        question: None,
         parameters: parameters.iter().map(slot).collect(),
-        names: HashMap::new(),
         subquery_names: HashMap::new(),
         selects: 0,
         depth: 0,
@@ -54,36 +63,39 @@ pub fn query(resolved: &Resolved, parameters: &[Parameter], context: &Context) -
         with: Vec::new(),
         levels: Vec::new(),
     };
-    let Relation { plan, fields } = binder.query(&resolved.query.tree)?;
-    Ok(Bound {
-        plan,
-        columns: fields.into_iter().map(|field| (field.name, field.value.ty)).collect(),
+    let bound = binder.query(&resolved.query.tree);
+    if let Some(question) = binder.question {
+        return Ok(Err(question));
+    }
+    let Relation { node, fields } = bound?;
+    Ok(Ok(Bound {
+        node,
+        outputs: fields.into_iter().map(|field| (field.name, field.value)).collect(),
         parameter_types: binder.parameters.iter().map(|slot| slot.1.get().unwrap_or(&Type::Text).oid()).collect(),
-    })
+    }))
 }
 
-struct Binder<'a> {
+struct Binder<'p, 'a> {
+    planner: &'p mut Planner<'a>,
     resolved: &'a Resolved,
-    context: &'a Context,
-    zone: &'a Zone,
+    answers: &'a Answers,
+    question: Option<Question>,
     parameters: Vec<Arc<(Parameter, OnceLock<Type>)>>,
-    /// How often each name has been asked for.
-    names: HashMap<String, usize>,
     /// The column name of each scalar subquery that has been bound, by its place in the tree.
     subquery_names: HashMap<*const ast::Query, String>,
     selects: usize,
     /// Of the expression being bound.
     depth: usize,
     /// For each mention of a nickname that has a primary key: the key's columns, and all its columns.
-    keyed_tables: Vec<(Vec<Expr>, Vec<Expr>)>,
-    /// The WITH queries in scope, innermost last, each with the number of levels around it.
-    with: Vec<(&'a ast::Cte, usize)>,
+    keyed_tables: Vec<(Vec<ColumnId>, Columns)>,
+    /// The WITH queries in scope, innermost last.
+    with: Vec<with::Entry<'a>>,
     /// The SELECTs around the expression being bound, innermost last.
     levels: Vec<Level<'a>>,
 }
 
 struct Relation {
-    plan: LogicalPlan,
+    node: Node,
     fields: Vec<Field>,
 }
 
@@ -95,63 +107,83 @@ struct Field {
     table: Vec<String>,
     /// A column that USING has merged can be reached only through its table.
     merged: bool,
-    value: Typed,
+    value: Term,
 }
 
-/// What the expressions of one SELECT can refer to, and what they have asked to have computed first.
+/// What the expressions of one clause can refer to, and what they have asked to have computed first.
+#[derive(Default)]
 struct Level<'a> {
-    schema: DFSchemaRef,
     fields: Vec<Field>,
-    /// `None` in a clause that allows none.
-    aggregates: Option<Vec<Expr>>,
-    windows: Option<Vec<Expr>>,
+    /// Its fields are the earlier items of a FROM, which only a LATERAL one sees.
+    hidden: bool,
+    /// How often its fields have been named.
+    references: usize,
+    /// The steps that make the columns of subqueries, windows and set-returning functions, with their second inputs.
+    pending: Vec<(Step, Option<Node>)>,
+    /// All of these hold wherever the expression being bound is computed.
+    guards: Vec<Term>,
+    /// `None` in a clause that allows no aggregate.
+    aggregates: Option<Aggregates>,
+    allows_windows: bool,
+    allows_sets: bool,
     named_windows: &'a [ast::NamedWindowDefinition],
+    /// The items of GROUP BY that must not be bound a second time.
+    known: Vec<(&'a ast::Expr, Term)>,
+}
+
+#[derive(Default)]
+struct Aggregates {
+    calls: Vec<(ColumnId, Call)>,
+    /// What their operands need, before the rows are grouped.
+    pending: Vec<(Step, Option<Node>)>,
+    /// The calls of GROUPING.
+    groupings: Vec<(ColumnId, Vec<Term>)>,
 }
 
 impl Field {
-    fn new(name: impl Into<String>, value: Typed) -> Self {
+    fn new(name: impl Into<String>, value: Term) -> Self {
         Self { name: name.into(), table: Vec::new(), merged: false, value }
     }
 }
 
-impl<'a> Binder<'a> {
-    fn unique(&mut self, name: &str) -> String {
-        let name = name.replace('#', "");
-        let count = self.names.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
-        if *count == 1 { name } else { format!("{name}#{count}") }
-    }
-
-    /// Runs `bind` with the columns of `input` in scope.
-    fn within<T>(&mut self, input: &Relation, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let (schema, fields) = (input.plan.schema().clone(), input.fields.clone());
-        self.levels.push(Level { schema, fields, aggregates: None, windows: None, named_windows: &[] });
+impl<'a> Binder<'_, 'a> {
+    /// Runs `bind` with the fields in scope, and returns the level as it then is.
+    fn within<T>(&mut self, level: Level<'a>, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Level<'a>)> {
+        self.levels.push(level);
         let outcome = bind(self);
-        self.levels.pop();
-        outcome
+        let level = self.levels.pop().unwrap_or_default();
+        Ok((outcome?, level))
     }
 
     fn level(&mut self) -> &mut Level<'a> {
         self.levels.last_mut().expect("expressions are bound within a level")
     }
 
-    /// Binds an expression that can refer to no column.
-    fn standalone(&mut self, expr: &'a ast::Expr) -> Result<Typed> {
-        self.within(&Relation::single_row()?, |binder| binder.expr(expr))
+    /// Puts the pending steps on a node.
+    fn attach(&mut self, node: Node, pending: Vec<(Step, Option<Node>)>) -> Node {
+        pending.into_iter().fold(node, |node, pending| match pending {
+            (Step::Apply(apply), Some(subquery)) => self.planner.apply(apply, node, subquery),
+            (step, _) => self.planner.node(step, [node]),
+        })
     }
 
-    /// Computes each field's expression into a column of its own.
-    fn project(&mut self, input: LogicalPlan, mut fields: Vec<Field>) -> Result<Relation> {
-        let mut exprs = Vec::new();
+    /// Computes each field that is `unfit` to stay an expression into a column of its own.
+    fn materialize(&mut self, relation: Relation, unfit: impl Fn(&Term) -> bool) -> Result<Relation> {
+        let (Relation { node, mut fields }, mut definitions) = (relation, Vec::new());
         for field in &mut fields {
-            let name = self.unique(&field.name);
-            exprs.push(std::mem::replace(&mut field.value.expr, ident(&name)).alias(name));
+            if unfit(&field.value) && !field.value.column().is_some_and(|id| node.columns.contains(&id)) {
+                let value = self.settle(field.value.clone(), Type::Text)?;
+                let id = self.planner.column_for(&field.name, &value);
+                field.value = self.planner.reference(id);
+                definitions.push((id, value));
+            }
         }
-        Ok(Relation { plan: step(input, |plan| plan.project(exprs))?, fields })
+        Ok(Relation { node: self.planner.compute(node, definitions), fields })
     }
 
-    fn count_select(&mut self) -> Result<()> {
+    fn count_selects(&mut self, count: usize) -> Result<()> {
         checkpoint()?;
-        self.selects += 1;
+        self.selects = self.selects.saturating_add(count);
         if self.selects > MAX_SELECTS {
             return Err(Error::new(
                 SqlState::TOO_COMPLEX,
@@ -160,20 +192,11 @@ impl<'a> Binder<'a> {
         }
         Ok(())
     }
-}
 
-impl Relation {
-    fn single_row() -> Result<Self> {
-        Ok(Self { plan: LogicalPlanBuilder::empty(true).build().planned()?, fields: Vec::new() })
+    /// A copy that counts toward the limit.
+    fn copy(&mut self, node: &Node) -> Result<Node> {
+        self.count_selects(node.all().filter(|node| node.inputs.is_empty()).count()).map(|()| node.clone())
     }
-}
-
-/// Puts one more node on a plan.
-fn step(
-    input: LogicalPlan,
-    add: impl FnOnce(LogicalPlanBuilder) -> datafusion::error::Result<LogicalPlanBuilder>,
-) -> Result<LogicalPlan> {
-    add(LogicalPlanBuilder::from(input)).and_then(LogicalPlanBuilder::build).planned()
 }
 
 fn refuse_if(present: bool, what: &str) -> Result<()> {

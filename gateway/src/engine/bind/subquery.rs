@@ -1,163 +1,215 @@
-//! Subqueries in expressions.
-//!
-//! At the top of a WHERE clause, EXISTS and IN become semi and anti joins. Elsewhere their NULL differs from false,
-//! which a join cannot tell, so they are computed from counts.
+//! Subqueries in expressions. Each becomes a column that a step adds to the rows, or at the top of a WHERE a filter.
 
-use std::sync::Arc;
-
-use datafusion::functions_aggregate::expr_fn::count;
-use datafusion::logical_expr::{
-    Expr, FetchType, JoinType, LogicalPlan, SkipType, exists, ident, lit, not_exists, scalar_subquery, when,
-};
 use fedgate_api::types::Type;
-use fedgate_api::{Error, Result, SqlState};
+use fedgate_api::{Error, Operation, Result, SqlState};
 
-use super::expr::outer_reference;
-use super::{Binder, Field, Relation, refuse_if, step};
-use crate::engine::Planned;
-use crate::engine::ops::compare::unify_pair;
-use crate::engine::ops::keys::Purpose;
-use crate::engine::ops::{Derivation, Typed};
-use crate::sql::ast;
+use super::expr::{chain, literal, symbol};
+use super::{Binder, Field, Relation};
+use crate::engine::ops::cast::Coercion;
+use crate::engine::plan::{ApplyKind, Call, Node, Step, Term};
+use crate::sql::ast::{self, BinaryOperator};
 
-/// A value and a subquery's only column, as keys of one type.
-struct Membership {
-    value: Typed,
-    rows: LogicalPlan,
-    member: Expr,
-}
+/// A part of a WHERE: rows that must exist, or with `true` must not, and a condition that must hold besides.
+type Test = (Option<(Node, bool)>, Option<Term>);
 
-impl<'a> Binder<'a> {
-    /// A condition of which only "true" matters.
-    pub(super) fn filter(&mut self, condition: &'a ast::Expr) -> Result<Expr> {
-        let (mut inner, mut inverted) = (condition, false);
-        loop {
-            match inner {
-                ast::Expr::Nested(expr) => inner = expr,
-                ast::Expr::UnaryOp { op: ast::UnaryOperator::Not, expr } => (inner, inverted) = (expr, !inverted),
-                _ => break,
-            }
-        }
-        match inner {
-            ast::Expr::BinaryOp { op: op @ ast::BinaryOperator::And, .. } if !inverted => {
-                self.chain(inner, op, Self::filter)
-            }
-            ast::Expr::Exists { subquery, negated } => {
-                let rows = Arc::new(self.rows_that_exist(subquery)?);
-                Ok(if *negated != inverted { not_exists(rows) } else { exists(rows) })
-            }
-            ast::Expr::InSubquery { expr, subquery, negated } => {
-                let membership = self.membership(expr, subquery)?;
-                let (value, matches) = (membership.value.expr.clone(), Arc::new(self.matches(membership)?));
-                Ok(match *negated != inverted {
-                    false => exists(matches),
-                    true => not_exists(matches).and(!self.in_doubt(value, expr, subquery)?),
-                })
-            }
-            _ => self.condition(condition),
-        }
-    }
-
-    pub(super) fn scalar_subquery(&mut self, query: &'a ast::Query) -> Result<Typed> {
-        let (plan, field) = self.single_column(query)?;
-        check_correlation(&plan, true)?;
-        self.subquery_names.insert(query, field.name);
-        let collation = match &field.value.collation {
-            Derivation::Explicit(collation) => Derivation::Column(collation.clone()),
-            other => other.clone(),
-        };
-        Ok(Typed { collation, ..Typed::new(scalar_subquery(Arc::new(plan)), field.value.ty) })
-    }
-
-    pub(super) fn exists(&mut self, query: &'a ast::Query) -> Result<Expr> {
-        let rows = self.rows_that_exist(query)?;
-        self.any_row(rows)
-    }
-
-    pub(super) fn in_subquery(&mut self, value: &'a ast::Expr, query: &'a ast::Query) -> Result<Expr> {
-        let membership = self.membership(value, query)?;
-        let (key, matches) = (membership.value.expr.clone(), self.matches(membership)?);
-        let unknown = Typed::literal(None).coerce(Type::Bool, self.zone)?.expr;
-        when(self.any_row(matches)?, lit(true))
-            .when(self.in_doubt(key, value, query)?, unknown)
-            .otherwise(lit(false))
-            .planned()
-    }
-
-    /// What EXISTS tests: the subquery without its select list, or a LIMIT that leaves a row.
-    fn rows_that_exist(&mut self, query: &'a ast::Query) -> Result<LogicalPlan> {
-        let mut rows = self.query(query)?.plan;
-        loop {
-            let input = match &rows {
-                LogicalPlan::Projection(projection) => &projection.input,
-                LogicalPlan::Limit(limit) => {
-                    match (limit.get_skip_type().planned()?, limit.get_fetch_type().planned()?) {
-                        (SkipType::Literal(0), FetchType::Literal(Some(1..))) => &limit.input,
-                        _ => break,
-                    }
+impl<'a> Binder<'_, 'a> {
+    /// The rows of the node for which the condition holds. What needs no subquery is tested first.
+    pub(super) fn filter(&mut self, mut node: Node, condition: &'a ast::Expr) -> Result<Node> {
+        let (mut plain, mut later, mut parts) = (Vec::new(), Vec::new(), vec![condition]);
+        while let Some(part) = parts.pop() {
+            let (inner, negated) = without_negations(part);
+            let mut test = match inner {
+                ast::Expr::BinaryOp { op: op @ BinaryOperator::And, .. } if !negated => {
+                    parts.extend(chain(inner, op).into_iter().rev());
+                    continue;
                 }
-                _ => break,
+                ast::Expr::Exists { subquery, negated: own } => {
+                    (Some((self.rows_that_exist(subquery)?, *own != negated)), None)
+                }
+                _ if let Some((value, symbol, any, query, own)) = quantified(inner)? => {
+                    self.quantified_filter(value, &symbol, any, query, own != negated)?
+                }
+                _ => (None, Some(self.condition(part)?)),
             };
-            rows = LogicalPlan::clone(input);
+            let pending = std::mem::take(&mut self.level().pending);
+            match pending.is_empty() && test.0.is_none() {
+                true => plain.extend(test.1.take()),
+                false => later.push((pending, test)),
+            }
         }
-        check_correlation(&rows, false)?;
-        step(rows, |plan| plan.project([lit(true).alias(self.unique("exists"))]))
+        node = self.planner.filter(node, plain);
+        for (mut pending, (rows, condition)) in later {
+            if let Some((rows, anti)) = rows {
+                let needed = |(step, _): &(Step, _)| step.makes().0.iter().any(|id| rows.outer.contains(id));
+                let rest = pending.split_off(pending.iter().rposition(needed).map_or(0, |last| last + 1));
+                node = self.attach(node, std::mem::replace(&mut pending, rest));
+                node = self.planner.where_exists(node, rows, anti);
+            }
+            node = self.attach(node, pending);
+            node = self.planner.filter(node, Vec::from_iter(condition));
+        }
+        Ok(node)
     }
 
-    fn single_column(&mut self, query: &'a ast::Query) -> Result<(LogicalPlan, Field)> {
-        let Relation { plan, fields } = self.query(query)?;
+    fn quantified_filter(
+        &mut self,
+        value: &'a ast::Expr,
+        symbol: &str,
+        any: bool,
+        query: &'a ast::Query,
+        negated: bool,
+    ) -> Result<Test> {
+        let (symbol, any, negated) =
+            if (symbol, any) == ("<>", false) { ("=", true, !negated) } else { (symbol, any, negated) };
+        let (rows, test) = self.tested_rows(value, symbol, query)?;
+        Ok(match any != negated {
+            true => (Some((self.planner.filter(rows, vec![if any { test } else { test.negated() }]), false)), None),
+            // An equality can be hashed, which "is not false" cannot.
+            false if any && let Some(doubt) = self.in_doubt(&rows, &test)? => {
+                (Some((self.planner.filter(rows, vec![test]), true)), Some(doubt.negated()))
+            }
+            false => (Some((self.planner.filter(rows, vec![test.is(!any).negated()]), true)), None),
+        })
+    }
+
+    /// `value = ANY (query)` and the like, where NULL differs from false.
+    pub(super) fn any_of(
+        &mut self,
+        value: &'a ast::Expr,
+        symbol: &str,
+        any: bool,
+        query: &'a ast::Query,
+    ) -> Result<Term> {
+        if (symbol, any) == ("<>", false) {
+            return Ok(self.any_of(value, "=", true, query)?.negated());
+        }
+        let (rows, test) = self.tested_rows(value, symbol, query)?;
+        let (found, doubt) = if any && let Some(doubt) = self.in_doubt(&rows, &test)? {
+            (self.found(self.planner.filter(rows, vec![test])), doubt)
+        } else {
+            let unknown = self
+                .copy(&rows)
+                .map(|rows| self.planner.filter(rows, vec![Term::test(Operation::IsNull, [test.clone()])]))?;
+            (self.found(self.planner.filter(rows, vec![test.is(any)])), self.found(unknown))
+        };
+        Ok(Term::test(Operation::Case, [found, Term::truth(any), doubt, Term::null(), Term::truth(!any)]))
+    }
+
+    /// The subquery's rows, and the comparison of the value with one of them.
+    fn tested_rows(&mut self, value: &'a ast::Expr, symbol: &str, query: &'a ast::Query) -> Result<(Node, Term)> {
+        let (value, Relation { node, fields }) = (self.row_or_value(value)?, self.subquery(query)?);
+        if fields.len() != value.len() {
+            let amount = if fields.len() > value.len() { "many" } else { "few" };
+            return Err(Error::new(SqlState::SYNTAX_ERROR, format!("subquery has too {amount} columns")));
+        }
+        Ok((node, self.compare(value, symbol, fields.into_iter().map(|field| field.value).collect())?))
+    }
+
+    /// For a plain equality: whether a NULL on either side leaves open that the value is among the rows.
+    fn in_doubt(&mut self, rows: &Node, test: &Term) -> Result<Option<Term>> {
+        let Some([value, member]) = test.equality().filter(|_| !rows.all_terms().any(Term::is_volatile)) else {
+            return Ok(None);
+        };
+        let is_null = |term: &Term| Term::test(Operation::IsNull, [term.clone()]);
+        // It is NULL if there are no rows.
+        let (id, rows) = (self.planner.column("any_null", Type::Bool), self.copy(rows)?);
+        let summary = self
+            .planner
+            .node(Step::Aggregate(Vec::new(), vec![(id, Call::new("bool_or", vec![is_null(member)]))]), [rows]);
+        let any_null = self.only_value(summary, Field::new("any_null", self.planner.reference(id)))?;
+        let open = Term::connected(Operation::Or, vec![any_null.clone(), is_null(value)]);
+        Ok(Some(Term::connected(Operation::And, vec![Term::test(Operation::IsNotNull, [any_null]), open])))
+    }
+
+    pub(super) fn compare_with_subquery(
+        &mut self,
+        left: Vec<Term>,
+        symbol: &str,
+        query: &'a ast::Query,
+    ) -> Result<Term> {
+        let Relation { node, fields } = self.subquery(query)?;
+        let test = self.compare(left, symbol, fields.into_iter().map(|field| field.value).collect())?;
+        self.only_value(node, Field::new("test", test))
+    }
+
+    pub(super) fn scalar_subquery(&mut self, query: &'a ast::Query) -> Result<Term> {
+        let (node, field) = self.single_column(query)?;
+        self.subquery_names.insert(query, field.name.clone());
+        self.only_value(node, field)
+    }
+
+    pub(super) fn array_subquery(&mut self, query: &'a ast::Query) -> Result<Term> {
+        let (node, field) = self.single_column(query)?;
+        let mut call = Call::new("array_agg", vec![field.value]);
+        let result = self.call_result(&mut call)?;
+        let id = self.planner.column_for("array", &result);
+        let node = self.planner.node(Step::Aggregate(Vec::new(), vec![(id, call)]), [node]);
+        let empty = self.cast(literal("{}"), result.ty, Coercion::Explicit)?;
+        let array =
+            self.operation(Operation::Function("coalesce".to_owned()), vec![self.planner.reference(id), empty])?;
+        self.only_value(node, Field::new("array", array))
+    }
+
+    pub(super) fn exists(&mut self, query: &'a ast::Query) -> Result<Term> {
+        let rows = self.rows_that_exist(query)?;
+        Ok(self.found(rows))
+    }
+
+    fn found(&mut self, rows: Node) -> Term {
+        let (id, guard) = (self.planner.column("exists", Type::Bool), self.guard());
+        self.level().pending.push((Step::apply(ApplyKind::Exists(id), guard), Some(rows)));
+        self.planner.reference(id)
+    }
+
+    fn only_value(&mut self, node: Node, field: Field) -> Result<Term> {
+        let Relation { node, fields } = self.materialize(Relation { node, fields: vec![field] }, |_| true)?;
+        let source = fields[0].value.column().ok_or_else(|| Error::internal("a computed field is no column"))?;
+        let (id, guard) = (self.planner.column_for(&fields[0].name, &fields[0].value), self.guard());
+        self.level().pending.push((Step::apply(ApplyKind::Scalar(id, source), guard), Some(node)));
+        Ok(self.planner.reference(id))
+    }
+
+    /// What EXISTS tests: the subquery without its select list, its order, or a LIMIT that leaves a row.
+    fn rows_that_exist(&mut self, query: &'a ast::Query) -> Result<Node> {
+        let mut rows = self.subquery(query)?.node;
+        while let Step::Compute(_) | Step::Sort(_) | Step::Limit { offset: 0, count: None | Some(1..) } = rows.step {
+            rows = rows.inputs.remove(0);
+        }
+        Ok(rows)
+    }
+
+    fn single_column(&mut self, query: &'a ast::Query) -> Result<(Node, Field)> {
+        let Relation { node, fields } = self.subquery(query)?;
         let [field] = fields
             .try_into()
             .map_err(|_| Error::new(SqlState::SYNTAX_ERROR, "subquery must return only one column"))?;
-        Ok((plan, field))
-    }
-
-    fn membership(&mut self, value: &'a ast::Expr, query: &'a ast::Query) -> Result<Membership> {
-        let (value, (rows, field)) = (self.repeatable(value)?, self.single_column(query)?);
-        check_correlation(&rows, false)?;
-        refuse_if(value.expr.contains_outer(), "IN of an outer query's column in a subquery")?;
-        let [value, member] = unify_pair(value, field.value, self.zone)?;
-        let Relation { plan, fields } =
-            self.project(rows, vec![Field::new("member", member.key(Purpose::Equality)?)])?;
-        Ok(Membership { value: value.key(Purpose::Equality)?, rows: plan, member: fields[0].value.expr.clone() })
-    }
-
-    fn matches(&mut self, membership: Membership) -> Result<LogicalPlan> {
-        let value = outer_reference(&membership.value, &self.level().schema)?;
-        step(membership.rows, |plan| plan.filter(membership.member.eq(value.expr)))
-    }
-
-    /// Whether a NULL on either side leaves open that the value is in the subquery.
-    fn in_doubt(&mut self, key: Expr, value: &'a ast::Expr, query: &'a ast::Query) -> Result<Expr> {
-        let (all, with_null) = (self.membership(value, query)?, self.membership(value, query)?);
-        let nulls = step(with_null.rows, |plan| plan.filter(with_null.member.is_null()))?;
-        Ok(key.is_null().and(self.any_row(all.rows)?).or(self.any_row(nulls)?))
-    }
-
-    fn any_row(&mut self, rows: LogicalPlan) -> Result<Expr> {
-        let name = self.unique("count");
-        let counted = step(rows, |plan| {
-            plan.aggregate(Vec::<Expr>::new(), [count(lit(1_i64)).alias(&name)])?.project([ident(&name)])
-        })?;
-        Ok(scalar_subquery(Arc::new(counted)).gt(lit(0_i64)))
+        Ok((node, field))
     }
 }
 
-/// DataFusion makes a join of a correlated subquery by lifting its filters to the top. It also does so past nodes where
-/// that changes the answer, such as OFFSET and windows, so only the safe paths are let through. A scalar subquery may
-/// end in one aggregate of all its rows. Returns whether the plan is correlated.
-fn check_correlation(plan: &LogicalPlan, may_aggregate: bool) -> Result<bool> {
-    let mut below = false;
-    for input in plan.inputs() {
-        below |= check_correlation(input, may_aggregate && matches!(plan, LogicalPlan::Projection(_)))?;
+/// The condition within any NOTs and parentheses, and whether those negate it.
+fn without_negations(mut condition: &ast::Expr) -> (&ast::Expr, bool) {
+    let mut negated = false;
+    loop {
+        match condition {
+            ast::Expr::Nested(inner) => condition = inner,
+            ast::Expr::UnaryOp { op: ast::UnaryOperator::Not, expr } => (condition, negated) = (expr, !negated),
+            _ => return (condition, negated),
+        }
     }
-    let here = plan.contains_outer_reference();
-    let safe = match plan {
-        LogicalPlan::Filter(_) => true,
-        LogicalPlan::Projection(_) | LogicalPlan::Sort(_) => !here,
-        LogicalPlan::Join(join) if join.join_type == JoinType::Inner => !here,
-        LogicalPlan::Aggregate(aggregate) if may_aggregate && aggregate.group_expr.is_empty() => !here,
-        _ => !here && !below,
-    };
-    refuse_if(!safe, "this form of correlated subquery").map(|()| here || below)
+}
+
+/// A comparison with a subquery's rows: the value, the operator, ANY or else ALL, the subquery, and whether it is negated.
+type Quantified<'e> = (&'e ast::Expr, String, bool, &'e ast::Query, bool);
+
+fn quantified(condition: &ast::Expr) -> Result<Option<Quantified<'_>>> {
+    Ok(match condition {
+        ast::Expr::InSubquery { expr, subquery, negated } => Some((expr, "=".to_owned(), true, subquery, *negated)),
+        ast::Expr::AnyOp { left, compare_op, right, .. } | ast::Expr::AllOp { left, compare_op, right }
+            if let ast::Expr::Subquery(query) = &**right =>
+        {
+            Some((left, symbol(compare_op)?, matches!(condition, ast::Expr::AnyOp { .. }), query, false))
+        }
+        _ => None,
+    })
 }

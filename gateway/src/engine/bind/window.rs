@@ -1,126 +1,139 @@
-//! Window functions: the ranks, `lag` and `lead`, and the aggregates.
+//! Window functions and their frames.
 
-use datafusion::common::ScalarValue;
-use datafusion::functions_window::{lead_lag, rank, row_number};
-use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::{
-    Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, cast, lit,
-};
 use fedgate_api::types::{Type, Value};
-use fedgate_api::{Error, Result, SqlState};
+use fedgate_api::{Error, Frame, FrameBound, FrameUnits, Over, Result, SqlState};
 
-use super::query::sort_key;
+use super::call::Written;
 use super::{Binder, refuse_if};
-use crate::engine::ops::keys::Purpose;
-use crate::engine::ops::{Typed, aggregate, no_variant};
+use crate::engine::ops::cast::{Coercion, is_number};
+use crate::engine::plan::{Call, Step, Term};
 use crate::engine::refusal;
 use crate::sql::ast::{self, NamedWindowDefinition, NamedWindowExpr, WindowSpec, WindowType};
 use crate::sql::fold;
 
-impl<'a> Binder<'a> {
-    pub(super) fn window_call(
-        &mut self,
-        name: &str,
-        arguments: &[&'a ast::Expr],
-        filter: Option<&'a ast::Expr>,
-        window: &'a WindowType,
-    ) -> Result<Typed> {
-        let mut windows = self.level().windows.take().ok_or_else(|| {
-            Error::new(SqlState::WINDOWING_ERROR, "window functions are not allowed here")
-                .with_hint("Compute it in a subquery, and use its column.")
-        })?;
-        let spec = self.window_spec(window)?;
-        let partition_by = spec.partition_by.iter().map(|expr| Ok(self.expr(expr)?.key(Purpose::Equality)?.expr));
-        let partition_by: Vec<_> = partition_by.collect::<Result<_>>()?;
-        let order_by = spec.order_by.iter().map(|item| sort_key(&self.expr(&item.expr)?, item));
-        let mut order_by: Vec<_> = order_by.collect::<Result<_>>()?;
-        let frame = self.frame(spec)?;
-        if order_by.is_empty() && frame.units != WindowFrameUnits::Rows {
-            // All rows are peers then, but DataFusion needs something to find them equal by.
-            order_by.push(lit(1).sort(true, false));
+impl<'a> Binder<'_, 'a> {
+    pub(super) fn window_call(&mut self, written: &Written<'a>, window: &'a WindowType) -> Result<Term> {
+        if !std::mem::take(&mut self.level().allows_windows) {
+            return Err(Error::new(SqlState::WINDOWING_ERROR, "window functions are not allowed here")
+                .with_hint("Compute it in a subquery, and use its column."));
         }
-        let operands: Vec<_> = arguments.iter().map(|argument| self.expr(argument)).collect::<Result<_>>()?;
-        let (filter, zone) = (filter.map(|filter| self.condition(filter)).transpose()?, self.zone);
-        let mut compute = |function: WindowFunctionDefinition, arguments| {
-            let mut call = WindowFunction::new(function, arguments);
-            let parts = &mut call.params;
-            (parts.partition_by, parts.order_by) = (partition_by.clone(), order_by.clone());
-            parts.window_frame = frame.clone();
-            self.computed_once(&mut windows, name, Expr::from(call))
+        let (guards, sets) = (std::mem::take(&mut self.level().guards), std::mem::take(&mut self.level().allows_sets));
+        let over = match window {
+            WindowType::WindowSpec(spec) => self.over(spec, usize::MAX)?,
+            WindowType::NamedWindow(name) => self.named_window(name, usize::MAX)?,
         };
-        let position = |column| Typed::new(cast(column, Type::Int8.arrow()), Type::Int8);
-        let value = match (name, &operands[..]) {
-            ("row_number", []) => position(compute(row_number::row_number_udwf().into(), Vec::new())),
-            ("rank", []) => position(compute(rank::rank_udwf().into(), Vec::new())),
-            ("dense_rank", []) => position(compute(rank::dense_rank_udwf().into(), Vec::new())),
-            ("lag" | "lead", [value, offset @ ..])
-                if offset.len() <= 1
-                    && offset
-                        .iter()
-                        .all(|offset| offset.ty.is_integer() && matches!(offset.value(), Some(Value::Int(_)))) =>
+        let mut call = Call { over: Some(over), ..self.call_parts(written)? };
+        let result = self.call_result(&mut call)?;
+        let level = self.level();
+        (level.allows_windows, level.guards, level.allows_sets) = (true, guards, sets);
+        Ok(self.add_window(call, &result))
+    }
+
+    /// Calls that order their rows alike share a step. All come before any set-returning function makes more rows.
+    fn add_window(&mut self, call: Call, result: &Term) -> Term {
+        let new = self.planner.column_for(&call.name, result);
+        let pending = &mut self.level().pending;
+        let end = pending.iter().position(|(step, _)| matches!(step, Step::Expand { .. })).unwrap_or(pending.len());
+        let alike = |other: &Call| {
+            other.over.iter().zip(&call.over).all(|(a, b)| (&a.partition, &a.order) == (&b.partition, &b.order))
+        };
+        let windows = pending[..end]
+            .iter_mut()
+            .rev()
+            .map_while(|(step, _)| if let Step::Window(calls) = step { Some(calls) } else { None });
+        let id = match windows.into_iter().find(|calls| alike(&calls[0].1)) {
+            Some(calls) => calls.iter().find(|(_, known)| *known == call).map(|(id, _)| *id).unwrap_or_else(|| {
+                calls.push((new, call));
+                new
+            }),
+            None => {
+                pending.insert(end, (Step::Window(vec![(new, call)]), None));
+                new
+            }
+        };
+        self.planner.reference(id)
+    }
+
+    /// Only the first `visible` definitions count, since one may build on earlier ones alone.
+    fn named_window(&mut self, name: &ast::Ident, visible: usize) -> Result<Over<Term>> {
+        let mut definitions = self.level().named_windows.iter().enumerate().take(visible);
+        match definitions.find(|(_, window)| fold(&window.0) == fold(name)) {
+            Some((index, NamedWindowDefinition(_, NamedWindowExpr::WindowSpec(spec)))) => self.over(spec, index),
+            _ => Err(Error::new(SqlState::UNDEFINED_OBJECT, format!("window \"{}\" does not exist", fold(name)))),
+        }
+    }
+
+    fn over(&mut self, spec: &'a WindowSpec, visible: usize) -> Result<Over<Term>> {
+        let mut partition: Vec<_> = spec.partition_by.iter().map(|expr| self.settled(expr)).collect::<Result<_>>()?;
+        let mut order = self.sort_keys(&spec.order_by)?;
+        if let Some(name) = &spec.window_name {
+            let base = self.named_window(name, visible)?;
+            if !partition.is_empty() || (!order.is_empty() && !base.order.is_empty()) || base.frame != Frame::default()
             {
-                let function = if name == "lag" { lead_lag::lag_udwf() } else { lead_lag::lead_udwf() };
-                value.with_expr(compute(function.into(), operands.iter().map(|operand| operand.expr.clone()).collect()))
+                return Err(Error::new(
+                    SqlState::WINDOWING_ERROR,
+                    format!("cannot override a clause of window \"{}\"", fold(name)),
+                ));
             }
-            _ if aggregate::NAMES.contains(&name) => {
-                let call = aggregate::Call {
-                    name,
-                    operands: operands.clone(),
-                    distinct: false,
-                    order: Vec::new(),
-                    within_group: false,
-                    filter,
-                    moving: !frame.start_bound.is_unbounded(),
-                };
-                aggregate::build(call, zone, &mut |function, arguments, _| compute(function.into(), arguments))?
-            }
-            _ => return Err(no_variant(&format!("window function {name}"), &operands.iter().collect::<Vec<_>>())),
+            (partition, order) = (base.partition, [base.order, order].concat());
+        }
+        let Some(frame) = &spec.window_frame else { return Ok(Over { partition, order, frame: Frame::default() }) };
+        let units = match frame.units {
+            ast::WindowFrameUnits::Rows => FrameUnits::Rows,
+            ast::WindowFrameUnits::Range => FrameUnits::Range,
+            ast::WindowFrameUnits::Groups => FrameUnits::Groups,
         };
-        self.level().windows = Some(windows);
-        Ok(value)
-    }
-
-    fn window_spec(&mut self, window: &'a WindowType) -> Result<&'a WindowSpec> {
-        let spec = match window {
-            WindowType::WindowSpec(spec) => spec,
-            WindowType::NamedWindow(name) => {
-                match self.level().named_windows.iter().find(|window| fold(&window.0) == fold(name)) {
-                    Some(NamedWindowDefinition(_, NamedWindowExpr::WindowSpec(spec))) => spec,
-                    _ => {
-                        return Err(Error::new(
-                            SqlState::UNDEFINED_OBJECT,
-                            format!("window \"{}\" does not exist", fold(name)),
-                        ));
-                    }
-                }
-            }
-        };
-        refuse_if(spec.window_name.is_some(), "a window that builds on another")?;
-        Ok(spec)
-    }
-
-    /// Without offsets a RANGE frame is a GROUPS frame, and DataFusion has only the latter for every type of key.
-    fn frame(&mut self, spec: &'a WindowSpec) -> Result<WindowFrame> {
-        let Some(frame) = &spec.window_frame else {
-            let start = WindowFrameBound::Preceding(ScalarValue::UInt64(None));
-            return Ok(WindowFrame::new_bounds(WindowFrameUnits::Groups, start, WindowFrameBound::CurrentRow));
-        };
-        let units =
-            if frame.units == ast::WindowFrameUnits::Rows { WindowFrameUnits::Rows } else { WindowFrameUnits::Groups };
-        let mut offset = |expr: &'a Option<Box<ast::Expr>>| match expr {
-            None => Ok(ScalarValue::UInt64(None)),
-            Some(expr) => match (self.standalone(expr)?.coerce(Type::Int8, self.zone)?.value(), frame.units) {
-                (Some(Value::Int(rows @ 0..)), ast::WindowFrameUnits::Rows) => {
-                    Ok(ScalarValue::UInt64(Some(rows as u64)))
-                }
-                _ => Err(refusal("a frame offset other than a constant number of ROWS")),
-            },
-        };
+        let key = if let [only] = &order[..] { Some(only.term.ty) } else { None };
         let mut bound = |bound: Option<&'a ast::WindowFrameBound>| match bound {
-            None | Some(ast::WindowFrameBound::CurrentRow) => Ok(WindowFrameBound::CurrentRow),
-            Some(ast::WindowFrameBound::Preceding(expr)) => offset(expr).map(WindowFrameBound::Preceding),
-            Some(ast::WindowFrameBound::Following(expr)) => offset(expr).map(WindowFrameBound::Following),
+            None | Some(ast::WindowFrameBound::CurrentRow) => Ok(FrameBound::CurrentRow),
+            Some(ast::WindowFrameBound::Preceding(by)) => self.frame_offset(by, units, key).map(FrameBound::Preceding),
+            Some(ast::WindowFrameBound::Following(by)) => self.frame_offset(by, units, key).map(FrameBound::Following),
         };
-        Ok(WindowFrame::new_bounds(units, bound(Some(&frame.start_bound))?, bound(frame.end_bound.as_ref())?))
+        let (start, end) = (bound(Some(&frame.start_bound))?, bound(frame.end_bound.as_ref())?);
+        let place = |bound: &FrameBound| match bound {
+            FrameBound::Preceding(by) => i8::from(by.is_some()),
+            FrameBound::CurrentRow => 2,
+            FrameBound::Following(by) => 3 + i8::from(by.is_none()),
+        };
+        if place(&start) > place(&end).min(3) || place(&end) == 0 || (units == FrameUnits::Groups && order.is_empty()) {
+            return Err(Error::new(SqlState::WINDOWING_ERROR, "the window's frame is not valid")
+                .with_hint("It cannot end before it starts, and GROUPS needs an ORDER BY."));
+        }
+        Ok(Over { partition, order, frame: Frame { units, start, end } })
     }
+
+    /// `key` is the type of the only ORDER BY column.
+    fn frame_offset(
+        &mut self,
+        offset: &'a Option<Box<ast::Expr>>,
+        units: FrameUnits,
+        key: Option<Type>,
+    ) -> Result<Option<(Type, Value<'static>)>> {
+        let Some(offset) = offset else { return Ok(None) };
+        let offset = match (self.expr(offset)?, units, key) {
+            (offset, FrameUnits::Range, Some(key)) => {
+                let offset = self.settle(offset, if is_number(key) { key } else { Type::Interval })?;
+                let fits =
+                    if key.is_integer() { offset.ty.is_integer() } else { is_number(key) == is_number(offset.ty) };
+                refuse_if(!fits, "a RANGE offset of this type").map(|()| offset)?
+            }
+            (_, FrameUnits::Range, None) => {
+                return Err(Error::new(
+                    SqlState::WINDOWING_ERROR,
+                    "RANGE with an offset requires exactly one ORDER BY column",
+                ));
+            }
+            (offset, ..) => self.cast(offset, Type::Int8, Coercion::Assignment)?,
+        };
+        let value = offset.value().filter(|value| *value != Value::Null);
+        match value.ok_or_else(|| refusal("a frame offset that is NULL or not a constant"))? {
+            Value::Int(..0) | Value::Decimal(..0) => Err(negative_offset()),
+            Value::Interval(interval) if interval.span() < 0 => Err(negative_offset()),
+            value => Ok(Some((offset.ty, value))),
+        }
+    }
+}
+
+fn negative_offset() -> Error {
+    Error::new(SqlState::INVALID_FRAME_OFFSET, "frame offset must not be negative")
 }

@@ -21,10 +21,6 @@ const OPERATORS: [(Comparison, Operator); 6] = [
     (Comparison::GreaterOrEqual, Operator::GtEq),
 ];
 
-pub fn from_operator(operator: Operator) -> Option<Comparison> {
-    OPERATORS.iter().find(|pair| pair.1 == operator).map(|pair| pair.0)
-}
-
 pub fn from_symbol(symbol: &str) -> Option<Comparison> {
     OPERATORS.iter().map(|pair| pair.0).find(|comparison| comparison.symbol() == symbol)
 }

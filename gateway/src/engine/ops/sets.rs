@@ -1,5 +1,4 @@
 //! Functions that return a set of rows.
-#![allow(dead_code)]
 
 use std::cmp::Ordering;
 use std::sync::Arc;

@@ -1,15 +1,17 @@
-//! Measures and cuts batches by their bytes.
+//! Makes batches, and measures and cuts them by their bytes.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::take_record_batch;
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::compute::{concat_batches, take_arrays};
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::utils::memory::get_record_batch_memory_size;
+use datafusion::execution::memory_pool::MemoryReservation;
 use fedgate_api::types::BatchBuilder;
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt};
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -52,15 +54,15 @@ pub fn bounded(input: Batches) -> Batches {
 
 /// For an operator that makes one row of each, but of any width: it starts with one row, and takes more at a time for
 /// as long as what comes out is not a full batch.
-pub fn paced(input: Batches, operator: impl FnOnce(Batches) -> Result<Batches>) -> Result<Batches> {
+pub fn paced(input: Batches, operator: impl FnOnce(Batches) -> Batches) -> Batches {
     const GROWTH: usize = 16;
     let stride = Arc::new(AtomicUsize::new(1));
     let current = stride.clone();
-    let output = operator(sliced(input, move |_| current.load(Ordering::Relaxed)))?;
+    let output = operator(sliced(input, move |_| current.load(Ordering::Relaxed)));
     let adjust = move |batch: &RecordBatch| {
         stride.store(rows_of_width(width(batch)).min(stride.load(Ordering::Relaxed) * GROWTH), Ordering::Relaxed);
     };
-    Ok(output.inspect_ok(adjust).boxed())
+    output.inspect_ok(adjust).boxed()
 }
 
 /// Copies a slice of something much larger, all of which DataFusion would charge to each slice.
@@ -68,7 +70,7 @@ pub fn compact(batch: RecordBatch) -> Result<RecordBatch> {
     if get_record_batch_memory_size(&batch) <= 2 * bytes(&batch).max(BatchBuilder::FULL_BYTES / 2) {
         return Ok(batch);
     }
-    Ok(take_record_batch(&batch, &UInt32Array::from_iter_values(0..batch.num_rows() as u32))?)
+    taken(&batch, &UInt32Array::from_iter_values(0..batch.num_rows() as u32))
 }
 
 /// Reads at least one batch and `least` bytes ahead, if there are that many. Returns the greatest width among them.
@@ -82,11 +84,45 @@ pub async fn sample(mut input: Batches, least: usize) -> Result<(usize, Batches)
     Ok((widest, stream::iter(ahead).chain(input).boxed()))
 }
 
-/// Makes each stream wait until no other of them is being read.
-pub fn in_turn(inputs: impl Iterator<Item = Batches>) -> impl Iterator<Item = Batches> {
-    let turn = Arc::new(tokio::sync::Mutex::new(()));
-    inputs.map(move |input| {
-        let reading = turn.clone().lock_owned().map(|turn| input.inspect(move |_| _ = &turn));
-        stream::once(reading).flatten().boxed()
-    })
+/// The arrays under that schema. The count of rows holds even if there are none.
+pub fn of(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )?)
+}
+
+/// One row of no columns.
+pub fn unit() -> Result<RecordBatch> {
+    of(&Arc::new(Schema::empty()), Vec::new(), 1)
+}
+
+pub fn taken(batch: &RecordBatch, rows: &UInt32Array) -> Result<RecordBatch> {
+    of(batch.schema_ref(), take_arrays(batch.columns(), rows, None)?, rows.len())
+}
+
+/// The batches that some work leads to. It starts at the first poll.
+pub fn after(work: impl Future<Output = Result<Batches>> + Send + 'static) -> Batches {
+    stream::once(work).try_flatten().boxed()
+}
+
+/// Reads up to about `most` rows into one batch, and charges for them.
+pub async fn collect(
+    mut input: Batches,
+    schema: &SchemaRef,
+    most: usize,
+    memory: &MemoryReservation,
+) -> Result<RecordBatch> {
+    let (mut parts, mut rows, mut charged) = (Vec::new(), 0, 0);
+    while rows < most
+        && let Some(batch) = input.try_next().await?
+    {
+        // Twice, since the parts are then copied into one batch.
+        memory.try_grow(2 * bytes(&batch))?;
+        (rows, charged) = (rows + batch.num_rows(), charged + bytes(&batch));
+        parts.push(compact(batch)?);
+    }
+    memory.shrink(charged);
+    Ok(concat_batches(schema, &parts)?)
 }

@@ -1,14 +1,16 @@
-//! A plan node that stands in for an operator's input, and delivers a stream that is already made.
+//! A plan node that is the input of one of DataFusion's operators, and delivers a stream that is already made.
 
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, resources_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use parking_lot::Mutex;
 
 use super::batches::Batches;
@@ -19,8 +21,12 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn in_place_of(input: &Arc<dyn ExecutionPlan>, batches: Batches) -> Arc<dyn ExecutionPlan> {
-        Arc::new(Self { properties: input.properties().clone(), batches: Mutex::new(Some(batches)) })
+    /// The rows are sorted by `order`.
+    pub fn plan(schema: SchemaRef, order: Vec<PhysicalSortExpr>, batches: Batches) -> Arc<dyn ExecutionPlan> {
+        let (known, single) =
+            (EquivalenceProperties::new_with_orderings(schema, [order]), Partitioning::UnknownPartitioning(1));
+        let properties = Arc::new(PlanProperties::new(known, single, EmissionType::Incremental, Boundedness::Bounded));
+        Arc::new(Self { properties, batches: Mutex::new(Some(batches)) })
     }
 }
 

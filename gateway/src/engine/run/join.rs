@@ -1,4 +1,4 @@
-//! Runs a join: holds its left input, and streams its right one.
+//! Runs a join: holds one input, and streams the other past it.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,47 +9,95 @@ use arrow::compute::concat_batches;
 use datafusion::common::JoinType::{Full, Inner, Right, RightAnti, RightMark, RightSemi};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryReservation;
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::limit::GlobalLimitExec;
+use fedgate_api::types::BatchBuilder;
 use futures::channel::oneshot;
 use futures::future::{MaybeDone, maybe_done};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::time::sleep;
 
-use super::Operator;
 use super::batches::{self, Batches};
-use super::feed::Feed;
-use crate::engine::join_sides::{can_swap, expected_rows, is_null_aware, kind, swap};
-use crate::engine::scan::{is_from_a_scan, scans_in};
+use super::matcher::Matcher;
+use super::remote::{Shipper, is_from_a_scan};
+use super::{Compiler, Rows, Run};
+use crate::engine::plan::{self, Node, Size};
 
-/// The sides are exchanged when the left has this many rows more than twice those expected of the right.
+/// The sides are exchanged when the held one has this many rows more than twice those expected of the other.
 const SURPRISE: f64 = 10_000.0;
 const FIRST_ROUND: Duration = Duration::from_millis(20);
 /// A round ends when rows come that are this many times as wide as its first.
 const WIDENING: usize = 4;
 
-pub async fn start(join: Operator, left: Batches, right: Batches, limited: bool) -> Result<Batches> {
-    let (began, mut starting) = (Instant::now(), Box::pin(maybe_done(batches::sample(right, 0))));
-    // The right input starts at once if that takes no connection from the left. The sources then work side by side, and
-    // a failure of one does not wait for the other.
-    let [left_scans, right_scans] = [0, 1].map(|side| scans_in(join.plan.children()[side]));
-    let apart = !left_scans.keys().any(|server| right_scans.contains_key(server));
-    let side_by_side = apart && !left_scans.is_empty() && !right_scans.is_empty();
-    let left = tokio::select! {
+struct Join {
+    matcher: Matcher,
+    sizes: [Size; 2],
+    held: usize,
+    shipper: Shipper,
+    /// Whether its inputs share no connection, and whether both have one.
+    apart: bool,
+    remote: bool,
+    limited: bool,
+}
+
+impl Compiler<'_, '_> {
+    pub(super) fn join(&mut self, node: &Node, join: &plan::Join, limited: bool) -> fedgate_api::Result<Rows> {
+        let [first, second] = [0, 1].map(|side| &node.inputs[side]);
+        let inputs = [self.rows(first, limited && join.held != 0)?, self.rows(second, limited && join.held != 1)?];
+        let matcher = self.matcher(node, join, inputs)?;
+        let join = Arc::new(Join {
+            sizes: [first.size, second.size],
+            held: join.held,
+            shipper: self.shipper(&join.shipments, &matcher.inputs[join.held])?,
+            apart: first.servers.is_disjoint(&second.servers),
+            remote: !first.servers.is_empty() && !second.servers.is_empty(),
+            limited,
+            matcher,
+        });
+        Ok(Rows::new(join.matcher.schema.clone(), move |run| batches::after(start(join.clone(), run.clone()))))
+    }
+}
+
+async fn start(join: Arc<Join>, run: Run) -> Result<Batches> {
+    let (began, side, inputs) = (Instant::now(), join.held, &join.matcher.inputs);
+    let mut starting = Box::pin(maybe_done(batches::sample(inputs[1 - side].run(&run), 0)));
+    // The other input starts at once if that takes no connection from the held one, and it is not to wait for keys. The
+    // sources then work side by side, and a failure of one does not wait for the other. Where nothing is known of their
+    // sizes, neither is worth waiting for.
+    let waits = !join.shipper.is_empty() && join.sizes.iter().any(|size| size.known);
+    let side_by_side = join.apart && join.remote && !waits;
+    let holding = tokio::select! {
         biased;
-        left = hold(&join, left, apart) => left?,
+        holding = hold(&join, side, inputs[side].run(&run), join.apart, &run) => holding?,
         Some(error) = scan_failure(starting.as_mut()), if side_by_side => return Err(error),
     };
-    let started = async move {
+    let started = batches::after(async move {
         starting.as_mut().await;
-        starting.as_mut().take_output().expect("it has just finished").map(|(_, right)| right)
+        starting.as_mut().take_output().expect("it has just finished").map(|(_, streamed)| streamed)
+    });
+    let (side, held, streamed) = match holding {
+        Ok(held) if held.rows.num_rows() > 0 && join.shipper.send(&held.rows)? && side_by_side => {
+            (side, held, again_if_large(started, inputs[1 - side].run(&run)))
+        }
+        Ok(held) => (side, held, started),
+        Err(too_large) => match hold(&join, 1 - side, started, false, &run).await? {
+            Ok(held) => (1 - side, held, too_large),
+            Err(_) => return Err(DataFusionError::Internal("a join changed sides twice".to_owned())),
+        },
     };
-    let right = stream::once(started).try_flatten().boxed();
-    match left {
-        Left::TooLarge(left) => exchanged(join, left, right, limited),
-        Left::Held(held) if held.rows.num_rows() == 0 && needs_left_rows(&join.plan) => Ok(stream::empty().boxed()),
-        Left::Held(held) => Ok(in_rounds(join, held, right, limited.then_some(began))),
+    if held.rows.num_rows() == 0 && !matches!(join.matcher.kind(side), Right | RightAnti | RightMark | Full) {
+        return Ok(stream::empty().boxed());
     }
+    let began = join.limited.then_some(began);
+    Ok(in_rounds(join, side, held, streamed, run, began))
+}
+
+/// For an input that started before its keys were known: unless it proves small, it starts again with them.
+fn again_if_large(mut started: Batches, again: Batches) -> Batches {
+    batches::after(async move {
+        let Some(first) = started.try_next().await? else { return Ok(started) };
+        let large =
+            first.num_rows() >= BatchBuilder::FULL_ROWS || batches::bytes(&first) >= BatchBuilder::FULL_BYTES / 2;
+        Ok(if large { again } else { stream::iter([Ok(first)]).chain(started).boxed() })
+    })
 }
 
 /// An error of the gateway's own is left until its rows are needed, which may be never.
@@ -57,12 +105,6 @@ async fn scan_failure<T>(mut work: Pin<&mut MaybeDone<impl Future<Output = Resul
     work.as_mut().await;
     work.as_mut().output_mut()?.as_ref().err().filter(|error| is_from_a_scan(error))?;
     work.take_output()?.err()
-}
-
-enum Left {
-    Held(Held),
-    /// All of the input, of which only the start has been read.
-    TooLarge(Batches),
 }
 
 struct Held {
@@ -73,13 +115,18 @@ struct Held {
     memory: MemoryReservation,
 }
 
-/// Estimates can be missing or years old. So the choice of sides is taken back, once, if the left proves to be the
-/// larger or not to fit. The sides must be `apart`: on one connection, all of the left would have to go to disk first.
-async fn hold(join: &Operator, mut input: Batches, apart: bool) -> Result<Left> {
-    let sides = join.plan.children();
-    let may_swap = apart && can_swap(&join.plan) && !sides[0].is::<Feed>();
-    let most = if may_swap { 2.0 * expected_rows(sides[1]) + SURPRISE } else { f64::INFINITY };
-    let (mut parts, mut rows, mut width, memory) = (Vec::new(), 0, 0, join.reservation());
+/// Estimates can be missing or years old. So the choice of sides is taken back, if it `may_swap`, when the input proves to
+/// be the larger or not to fit; all its rows are then given back. On one connection they would have to go to disk first.
+async fn hold(
+    join: &Join,
+    side: usize,
+    mut input: Batches,
+    may_swap: bool,
+    run: &Run,
+) -> Result<Result<Held, Batches>> {
+    let other = join.sizes[1 - side];
+    let most = if may_swap && other.known { 2.0 * other.rows + SURPRISE } else { f64::INFINITY };
+    let (mut parts, mut rows, mut width, memory) = (Vec::new(), 0, 0, run.reservation("join"));
     while let Some(batch) = input.try_next().await? {
         // Twice, since the parts are then copied into one batch.
         let granted = memory.try_grow(2 * batches::bytes(&batch));
@@ -88,40 +135,38 @@ async fn hold(join: &Operator, mut input: Batches, apart: bool) -> Result<Left> 
         if rows as f64 > most || (granted.is_err() && may_swap) {
             memory.shrink(memory.size() / 2);
             let release = stream::once(async move { drop(memory) }).filter_map(|()| async { None });
-            return Ok(Left::TooLarge(stream::iter(parts).map(Ok).chain(release).chain(input).boxed()));
+            return Ok(Err(stream::iter(parts).map(Ok).chain(release).chain(input).boxed()));
         }
         granted?;
     }
-    let rows = concat_batches(&sides[0].schema(), &parts)?;
+    let rows = concat_batches(&join.matcher.inputs[side].schema, &parts)?;
     memory.shrink(memory.size() / 2);
-    Ok(Left::Held(Held { rows, width, memory }))
-}
-
-fn exchanged(join: Operator, left: Batches, right: Batches, limited: bool) -> Result<Batches> {
-    let plan = Arc::new(GlobalLimitExec::new(swap(&join.fed(vec![left, right])?)?, 0, join.plan.fetch()));
-    Ok(Operator { plan, task: join.task }.output(limited))
+    Ok(Ok(Held { rows, width, memory }))
 }
 
 /// DataFusion's joins keep their rows back until they have a full batch, by count, or their input ends. That can be
-/// long after a LIMIT could be satisfied, or gigabytes later if the rows grow wider. So the right input is ended early
+/// long after a LIMIT could be satisfied, or gigabytes later if the rows grow wider. So the streamed input is ended early
 /// in both cases, and a new join takes the rest. Under a LIMIT, for which the join `began` then, each round lasts as
 /// long as all before it, so there are few.
-fn in_rounds(join: Operator, held: Held, right: Batches, began: Option<Instant>) -> Batches {
-    let Held { rows: left, width, memory } = held;
-    let first = (async { Some(right) }.boxed(), Some(memory));
+fn in_rounds(join: Arc<Join>, side: usize, held: Held, streamed: Batches, run: Run, began: Option<Instant>) -> Batches {
+    let Held { rows: held, width, memory } = held;
+    let first = (async { Some(streamed) }.boxed(), Some(memory));
     let rounds = stream::try_unfold(first, move |(rest, memory)| {
-        let (join, left) = (join.clone(), left.clone());
+        let (join, held, run) = (join.clone(), held.clone(), run.clone());
         async move {
-            let Some(right) = rest.await else { return Ok(None) };
-            let (right_width, mut right) = batches::sample(right, 0).await?;
-            let (rows, (hand_back, rest)) = (batches::rows_of_width(width + right_width), oneshot::channel());
-            if can_run_in_rounds(&join.plan) {
+            let Some(streamed) = rest.await else { return Ok(None) };
+            let (streamed_width, mut streamed) = batches::sample(streamed, 0).await?;
+            let (rows, (hand_back, rest)) = (batches::rows_of_width(width + streamed_width), oneshot::channel());
+            // Only where each streamed row gives its rows regardless of the others.
+            if matches!(join.matcher.kind(side), Inner | Right | RightSemi | RightAnti | RightMark) {
                 let is_wider = move |batch: &_| batches::rows_of_width(width + batches::width(batch)) * WIDENING < rows;
-                right = round(right, began, is_wider, hand_back);
+                streamed = round(streamed, began, is_wider, hand_back);
             }
             drop(memory);
-            let inputs = vec![stream::iter([Ok(left)]).boxed(), batches::sliced(right, move |_| rows)];
-            let output = join.with_batch_rows(rows).start(inputs)?;
+            let operator = join.matcher.operator(side, held, batches::sliced(streamed, move |_| rows))?;
+            let renamed =
+                move |batch: RecordBatch| batches::of(&join.matcher.schema, batch.columns().to_vec(), batch.num_rows());
+            let output = run.start(&*operator, rows)?.map(move |batch| renamed(batch?));
             Result::<_>::Ok(Some((output, (rest.map(Result::ok).boxed(), None))))
         }
     });
@@ -149,14 +194,4 @@ fn round(
         hand_back.send(rest).ok().and(None)
     });
     batches.fuse().boxed()
-}
-
-fn needs_left_rows(join: &Arc<dyn ExecutionPlan>) -> bool {
-    kind(join).is_some_and(|kind| !matches!(kind, Right | RightAnti | RightMark | Full))
-}
-
-/// Whether each row of the right input gives its rows regardless of the others. A limit would count anew in each round.
-fn can_run_in_rounds(join: &Arc<dyn ExecutionPlan>) -> bool {
-    let by_right_rows = matches!(kind(join), Some(Inner | Right | RightSemi | RightAnti | RightMark));
-    by_right_rows && !is_null_aware(join) && join.fetch().is_none()
 }

@@ -1,143 +1,318 @@
-//! Runs a plan, one DataFusion operator at a time, with the stream between each two in our hands.
+//! Compiles a plan's local steps, and runs them with DataFusion's operators, one at a time, with the stream between each
+//! two in our hands.
 //!
 //! Left to themselves, the operators count rows and not bytes, so a batch of wide rows takes gigabytes. They keep rows
 //! back that would satisfy a LIMIT. And windows hold their input without accounting for it.
 
+mod apply;
 mod batches;
+mod expand;
 mod feed;
+mod group;
 mod join;
+mod kept;
+mod matcher;
+mod recursive;
+mod remote;
+mod short_circuit;
+mod terms;
+mod window;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use datafusion::common::Result;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::{SortOptions, filter_record_batch};
+use arrow::datatypes::SchemaRef;
+use datafusion::common::ScalarValue;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::make_cooperative;
-use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 use datafusion::prelude::SessionConfig;
 use fedgate_api::types::BatchBuilder;
+use fedgate_api::{Error, Result};
+use futures::future::ready;
 use futures::{StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
 
 pub use batches::Batches;
 
-use super::boundary::{Boundary, is_join};
-use super::to_datafusion;
+use super::ops::keys::Purpose;
+use super::plan::{ColumnId, Node, Planner, SortKey, Step, Term, options};
+use super::{Planned, to_datafusion};
 use crate::compute::checkpoint;
+use crate::sources::Leases;
 use feed::Feed;
+use terms::{Cell, Computed, evaluate};
 
-pub fn task(config: SessionConfig, environment: Arc<RuntimeEnv>) -> Arc<TaskContext> {
+/// Up to this many first rows of an order are picked in memory. For more, all rows are sorted, which can spill.
+const MOST_TOP_ROWS: usize = 100_000;
+
+/// What all operators of one statement share.
+#[derive(Clone)]
+pub struct Run {
+    leases: Arc<Leases>,
+    task: Arc<TaskContext>,
+}
+
+impl Run {
+    pub fn new(leases: Leases, config: SessionConfig, environment: Arc<RuntimeEnv>) -> Self {
+        Self { leases: Arc::new(leases), task: task(config, environment) }
+    }
+
+    fn reservation(&self, name: &str) -> MemoryReservation {
+        MemoryConsumer::new(name).register(self.task.memory_pool())
+    }
+
+    /// Starts one of DataFusion's operators, whose batches are to have about that many rows.
+    fn start(&self, operator: &dyn ExecutionPlan, rows: usize) -> datafusion::common::Result<Batches> {
+        let config = self.task.session_config();
+        let task = match rows == config.batch_size() {
+            true => self.task.clone(),
+            false => task(config.clone().with_batch_size(rows), self.task.runtime_env()),
+        };
+        Ok(operator.execute(0, task)?.boxed())
+    }
+}
+
+fn task(config: SessionConfig, environment: Arc<RuntimeEnv>) -> Arc<TaskContext> {
     let (scalars, lambdas, aggregates, windows) = (HashMap::new(), HashMap::new(), HashMap::new(), HashMap::new());
     Arc::new(TaskContext::new(None, String::new(), config, scalars, lambdas, aggregates, windows, environment))
 }
 
-/// The plan's rows, in batches that are not much over full. Nothing starts before the first poll.
-pub fn plan(plan: Arc<dyn ExecutionPlan>, task: Arc<TaskContext>) -> Batches {
-    batches::bounded(Operator { plan, task }.output(false))
-}
-
+/// A compiled step. It can run any number of times, and nothing starts before the first poll.
 #[derive(Clone)]
-struct Operator {
-    plan: Arc<dyn ExecutionPlan>,
-    task: Arc<TaskContext>,
+pub struct Rows {
+    /// The field of a plan's column has the column's id for a name.
+    schema: SchemaRef,
+    start: Arc<dyn Fn(&Run) -> Batches + Send + Sync>,
 }
 
-impl Operator {
-    /// `limited` says that a LIMIT above may need only the first rows.
-    fn output(self, limited: bool) -> Batches {
-        if let Some(boundary) = self.plan.downcast_ref::<Boundary>() {
-            return Self { plan: boundary.input.clone(), task: self.task }.output(limited);
-        }
-        let schema = self.plan.schema();
-        let checked = stream::once(self.connect(limited))
-            .try_flatten()
-            .map(|batch| checkpoint().map_err(to_datafusion).and(batch));
-        // A join can produce rows for long without reading any, and timers must get their turn.
-        make_cooperative(Box::pin(RecordBatchStreamAdapter::new(schema, checked))).boxed()
+impl Rows {
+    fn new(schema: SchemaRef, start: impl Fn(&Run) -> Batches + Send + Sync + 'static) -> Self {
+        Self { schema, start: Arc::new(start) }
     }
 
-    async fn connect(self, limited: bool) -> Result<Batches> {
-        let plan = self.plan.clone();
-        let reads_all = plan.is::<SortExec>() || plan.is::<AggregateExec>() || plan.is::<WindowAggExec>();
-        let limited = !reads_all && (limited || plan.fetch().is_some());
-        let input = |index: usize, limited| {
-            Self { plan: plan.children()[index].clone(), task: self.task.clone() }.output(limited)
+    fn run(&self, run: &Run) -> Batches {
+        (self.start)(run)
+    }
+
+    /// In batches that are not much over full.
+    pub fn into_batches(self, run: Run) -> Batches {
+        batches::after(async move { Ok(batches::bounded(self.run(&run))) })
+    }
+
+    fn map(
+        self,
+        schema: SchemaRef,
+        change: impl Fn(RecordBatch) -> datafusion::common::Result<RecordBatch> + Send + Sync + 'static,
+    ) -> Self {
+        let change = Arc::new(change);
+        Self::new(schema, move |run| {
+            let change = change.clone();
+            self.run(run).map(move |batch| change(batch?)).boxed()
+        })
+    }
+
+    fn position(&self, id: ColumnId) -> Result<usize> {
+        self.schema.index_of(&id.to_string()).map_err(Error::internal)
+    }
+
+    /// Those of its columns, under the names of `schema`.
+    fn select(self, columns: impl IntoIterator<Item = ColumnId>, schema: SchemaRef) -> Result<Self> {
+        let positions: Vec<_> = columns.into_iter().map(|id| self.position(id)).collect::<Result<_>>()?;
+        if schema == self.schema && positions.iter().copied().eq(0..positions.len()) {
+            return Ok(self);
+        }
+        Ok(self.map(schema.clone(), move |batch| {
+            batches::of(
+                &schema,
+                positions.iter().map(|position| batch.column(*position).clone()).collect(),
+                batch.num_rows(),
+            )
+        }))
+    }
+
+    /// The rows in the order of some of their columns, or with `fetch` the first so many of them.
+    fn sorted(self, order: Vec<PhysicalSortExpr>, fetch: Option<usize>) -> Self {
+        let Some(order) = LexOrdering::new(order) else { return self };
+        Self::new(self.schema.clone(), move |run| {
+            let compact = batches::bounded(self.run(run)).map(|batch| batches::compact(batch?)).boxed();
+            let (run, schema, order) = (run.clone(), self.schema.clone(), order.clone());
+            batches::after(async move {
+                let (width, input) = batches::sample(compact, BatchBuilder::FULL_BYTES).await?;
+                let sort = SortExec::new(order, Feed::plan(schema, Vec::new(), input)).with_fetch(fetch);
+                run.start(&sort, batches::rows_of_width(width))
+            })
+        })
+    }
+}
+
+struct Compiler<'p, 'a> {
+    planner: &'p Planner<'a>,
+    /// The outer columns in scope, innermost last.
+    outer: Vec<(ColumnId, Cell)>,
+    working: HashMap<usize, recursive::Working>,
+    /// In the order in which they were met.
+    kept: Vec<(usize, Arc<kept::Store>)>,
+}
+
+/// The rows have the `outputs` in order.
+pub fn compile(planner: &Planner, root: &Node, outputs: &[ColumnId]) -> Result<Rows> {
+    let mut compiler = Compiler { planner, outer: Vec::new(), working: HashMap::new(), kept: Vec::new() };
+    compiler.rows(root, false)?.select(outputs.iter().copied(), compiler.schema(outputs))
+}
+
+impl Compiler<'_, '_> {
+    /// The rows have the node's columns in order. `limited` says that a LIMIT above may need only the first of them.
+    fn rows(&mut self, node: &Node, limited: bool) -> Result<Rows> {
+        checkpoint()?;
+        let rows = self.step(node, limited)?.select(node.columns.iter().copied(), self.schema(&node.columns))?;
+        Ok(Rows::new(rows.schema.clone(), move |run| {
+            let checked = rows.run(run).map(|batch| checkpoint().map_err(to_datafusion).and(batch));
+            // A join can produce rows for long without reading any, and timers must get their turn.
+            make_cooperative(Box::pin(RecordBatchStreamAdapter::new(rows.schema.clone(), checked))).boxed()
+        }))
+    }
+
+    fn step(&mut self, node: &Node, limited: bool) -> Result<Rows> {
+        let inputs = &node.inputs;
+        match &node.step {
+            Step::Scan(nickname, _) => Err(Error::internal(format!("no server took the scan of {}", nickname.name))),
+            Step::Remote(remote) => Ok(self.remote(remote)),
+            Step::Values(columns, rows) => self.values(columns, rows),
+            Step::Filter(conditions) => self.rows(&inputs[0], limited).and_then(|input| self.filter(input, conditions)),
+            Step::Compute(definitions) => {
+                let exprs = definitions.iter().map(|(id, term)| Ok((id.to_string(), self.typed(term)?.expr)));
+                let (exprs, input) = (exprs.collect::<Result<Vec<_>>>()?, self.rows(&inputs[0], limited)?);
+                self.extended(input, exprs)
+            }
+            Step::Join(join) => self.join(node, join, limited),
+            Step::Apply(apply) => self.apply(node, apply, limited),
+            Step::Aggregate(groups, calls) => self.aggregate(&inputs[0], groups, calls),
+            Step::Window(calls) => self.window(&inputs[0], calls, limited),
+            Step::Expand { function, operands, results, ordinality } => {
+                let input = self.rows(&inputs[0], limited)?;
+                self.expand(input, function, operands, results, *ordinality)
+            }
+            Step::Sort(keys) => self.sort(&inputs[0], keys, None),
+            Step::Limit { offset, count } => {
+                let input = match (&inputs[0].step, count) {
+                    (Step::Sort(keys), Some(count @ 1..)) if offset.saturating_add(*count) <= MOST_TOP_ROWS => {
+                        self.sort(&inputs[0].inputs[0], keys, Some(offset + count))?
+                    }
+                    _ => self.rows(&inputs[0], limited || count.is_some())?,
+                };
+                Ok(limit(input, *offset, count.unwrap_or(usize::MAX)))
+            }
+            Step::Union(_) => {
+                let branches: Vec<_> =
+                    (0..inputs.len()).map(|index| self.branch(node, index, limited)).collect::<Result<_>>()?;
+                Ok(Rows::new(branches[0].schema.clone(), move |run| {
+                    let run = run.clone();
+                    stream::iter(branches.clone()).flat_map(move |branch| branch.run(&run)).boxed()
+                }))
+            }
+            Step::Recursive { distinct, name, .. } => self.recursive(node, *distinct, *name, limited),
+            Step::Working(name, columns) => Ok(self.working(*name, columns)),
+            Step::Kept { name, lookup, .. } => self.kept(node, *name, lookup),
+        }
+    }
+
+    /// The rows of one input of a step that has [`Step::outputs`], as those.
+    fn branch(&mut self, node: &Node, index: usize, limited: bool) -> Result<Rows> {
+        let sources = node.step.outputs().into_iter().flatten().map(|(_, sources)| sources[index]);
+        self.rows(&node.inputs[index], limited)?.select(sources, self.schema(&node.step.makes().0))
+    }
+
+    fn values(&self, columns: &[ColumnId], rows: &[Vec<Term>]) -> Result<Rows> {
+        let (schema, unit, count) = (self.schema(columns), batches::unit().planned()?, rows.len());
+        let column = |index: usize| {
+            rows.iter().map(|row| self.physical(self.typed(&row[index])?.expr, unit.schema_ref())).collect()
         };
-        if is_join(&plan) {
-            let (left, right) = (input(0, false), input(1, limited));
-            join::start(self, left, right, limited).await
-        } else if plan.is::<SortExec>() {
-            let compact = batches::bounded(input(0, false)).map(|batch| batches::compact(batch?)).boxed();
-            let (width, input) = batches::sample(compact, BatchBuilder::FULL_BYTES).await?;
-            self.with_batch_rows(batches::rows_of_width(width)).start(vec![input])
-        } else if plan.is::<WindowAggExec>() || plan.is::<BoundedWindowAggExec>() {
-            self.start_accounting(input(0, limited))
-        } else if plan.is::<ProjectionExec>() {
-            batches::paced(input(0, limited), |input| self.start(vec![input]))
-        } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {
-            // Any batch is then large enough to be passed on as it is.
-            Self { plan: Arc::new(filter.with_batch_size(1)?), task: self.task.clone() }.start(vec![input(0, limited)])
-        } else if plan.is::<ScalarSubqueryExec>() {
-            // It would start all its subqueries at once. Those that share a connection would then be read to their end.
-            let subqueries = batches::in_turn((1..plan.children().len()).map(|index| input(index, false)));
-            self.start([input(0, limited)].into_iter().chain(subqueries).collect())
-        } else {
-            self.start((0..plan.children().len()).map(|index| input(index, limited)).collect())
-        }
+        let columns: Arc<Vec<Vec<_>>> = Arc::new((0..columns.len()).map(column).collect::<Result<_>>()?);
+        Ok(Rows::new(schema.clone(), move |_| {
+            let (columns, schema, unit) = (columns.clone(), schema.clone(), unit.clone());
+            let batch = move |()| {
+                let value = |expr: &Computed| ScalarValue::try_from_array(&evaluate(expr, &unit)?, 0);
+                let array = |exprs: &Vec<_>| {
+                    ScalarValue::iter_to_array(exprs.iter().map(value).collect::<Result<Vec<_>, _>>()?)
+                };
+                batches::of(&schema, columns.iter().map(array).collect::<Result<_, _>>()?, count)
+            };
+            stream::iter((count > 0).then_some(())).map(batch).boxed()
+        }))
     }
 
-    /// The branches of a union are its partitions. They are read one after the other, in PostgreSQL's order.
-    fn start(&self, inputs: Vec<Batches>) -> Result<Batches> {
-        let (plan, task) = (self.fed(inputs)?, self.task.clone());
-        let partitions = stream::iter(0..plan.output_partitioning().partition_count());
-        Ok(partitions.map(move |partition| plan.execute(partition, task.clone())).try_flatten().boxed())
-    }
-
-    fn fed(&self, inputs: Vec<Batches>) -> Result<Arc<dyn ExecutionPlan>> {
-        let feeds = self.plan.children().into_iter().zip(inputs).map(|(child, input)| Feed::in_place_of(child, input));
-        replace_children_if_necessary(self.plan.clone(), feeds.collect())
-    }
-
-    /// Charges for the rows that have gone in and not yet come out.
-    fn start_accounting(&self, input: Batches) -> Result<Batches> {
-        let held = Arc::new(Mutex::new((0, self.reservation())));
-        let holding = held.clone();
-        let input = input.map(move |batch| {
-            let (batch, (rows, memory)) = (batch?, &mut *holding.lock());
-            *rows += batch.num_rows();
-            // Twice, since a window copies its input into one batch.
-            memory.try_grow(2 * batches::bytes(&batch)).map(|()| batch)
+    /// Each condition sees only the rows that have passed those before it.
+    fn filter(&self, input: Rows, conditions: &[Term]) -> Result<Rows> {
+        let tests: Vec<_> = terms::cheapest_first(conditions.iter())
+            .into_iter()
+            .map(|term| self.physical(short_circuit::lazy(self.typed(term)?.expr), &input.schema))
+            .collect::<Result<_>>()?;
+        let filtered = input.clone().map(input.schema.clone(), move |batch| {
+            tests.iter().try_fold(batch, |batch, test| match batch.num_rows() {
+                0 => Ok(batch),
+                _ => Ok(filter_record_batch(&batch, evaluate(test, &batch)?.as_boolean())?),
+            })
         });
-        let mut last = 0;
-        let release = move |batch: &RecordBatch| {
-            // One batch late: what has just come out is still in memory.
-            let (rows, memory) = &mut *held.lock();
-            let done = std::mem::replace(&mut last, batch.num_rows()).min(*rows);
-            memory.shrink((memory.size() as u128 * done as u128 / (*rows).max(1) as u128) as usize);
-            *rows -= done;
-        };
-        Ok(self.start(vec![input.boxed()])?.inspect_ok(release).boxed())
+        Ok(Rows::new(input.schema, move |run| {
+            filtered.run(run).try_filter(|batch| ready(batch.num_rows() > 0)).boxed()
+        }))
     }
 
-    fn reservation(&self) -> MemoryReservation {
-        MemoryConsumer::new(self.plan.name()).register(self.task.memory_pool())
+    fn sort(&mut self, input: &Node, keys: &[SortKey], fetch: Option<usize>) -> Result<Rows> {
+        let key = |key: &SortKey| Ok((self.typed(&key.term)?.key(Purpose::Order)?.expr, options(key)));
+        let (keys, input) = (keys.iter().map(key).collect::<Result<_>>()?, self.rows(input, false)?);
+        let (keyed, order) = self.keyed(input, keys)?;
+        Ok(keyed.sorted(order, fetch))
     }
 
-    fn with_batch_rows(self, rows: usize) -> Self {
-        let config = self.task.session_config();
-        if rows == config.batch_size() {
-            return self;
+    /// Makes columns of the keys that are none, and returns all as those columns.
+    fn keyed(
+        &self,
+        input: Rows,
+        keys: Vec<(datafusion::logical_expr::Expr, SortOptions)>,
+    ) -> Result<(Rows, Vec<PhysicalSortExpr>)> {
+        let (width, mut added, mut order) = (input.schema.fields().len(), Vec::new(), Vec::new());
+        for (expr, options) in keys {
+            let column = match expr.try_as_col() {
+                Some(column) => Column::new_with_schema(&column.name, &input.schema).planned()?,
+                None => {
+                    added.push((format!("key {}", width + added.len()), expr));
+                    Column::new(&added[added.len() - 1].0, width + added.len() - 1)
+                }
+            };
+            order.push(PhysicalSortExpr::new(Arc::new(column), options));
         }
-        Self { task: task(config.clone().with_batch_size(rows), self.task.runtime_env()), plan: self.plan }
+        Ok((self.extended(input, added)?, order))
     }
+}
+
+/// The input is dropped with its last row that is wanted, which stops its sources.
+fn limit(input: Rows, offset: usize, count: usize) -> Rows {
+    Rows::new(input.schema.clone(), move |run| {
+        let start = ((count > 0).then(|| input.run(run)), offset, count);
+        let slices = stream::try_unfold(start, |(input, mut skipped, wanted): (Option<Batches>, _, _)| async move {
+            let Some(mut input) = input else { return Ok(None) };
+            while let Some(batch) = input.try_next().await? {
+                let skip = batch.num_rows().min(skipped);
+                let taken = (batch.num_rows() - skip).min(wanted);
+                skipped -= skip;
+                if taken > 0 {
+                    return Ok(Some((
+                        batch.slice(skip, taken),
+                        ((taken < wanted).then_some(input), 0, wanted - taken),
+                    )));
+                }
+            }
+            Ok(None)
+        });
+        slices.boxed()
+    })
 }

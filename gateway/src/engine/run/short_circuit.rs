@@ -1,39 +1,23 @@
 //! Makes AND and OR stop early, as PostgreSQL's do.
 //!
 //! DataFusion evaluates both sides for a whole batch, so `WHERE n <> 0 AND 10 / n > 1` would divide by zero. CASE
-//! evaluates a branch only for the rows that reach it. This runs after the optimiser, which needs to see the ANDs.
+//! evaluates a branch only for the rows that reach it.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::split_binary_owned;
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, LogicalPlan, Operator, lit};
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, lit};
 
 const MAX_COPIED_NODES: usize = 100;
 
-pub fn rewrite(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let rewritten = plan.transform_up_with_subqueries(|mut node| {
-        match &mut node {
-            // Its filters are the source's to evaluate.
-            LogicalPlan::TableScan(_) => return Ok(Transformed::no(node)),
-            LogicalPlan::Filter(filter) => filter.predicate = lazy(std::mem::take(&mut filter.predicate), true),
-            LogicalPlan::Join(join) => join.filter = join.filter.take().map(|filter| lazy(filter, true)),
-            _ => {}
-        }
-        let names = NamePreserver::new(&node);
-        let node = node.map_expressions(|expr| {
-            let name = names.save(&expr);
-            let expr = expr.transform_up(|expr| Ok(Transformed::yes(lazy_branches(expr))))?.data;
-            Ok(expr.transform_up(|expr| Ok(Transformed::yes(lazy_value(expr))))?.update_data(|expr| name.restore(expr)))
-        })?;
-        Ok(Transformed::yes(node.data))
-    });
-    Ok(rewritten?.data)
+pub fn value(expr: Expr) -> Result<Expr> {
+    let expr = expr.transform_up(|expr| Ok(Transformed::yes(lazy_branches(expr))))?.data;
+    Ok(expr.transform_up(|expr| Ok(Transformed::yes(lazy_value(expr))))?.data)
 }
 
 fn lazy_branches(mut expr: Expr) -> Expr {
     if let Expr::Case(Case { expr: None, when_then_expr, .. }) = &mut expr {
-        when_then_expr.iter_mut().for_each(|(condition, _)| **condition = lazy(std::mem::take(condition), false));
+        when_then_expr.iter_mut().for_each(|(condition, _)| **condition = lazy(std::mem::take(condition)));
     }
     expr
 }
@@ -52,20 +36,17 @@ fn lazy_value(expr: Expr) -> Expr {
     }
 }
 
-/// The result may be false where `condition` is NULL. PostgreSQL tests the cheaper parts of a WHERE or ON first.
-fn lazy(condition: Expr, cheapest_first: bool) -> Expr {
+/// The result may be false where `condition` is NULL.
+pub fn lazy(condition: Expr) -> Expr {
     let operator = match &condition {
         Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) if calls(&condition) > 0 => *op,
         _ => return condition,
     };
     let mut parts = split_binary_owned(condition, operator);
-    if cheapest_first && operator == Operator::And {
-        parts.sort_by_cached_key(calls);
-    }
-    let last = parts.pop().map(|part| Box::new(lazy(part, false)));
+    let last = parts.pop().map(|part| Box::new(lazy(part)));
     let branch = |part| match operator {
-        Operator::And => (Box::new(lazy(part, false).is_not_true()), Box::new(lit(false))),
-        _ => (Box::new(lazy(part, false)), Box::new(lit(true))),
+        Operator::And => (Box::new(lazy(part).is_not_true()), Box::new(lit(false))),
+        _ => (Box::new(lazy(part)), Box::new(lit(true))),
     };
     Expr::Case(Case::new(None, parts.into_iter().map(branch).collect(), last))
 }

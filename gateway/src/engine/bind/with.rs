@@ -1,0 +1,147 @@
+//! WITH queries. Each mention is bound afresh, so that its filters and joins can reach its tables.
+
+use fedgate_api::types::Type;
+use fedgate_api::{Error, Result, SqlState};
+
+use super::from::aliased;
+use super::{Binder, Field, Relation, refuse_if};
+use crate::engine::plan::{Node, Step, Term};
+use crate::sql::ast::{self, SetExpr, SetOperator, SetQuantifier};
+use crate::sql::fold;
+
+#[derive(Clone)]
+pub struct Entry<'a> {
+    cte: &'a ast::Cte,
+    /// How many levels were around its definition.
+    depth: usize,
+    /// With RECURSIVE, it sees itself and this many of the entries after it.
+    sees: Option<usize>,
+    /// For the rows that its mentions share.
+    name: usize,
+    state: State,
+}
+
+#[derive(Clone)]
+enum State {
+    Unused,
+    /// A mention now would be in its own definition, but not in the recursive part.
+    Binding,
+    /// Its recursive part is being bound, and reads these columns.
+    Recursing(Vec<Field>),
+}
+
+impl<'a> Binder<'_, 'a> {
+    pub(super) fn define(&mut self, with: &'a ast::With) {
+        for (index, cte) in with.cte_tables.iter().enumerate() {
+            let (depth, name) = (self.levels.len(), self.planner.unique());
+            let sees = with.recursive.then(|| with.cte_tables.len() - index - 1);
+            self.with.push(Entry { cte, depth, sees, name, state: State::Unused });
+        }
+    }
+
+    /// It sees only what was in scope where it was defined.
+    pub(super) fn with_query(&mut self, name: &str) -> Result<Relation> {
+        let index = self.with.iter().rposition(|entry| fold(&entry.cte.alias.name) == name);
+        let index = index.ok_or_else(|| Error::internal("a table is neither a nickname nor a WITH query"))?;
+        let Entry { cte, depth, sees, name: shared, state } = self.with[index].clone();
+        match state {
+            State::Unused => {}
+            State::Binding => {
+                return Err(Error::new(
+                    SqlState::INVALID_RECURSION,
+                    format!("the recursive query \"{name}\" is malformed"),
+                )
+                .with_hint("It must be a UNION, of which only the second part refers to it, once."));
+            }
+            State::Recursing(fields) => {
+                self.with[index].state = State::Binding;
+                let columns = fields.iter().filter_map(|field| field.value.column()).collect();
+                return aliased(
+                    Relation { node: self.planner.node(Step::Working(shared, columns), []), fields },
+                    &cte.alias,
+                );
+            }
+        }
+        let (later, inner) =
+            (self.with.split_off(sees.map_or(index, |more| index + more + 1)), self.levels.split_off(depth));
+        let relation = self.within(super::Level::default(), |binder| match sees {
+            Some(_) => binder.recursive(index),
+            None => binder.subquery(&cte.query),
+        });
+        self.with.extend(later);
+        self.levels.extend(inner);
+        let mut relation = relation?.0;
+        if cte.materialized == Some(ast::CteAsMaterialized::Materialized) {
+            relation = self.materialize(relation, |_| true)?;
+            relation.node = self.planner.node(Step::Limit { offset: 0, count: None }, [relation.node]);
+        }
+        // All mentions must see the same rows.
+        let volatile =
+            relation.node.all_terms().chain(relation.fields.iter().map(|field| &field.value)).any(Term::is_volatile);
+        if volatile && relation.node.outer.is_empty() {
+            let (outputs, inputs, fields) = self.stacked("WITH", vec![relation])?;
+            relation = Relation {
+                node: self.planner.node(Step::Kept { outputs, name: shared, lookup: Vec::new() }, inputs),
+                fields,
+            };
+        }
+        aliased(relation, &cte.alias)
+    }
+
+    fn recursive(&mut self, index: usize) -> Result<Relation> {
+        let Entry { cte, name, .. } = self.with[index];
+        self.with[index].state = State::Binding;
+        let relation = match &*cte.query.body {
+            SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } => {
+                self.with_clauses(&cte.query, |binder| {
+                    let (start, distinct) = (binder.set_expr(left)?, *set_quantifier != SetQuantifier::All);
+                    binder.recursion(index, name, start, distinct, right)
+                })
+            }
+            _ => self.subquery(&cte.query),
+        };
+        self.with[index].state = State::Unused;
+        relation
+    }
+
+    fn recursion(
+        &mut self,
+        index: usize,
+        name: usize,
+        start: Relation,
+        distinct: bool,
+        step: &'a SetExpr,
+    ) -> Result<Relation> {
+        let mut fields = Vec::new();
+        for field in &start.fields {
+            // Later rounds may give longer strings and more digits.
+            let ty = if field.value.is_open() { Type::Text } else { field.value.ty.unbounded() };
+            let like = Term { ty, collation: self.planner.fallback(ty, field.value.collation.clone()), ..Term::null() };
+            let id = self.planner.column_for(&field.name, &like);
+            fields.push(Field::new(&field.name, self.planner.reference(id)));
+        }
+        self.with[index].state = State::Recursing(fields.clone());
+        let step = self.set_expr(step)?;
+        let is_working = |node: &Node| matches!(node.step, Step::Working(own, _) if own == name);
+        if !step.node.all().any(is_working) {
+            return self.union(vec![start, step], distinct);
+        }
+        let hides = |node: &Node| matches!(node.step, Step::Aggregate(_, ref calls) if !calls.is_empty() && calls[0].1.name != "any_value");
+        refuse_if(
+            step.node.all().any(|node| hides(node) && node.all().any(is_working)),
+            "an aggregate over a recursive reference",
+        )?;
+        let mut branches = vec![start, step];
+        for (index, like) in fields.iter().enumerate() {
+            for branch in &mut branches {
+                if let Some(field) = branch.fields.get_mut(index) {
+                    field.value = self
+                        .coerce(field.value.clone(), like.value.ty)
+                        .map_err(|error| error.about(format_args!("column {} of a recursive query", index + 1)))?;
+                }
+            }
+        }
+        let (outputs, inputs, fields) = self.stacked("UNION", branches)?;
+        Ok(Relation { node: self.planner.node(Step::Recursive { outputs, distinct, name }, inputs), fields })
+    }
+}

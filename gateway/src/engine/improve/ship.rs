@@ -1,0 +1,147 @@
+//! Chooses the input that each local join holds, and arranges for its keys to go to the other input's sources.
+
+use fedgate_api::types::Type;
+use fedgate_api::{self as remote, KeySet, Operation, Result};
+
+use crate::engine::ops::compare::unify_pair;
+use crate::engine::plan::{JoinKind, Keys, Node, Planner, Shipment, Size, Step, Term, Wanted, sides};
+use crate::sources;
+
+pub const MOST_KEYS: usize = 100_000;
+/// This many keys cost so little that they are sent whatever the statistics say, which may be old.
+const FEW_KEYS: f64 = 1000.0;
+/// Where a join cannot change sides once it runs, an input of unknown size counts as this many rows.
+const TOO_MANY_TO_HOLD: f64 = 10e6;
+
+impl Planner<'_> {
+    /// `repeated` says that the node runs more than once, while what is kept below it does not.
+    pub(super) fn plan_shipments(&self, node: &mut Node, repeated: bool) -> Result<()> {
+        let repeats = matches!(node.step, Step::Apply(_) | Step::Recursive { .. });
+        let repeated = repeated && !matches!(node.step, Step::Kept { .. });
+        for (index, input) in node.inputs.iter_mut().enumerate() {
+            self.plan_shipments(input, repeated || (repeats && index == 1))?;
+        }
+        match (&mut node.step, &mut node.inputs[..]) {
+            (Step::Join(join), [first, second]) => {
+                let apart = first.servers.is_disjoint(&second.servers);
+                let weight = |Size { rows, known }| if known || apart { rows } else { rows.max(TOO_MANY_TO_HOLD) };
+                // Between equals, the table that the query names first is mostly the larger.
+                join.held = usize::from(weight(first.size) >= weight(second.size));
+                let (held, streamed) = if join.held == 0 { (first, second) } else { (second, first) };
+                if matches!(join.kind, JoinKind::Inner | JoinKind::Semi)
+                    || (join.held == 0 && join.kind != JoinKind::Full)
+                {
+                    let pairs: Vec<_> =
+                        join.on.iter().filter_map(|condition| sides(condition, held, streamed)).collect();
+                    join.shipments = pairs.into_iter().filter_map(|pair| self.shipment(pair, held, streamed)).collect();
+                }
+            }
+            (Step::Apply(apply), [rows, subquery]) if !repeated && rows.size.rows <= MOST_KEYS as f64 => {
+                let mut pending = vec![subquery];
+                while let Some(node) = pending.pop() {
+                    let (Step::Kept { lookup, outputs, .. }, inputs) = (&node.step, &mut node.inputs) else {
+                        pending.extend(&mut node.inputs);
+                        continue;
+                    };
+                    // A WITH query's rows are kept for its other uses too.
+                    let private = outputs.iter().all(|(id, sources)| sources[0] == *id);
+                    let ours = lookup
+                        .iter()
+                        .filter(|[_, outer]| private && outer.reads_only(&rows.columns) && outer.is_harmless());
+                    apply
+                        .shipments
+                        .extend(ours.filter_map(|[own, outer]| self.shipment([outer, own], rows, &mut inputs[0])));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn shipment(&self, [own, other]: [&Term; 2], held: &Node, streamed: &mut Node) -> Option<Shipment> {
+        let zone = &self.context.settings.zone;
+        let [compared, _] = unify_pair(self.stand_in(own), self.stand_in(other), zone).ok()?;
+        let as_is = compared.ty.unbounded() == other.ty.unbounded()
+            || compared.ty.is_integer()
+            || (compared.ty, other.ty.unbounded()) == (Type::Text, Type::Varchar(None));
+        if !as_is || compared.ty.travels_as_text() || !other.reads_only(&streamed.columns) {
+            return None;
+        }
+        let count = self.combinations([own].into_iter(), held.size.rows).min(held.size.rows);
+        let among = self.combinations([other].into_iter(), streamed.size.rows);
+        // Nearly all rows would come anyway, and the sources could no longer work side by side.
+        if held.size.known && streamed.size.known && count >= 0.9 * among && among > FEW_KEYS {
+            return None;
+        }
+        let most = if streamed.size.known { (among / 2.0).max(FEW_KEYS) as usize } else { MOST_KEYS };
+        let in_batches = self.stored(other).is_some_and(|(_, column)| column.indexed);
+        let wanted = Wanted { keys: Keys::default(), most, in_batches };
+        // A numeric goes as text, which suits a column of any scale.
+        let ty = compared.ty.unbounded();
+        let term = Term::known(Operation::Cast(ty), vec![own.clone()], ty);
+        self.deliver(streamed, other, &wanted).then_some(Shipment { term, keys: wanted.keys })
+    }
+
+    /// Returns whether a remote statement below the node will leave out rows whose `term` is not among the keys.
+    fn deliver(&self, node: &mut Node, term: &Term, wanted: &Wanted) -> bool {
+        let lowered = match &mut node.step {
+            Step::Remote(remote) => {
+                let output = term.column().and_then(|id| remote.columns.iter().position(|column| *column == id));
+                let Some(output) = output.filter(|_| self.context.pushes_down(&remote.server)) else { return false };
+                let (select, term) = (&remote.query.select, remote.query.select.outputs[output].clone());
+                let windowed = select.outputs.iter().any(has_window);
+                let mut query = remote.query.clone();
+                let fits = select.limit.is_none() && select.offset == 0 && !windowed && is_plain(&term);
+                let in_batches = wanted.in_batches && select.order.is_empty() && !has_limit(select);
+                query.keys.push(KeySet { term, values: Vec::new() });
+                let dialect = sources::wrapper(&remote.server.wrapper).map(|wrapper| wrapper.dialect());
+                if !fits || !dialect.is_ok_and(|dialect| dialect.write(&query).is_some()) {
+                    return false;
+                }
+                remote.query = query;
+                remote.wanted.push(Wanted { in_batches, ..wanted.clone() });
+                return true;
+            }
+            Step::Join(join) => {
+                let open = match join.kind {
+                    JoinKind::Inner => 2,
+                    JoinKind::Full => 0,
+                    _ => 1,
+                };
+                let mut inputs = node.inputs.iter_mut().take(open);
+                return inputs.any(|input| term.reads_only(&input.columns) && self.deliver(input, term, wanted));
+            }
+            _ => self.lowered(node, term).unwrap_or_default(),
+        };
+        node.inputs.iter_mut().zip(lowered).fold(false, |any, (input, term)| self.deliver(input, &term, wanted) || any)
+    }
+}
+
+/// Whether it can be tested in WHERE, and gives the same value there.
+fn is_plain(term: &remote::Term) -> bool {
+    match &term.form {
+        remote::Form::Stored(..) | remote::Form::Derived(..) => true,
+        remote::Form::Operation(Operation::Cast(_), operands) => operands.iter().all(is_plain),
+        _ => false,
+    }
+}
+
+fn has_window(term: &remote::Term) -> bool {
+    match &term.form {
+        remote::Form::Call(call) => call.over.is_some(),
+        remote::Form::Operation(_, operands) => operands.iter().any(has_window),
+        _ => false,
+    }
+}
+
+/// Such a query may give other rows each time it runs.
+fn has_limit(select: &remote::Select) -> bool {
+    fn within(source: &remote::Source) -> bool {
+        match source {
+            remote::Source::Table(..) => false,
+            remote::Source::Derived { branches, .. } => branches.iter().any(has_limit),
+            remote::Source::Join { sides, .. } => sides.iter().any(within),
+        }
+    }
+    select.limit.is_some() || select.offset > 0 || select.from.iter().any(within)
+}

@@ -1,0 +1,389 @@
+//! A query as a tree of relational steps with PostgreSQL's meaning. The same tree can be written as a source's SQL or
+//! compiled to DataFusion's operators, so any part of it can run on either side.
+
+mod explain;
+mod operation;
+mod size;
+mod term;
+mod window;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use fedgate_api::types::{Type, Value};
+use fedgate_api::{Collation, RemoteQuery};
+use fedgate_catalog::{Id, Nickname, Server};
+use parking_lot::Mutex;
+
+pub use explain::{Explanation, Work};
+pub use size::{Size, sides};
+pub use term::{Form, Term};
+pub use window::{FUNCTIONS as WINDOW_FUNCTIONS, frame, options};
+
+use super::ops::Derivation;
+use crate::context::{Context, Resolved};
+use crate::sources;
+
+/// A place in [`Planner::columns`]. It stands for one value throughout the plan, so no step renames anything.
+pub type ColumnId = usize;
+pub type Columns = BTreeSet<ColumnId>;
+pub type Definitions = Vec<(ColumnId, Term)>;
+pub type Call = fedgate_api::Call<Term>;
+pub type SortKey = fedgate_api::SortKey<Term>;
+
+/// What all passes over one statement's plan share.
+pub struct Planner<'a> {
+    pub context: &'a Context,
+    pub columns: Vec<ColumnInfo>,
+    /// Of text that comes from no column: that of the statement's PostgreSQL databases, if they agree.
+    pub collation: Collation,
+}
+
+#[derive(Clone)]
+pub struct ColumnInfo {
+    pub name: String,
+    pub ty: Type,
+    pub collation: Derivation,
+    /// The nickname that it is read from, and its place there.
+    pub origin: Option<(Arc<Nickname>, usize)>,
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub step: Step,
+    pub inputs: Vec<Node>,
+    /// What it gives. Unless a step says otherwise, that starts as its inputs' columns and its own.
+    pub columns: Columns,
+    /// The columns of an [`Step::Apply`]'s first input that it, or a node below it, reads.
+    pub outer: Columns,
+    pub size: Size,
+    /// Those of the tables below it.
+    pub servers: BTreeSet<Id>,
+    /// Whether it is a filter that the step above it tests again, so that its source may let too many rows through.
+    pub rechecked: bool,
+    /// Why it runs in the gateway.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone)]
+pub enum Step {
+    /// The nickname's columns are numbered from the id on.
+    Scan(Arc<Nickname>, ColumnId),
+    Remote(Box<Remote>),
+    Values(Vec<ColumnId>, Vec<Vec<Term>>),
+    Filter(Vec<Term>),
+    Compute(Definitions),
+    Join(Join),
+    /// Runs its second input for each row of its first.
+    Apply(Apply),
+    /// Gives only its groups and calls.
+    Aggregate(Definitions, Vec<(ColumnId, Call)>),
+    /// The calls have one partitioning and order.
+    Window(Vec<(ColumnId, Call)>),
+    /// Joins each row with those of a set-returning function.
+    Expand {
+        function: String,
+        operands: Vec<Term>,
+        results: Vec<ColumnId>,
+        ordinality: Option<ColumnId>,
+    },
+    Sort(Vec<SortKey>),
+    Limit {
+        offset: usize,
+        count: Option<usize>,
+    },
+    /// The rows of each input in turn.
+    Union(Outputs),
+    /// The rows of the first input, then those of the second for as long as it makes more of its [`Step::Working`].
+    Recursive {
+        outputs: Outputs,
+        distinct: bool,
+        name: usize,
+    },
+    /// The rows that the latest round of that recursion made.
+    Working(usize, Vec<ColumnId>),
+    /// Its input runs once, for all uses of the name, and its rows are kept.
+    Kept {
+        outputs: Outputs,
+        name: usize,
+        /// Only the rows are given for which the first term of each pair equals the second, of outer columns.
+        lookup: Vec<[Term; 2]>,
+    },
+}
+
+/// The only columns of a step, each with where it comes from in every input.
+pub type Outputs = Vec<(ColumnId, Vec<ColumnId>)>;
+
+#[derive(Clone)]
+pub struct Join {
+    pub kind: JoinKind,
+    pub on: Vec<Term>,
+    /// The input that is held in memory while the other streams past it.
+    pub held: usize,
+    pub shipments: Vec<Shipment>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Full,
+    /// This and the next two give each row of the first input at most once, and no column of the second.
+    Semi,
+    Anti,
+    /// The column says whether the row has a match.
+    Mark(ColumnId),
+}
+
+#[derive(Clone)]
+pub struct Apply {
+    pub kind: ApplyKind,
+    /// The subquery runs only for the rows for which this holds. The others get NULL.
+    pub guard: Option<Term>,
+    pub shipments: Vec<Shipment>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ApplyKind {
+    Exists(ColumnId),
+    /// The new column, and the subquery's.
+    Scalar(ColumnId, ColumnId),
+    /// `keeps` says that a row for which the subquery has none stays, as in a left join.
+    Lateral {
+        keeps: bool,
+    },
+}
+
+/// The values of `term` in the rows that a step holds go to the remote statements below its other input.
+#[derive(Clone)]
+pub struct Shipment {
+    pub term: Term,
+    pub keys: Keys,
+}
+
+/// Empty until they are known, and if there are too many.
+pub type Keys = Arc<Mutex<Option<Arc<[Value<'static>]>>>>;
+
+/// A subtree that a source runs.
+#[derive(Clone)]
+pub struct Remote {
+    pub server: Arc<Server>,
+    /// It has a key set for each of `wanted`.
+    pub query: RemoteQuery,
+    /// Those of the query's outputs.
+    pub columns: Vec<ColumnId>,
+    pub wanted: Vec<Wanted>,
+    pub work: Arc<Mutex<Work>>,
+}
+
+#[derive(Clone)]
+pub struct Wanted {
+    pub keys: Keys,
+    /// More would leave out too few rows to pay.
+    pub most: usize,
+    /// Whether they may be spread over several statements.
+    pub in_batches: bool,
+}
+
+macro_rules! terms_of_step {
+    ($(#[$doc:meta])* $name:ident, $($mutable:ident)?) => {
+        $(#[$doc])*
+        pub fn $name(&$($mutable)? self) -> Vec<&$($mutable)? Term> {
+            fn of_calls(calls: &$($mutable)? [(ColumnId, Call)]) -> Vec<&$($mutable)? Term> {
+                let mut terms = Vec::new();
+                for (_, Call { operands, order, filter, over, .. }) in calls {
+                    terms.extend(operands.into_iter().chain(order.into_iter().map(|SortKey { term, .. }| term)));
+                    terms.extend(filter);
+                    if let Some(fedgate_api::Over { partition, order, .. }) = over {
+                        terms.extend(partition.into_iter().chain(order.into_iter().map(|SortKey { term, .. }| term)));
+                    }
+                }
+                terms
+            }
+            match self {
+                Self::Values(_, rows) => rows.into_iter().flatten().collect(),
+                Self::Filter(terms) | Self::Join(Join { on: terms, .. }) | Self::Expand { operands: terms, .. } => {
+                    terms.into_iter().collect()
+                }
+                Self::Compute(definitions) => definitions.into_iter().map(|(_, term)| term).collect(),
+                Self::Apply(Apply { guard, .. }) => guard.into_iter().collect(),
+                Self::Aggregate(groups, calls) => {
+                    groups.into_iter().map(|(_, term)| term).chain(of_calls(calls)).collect()
+                }
+                Self::Window(calls) => of_calls(calls),
+                Self::Sort(keys) => keys.into_iter().map(|SortKey { term, .. }| term).collect(),
+                Self::Kept { lookup, .. } => lookup.into_iter().flatten().collect(),
+                _ => Vec::new(),
+            }
+        }
+    };
+}
+
+impl Step {
+    terms_of_step!(
+        /// All that it computes.
+        terms,
+    );
+    terms_of_step!(terms_mut, mut);
+
+    pub fn join(kind: JoinKind, on: Vec<Term>) -> Self {
+        Self::Join(Join { kind, on, held: 1, shipments: Vec::new() })
+    }
+
+    pub fn apply(kind: ApplyKind, guard: Option<Term>) -> Self {
+        Self::Apply(Apply { kind, guard, shipments: Vec::new() })
+    }
+
+    pub fn outputs(&self) -> Option<&Outputs> {
+        match self {
+            Self::Union(outputs) | Self::Recursive { outputs, .. } | Self::Kept { outputs, .. } => Some(outputs),
+            _ => None,
+        }
+    }
+
+    /// See [`Node::outer`].
+    pub fn outer(&self, inputs: &[Node]) -> Columns {
+        let (sealed, open) = inputs.split_at(if let Self::Apply(_) = self { 1 } else { inputs.len() });
+        let read =
+            self.terms().into_iter().flat_map(Term::columns).chain(open.iter().flat_map(|input| input.outer.clone()));
+        let read = read.filter(|id| !inputs.iter().any(|input| input.columns.contains(id)));
+        read.chain(sealed.iter().flat_map(|input| input.outer.clone())).collect()
+    }
+
+    /// The columns that it makes, and how many of its inputs, from the first on, pass theirs through it.
+    pub fn makes(&self) -> (Vec<ColumnId>, usize) {
+        fn ids<T>(list: &[(ColumnId, T)]) -> Vec<ColumnId> {
+            list.iter().map(|(id, _)| *id).collect()
+        }
+        match self {
+            Self::Scan(nickname, first) => ((*first..first + nickname.table.columns.len()).collect(), 0),
+            Self::Remote(remote) => (remote.columns.clone(), 0),
+            Self::Values(columns, _) | Self::Working(_, columns) => (columns.clone(), 0),
+            Self::Filter(_) | Self::Sort(_) | Self::Limit { .. } => (Vec::new(), 1),
+            Self::Compute(definitions) => (ids(definitions), 1),
+            Self::Join(Join { kind: JoinKind::Semi | JoinKind::Anti, .. }) => (Vec::new(), 1),
+            Self::Join(Join { kind: JoinKind::Mark(id), .. })
+            | Self::Apply(Apply { kind: ApplyKind::Exists(id) | ApplyKind::Scalar(id, _), .. }) => (vec![*id], 1),
+            Self::Join(_) | Self::Apply(_) => (Vec::new(), 2),
+            Self::Aggregate(groups, calls) => ([ids(groups), ids(calls)].concat(), 0),
+            Self::Window(calls) => (ids(calls), 1),
+            Self::Expand { results, ordinality, .. } => (results.iter().chain(ordinality).copied().collect(), 1),
+            Self::Union(outputs) | Self::Recursive { outputs, .. } | Self::Kept { outputs, .. } => (ids(outputs), 0),
+        }
+    }
+}
+
+impl Node {
+    /// Itself and all below it.
+    pub fn all(&self) -> impl Iterator<Item = &Self> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || pending.pop().inspect(|node| pending.extend(node.inputs.iter().rev())))
+    }
+
+    pub fn all_terms(&self) -> impl Iterator<Item = &Term> {
+        self.all().flat_map(|node| node.step.terms())
+    }
+
+    pub fn remotes(&self) -> impl Iterator<Item = &Remote> {
+        self.all().filter_map(|node| if let Step::Remote(remote) = &node.step { Some(&**remote) } else { None })
+    }
+
+    /// Whether it is what a SELECT without FROM reads.
+    pub fn is_single_row(&self) -> bool {
+        matches!(&self.step, Step::Values(columns, rows) if columns.is_empty() && rows.len() == 1)
+    }
+
+    /// Takes it out of its place, to be rebuilt.
+    pub fn take(&mut self) -> Self {
+        let (columns, outer, servers) = Default::default();
+        let (step, size) = (Step::Filter(Vec::new()), self.size);
+        std::mem::replace(
+            self,
+            Self { step, inputs: Vec::new(), columns, outer, size, servers, rechecked: false, reason: None },
+        )
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(resolved: &Resolved, context: &'a Context) -> Self {
+        let in_postgres = |nickname: &&Arc<Nickname>| {
+            context
+                .catalog
+                .server_by_id(nickname.server)
+                .and_then(|server| sources::wrapper(&server.wrapper))
+                .is_ok_and(|wrapper| wrapper.relays())
+        };
+        let mut collations = resolved.tables.values().filter(in_postgres).map(|nickname| &nickname.table.collation);
+        let collation = collations.next().filter(|first| collations.all(|other| other == *first));
+        Self { context, columns: Vec::new(), collation: collation.cloned().unwrap_or_default() }
+    }
+
+    pub fn node(&self, step: Step, inputs: impl Into<Vec<Node>>) -> Node {
+        let (inputs, (own, passing)) = (inputs.into(), step.makes());
+        let columns = inputs[..passing].iter().flat_map(|input| &input.columns).copied().chain(own).collect();
+        let outer = step.outer(&inputs);
+        let mut servers: BTreeSet<_> = inputs.iter().flat_map(|input| &input.servers).copied().collect();
+        if let Step::Scan(nickname, _) = &step {
+            servers.insert(nickname.server);
+        }
+        Node { size: self.size(&step, &inputs), step, inputs, columns, outer, servers, rechecked: false, reason: None }
+    }
+
+    pub fn single_row(&self) -> Node {
+        self.node(Step::Values(Vec::new(), vec![Vec::new()]), [])
+    }
+
+    pub fn filter(&self, input: Node, conditions: Vec<Term>) -> Node {
+        if conditions.is_empty() { input } else { self.node(Step::Filter(conditions), [input]) }
+    }
+
+    pub fn compute(&self, input: Node, definitions: Definitions) -> Node {
+        if definitions.is_empty() { input } else { self.node(Step::Compute(definitions), [input]) }
+    }
+
+    pub fn sort(&self, input: Node, mut keys: Vec<SortKey>) -> Node {
+        keys.retain(|key| !matches!(key.term.form, Form::Constant(_)));
+        if keys.is_empty() { input } else { self.node(Step::Sort(keys), [input]) }
+    }
+
+    pub fn first_rows(&self, input: Node, count: usize) -> Node {
+        self.node(Step::Limit { offset: 0, count: Some(count) }, [input])
+    }
+
+    /// A new column for values like the term's.
+    pub fn column_for(&mut self, name: &str, like: &Term) -> ColumnId {
+        let collation = like.collation.clone();
+        self.columns.push(ColumnInfo { name: name.to_owned(), ty: like.ty, collation, origin: None });
+        self.columns.len() - 1
+    }
+
+    pub fn column(&mut self, name: &str, ty: Type) -> ColumnId {
+        self.column_for(
+            name,
+            &Term { collation: self.fallback(ty, Derivation::None), ..Term::new(Term::null().form, ty) },
+        )
+    }
+
+    /// A name for rows that several steps share.
+    pub fn unique(&mut self) -> usize {
+        self.column("", Type::Bool)
+    }
+
+    pub fn reference(&self, id: ColumnId) -> Term {
+        Term { form: Form::Column(id), ty: self.columns[id].ty, collation: self.columns[id].collation.clone() }
+    }
+
+    /// The source's description of a term that is a stored column.
+    pub fn stored(&self, term: &Term) -> Option<(&Nickname, &fedgate_api::Column)> {
+        let (nickname, index) = self.columns[term.column()?].origin.as_ref()?;
+        Some((nickname, &nickname.table.columns[*index]))
+    }
+
+    /// The collation, or the statement's for text that has none.
+    pub fn fallback(&self, ty: Type, collation: Derivation) -> Derivation {
+        match collation {
+            Derivation::None if ty.is_collatable() && ty != Type::Enum => Derivation::Fallback(self.collation.clone()),
+            collation => collation,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Builds the engine's own form of an operation. The binder does so to learn its type, and `run` to compute it.
+
+use datafusion::logical_expr::{Expr, Operator, binary_expr, ident, lit};
+use fedgate_api::types::{Type, Value};
+use fedgate_api::{Collation, Operation, Result};
+
+use super::{Form, Planner, Term};
+use crate::engine::ops::cast::Coercion;
+use crate::engine::ops::compare::{choose, compare, equality_keys, null_tested};
+use crate::engine::ops::function::{Arguments, Function, text_value};
+use crate::engine::ops::{self, Derivation, Typed, no_variant};
+use crate::engine::refusal;
+use crate::gateway::{DATABASE, SERVER_VERSION};
+use crate::system::Stop;
+
+impl Planner<'_> {
+    /// The term as an operand of which only the type, the collation and a constant value count.
+    pub fn stand_in(&self, term: &Term) -> Typed {
+        let typed = match &term.form {
+            Form::Literal(text) => Typed::literal(text.clone()),
+            Form::Constant(constant) => Typed::new(lit(constant.clone()), term.ty),
+            _ => Typed::new(ident("operand"), term.ty),
+        };
+        Typed { collation: self.fallback(term.ty, term.collation.clone()), ..typed }
+    }
+
+    /// The error is 0A000 if the engine cannot compute it exactly.
+    pub fn build(&self, operation: &Operation, operands: Vec<Typed>) -> Result<Typed> {
+        let zone = &self.context.settings.zone;
+        let condition = |operand: &Typed| operand.clone().coerce(Type::Bool, zone).map(|typed| typed.expr);
+        let tested = |operand: &Typed| operand.clone().settle(Type::Text, zone).map(null_tested);
+        let named = |name: &str, kind: &str| {
+            let found = ops::apply(name, &operands, zone)?;
+            found.ok_or_else(|| no_variant(&format!("{kind}{name}"), &operands.iter().collect::<Vec<_>>()))
+        };
+        Ok(match (operation, &operands[..]) {
+            (_, [left, right]) if let Some(comparison) = operation.comparison() => {
+                compare(left.clone(), comparison, right.clone(), zone)?
+            }
+            (Operation::Function(name), _) => match self.session_function(name, &operands)? {
+                Some(value) => value,
+                None => named(name, "function ")?,
+            },
+            (Operation::Operator(name) | Operation::Quantified(name), _) => named(name, "operator ")?,
+            (Operation::Cast(ty), [only]) => only.clone().cast(*ty, Coercion::Explicit, zone)?,
+            (Operation::CastTo(name), _) => named(&format!("::{name}"), "the cast ")?,
+            (Operation::Collate(name), [only]) if only.ty.is_string() => {
+                let collation = Derivation::Explicit(named_collation(name)?);
+                Typed { collation, ..only.clone().settle(Type::Text, zone)? }
+            }
+            (Operation::And | Operation::Or, parts) => {
+                let operator = if *operation == Operation::And { Operator::And } else { Operator::Or };
+                Typed::boolean(balanced(parts.iter().map(condition).collect::<Result<_>>()?, operator))
+            }
+            (Operation::Not, [only]) => Typed::boolean(!condition(only)?),
+            (Operation::IsNull, [only]) => Typed::boolean(tested(only)?.is_null()),
+            (Operation::IsNotNull, [only]) => Typed::boolean(tested(only)?.is_not_null()),
+            (Operation::Is(true), [only]) => Typed::boolean(condition(only)?.is_true()),
+            (Operation::Is(false), [only]) => Typed::boolean(condition(only)?.is_false()),
+            (Operation::IsNotDistinct, _) => {
+                let mut keys = equality_keys(operands, zone)?;
+                Typed::boolean(binary_expr(keys.remove(0), Operator::IsNotDistinctFrom, keys.remove(0)))
+            }
+            (Operation::In, _) => {
+                let mut keys = equality_keys(operands, zone)?;
+                Typed::boolean(keys.remove(0).in_list(keys, false))
+            }
+            (Operation::Case, [branches @ .., otherwise]) => {
+                let branch = |[test, result]: &[Typed; 2]| Ok((condition(test)?, result.clone()));
+                let branches = branches.as_chunks().0.iter().map(branch).collect::<Result<_>>()?;
+                choose("CASE", branches, otherwise.clone(), zone)?
+            }
+            (Operation::Array, _) => named("array", "")?,
+            (Operation::Subscript, _) => named("[]", "the subscript ")?,
+            (Operation::Slice, _) => named("[:]", "the slice ")?,
+            // No source could supply it. That matters only for a value that is not NULL.
+            (Operation::BinaryForm, [only]) => {
+                let error = refusal(format_args!("the binary form of {}", only.ty));
+                Function::new("binary", Type::Bytea, move |_| Err(error.clone())).call([only.clone()])
+            }
+            _ => return Err(no_variant(&format!("{operation:?}"), &operands.iter().collect::<Vec<_>>())),
+        })
+    }
+
+    /// The functions that tell of the session, or act on one.
+    fn session_function(&self, name: &str, operands: &[Typed]) -> Result<Option<Typed>> {
+        let (context, zone) = (self.context, &self.context.settings.zone);
+        let named = |name: Option<&str>| {
+            Typed::constant(&name.map_or(Value::Null, |name| Value::Text(name.into())), Type::Name)
+        };
+        let now = |ty| Typed::constant(&Value::Int(context.now), Type::TimestampTz)?.cast(ty, Coercion::Explicit, zone);
+        Ok(Some(match (name, operands) {
+            ("current_user" | "current_role" | "session_user" | "user", []) => named(Some(&context.user.name))?,
+            ("current_database" | "current_catalog", []) => named(Some(DATABASE))?,
+            ("current_schema", []) => named(context.search_path().next())?,
+            ("version", []) => Typed::text(&format!("PostgreSQL {SERVER_VERSION}")),
+            ("now" | "current_timestamp" | "transaction_timestamp", []) => now(Type::TimestampTz)?,
+            ("localtimestamp", []) => now(Type::Timestamp)?,
+            ("localtime", []) => now(Type::Time)?,
+            ("current_date", []) => now(Type::Date)?,
+            ("pg_backend_pid", []) => Typed::constant(&Value::Int(context.handle.into()), Type::Int4)?,
+            ("current_setting", [setting]) => {
+                let settings = context.settings.clone();
+                let function = Function::new(name, Type::Text, move |a| text_value(settings.show(a.text(0)?)?.1));
+                function.call([setting.clone().coerce(Type::Text, zone)?])
+            }
+            ("pg_cancel_backend" | "pg_terminate_backend", [handle]) => {
+                let gateway = context.gateway.clone();
+                let stop = if name == "pg_cancel_backend" { Stop::Statement } else { Stop::Connection };
+                let function = Function::new(name, Type::Bool, move |a| {
+                    Ok(Value::Bool(gateway.applications.stop(a.int(0)? as i32, stop)))
+                });
+                function.volatile().call([handle.clone().coerce(Type::Int4, zone)?])
+            }
+            _ => return Ok(None),
+        }))
+    }
+}
+
+/// Generated SQL has very long chains, and DataFusion recurses along them.
+fn balanced(mut parts: Vec<Expr>, operator: Operator) -> Expr {
+    if parts.len() == 1 {
+        return parts.remove(0);
+    }
+    let second_half = parts.split_off(parts.len() / 2);
+    binary_expr(balanced(parts, operator), operator, balanced(second_half, operator))
+}
+
+fn named_collation(name: &str) -> Result<Collation> {
+    match (name, name.strip_suffix("-x-icu")) {
+        ("C" | "POSIX" | "ucs_basic", _) => Ok(Collation::Bytes),
+        (_, Some(locale)) => Ok(Collation::Icu(locale.to_owned())),
+        _ if name.contains('.') => Ok(Collation::Libc(name.to_owned())),
+        _ if name.len() == "en_US".len() && name.contains('_') => Ok(Collation::Libc(format!("{name}.utf8"))),
+        _ => Err(refusal(format_args!("the collation \"{name}\""))),
+    }
+}
