@@ -1,5 +1,6 @@
-//! Aggregates. DataFusion's own accumulators serve where they cannot overflow or misorder, and a [`Fold`] elsewhere.
+//! Aggregates. DataFusion's own accumulators serve where they cannot overflow or misorder, and a fold elsewhere.
 
+mod builder;
 mod fold;
 mod rows;
 mod saved;
@@ -11,12 +12,13 @@ use std::sync::Arc;
 use arrow::compute::SortOptions;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::functions_aggregate::{count, min_max, sum};
-use datafusion::logical_expr::{AggregateUDF, Case, Expr};
+use datafusion::logical_expr::{AggregateUDF, Expr};
 use fedgate_api::types::{DECIMAL_DIGITS, DECIMAL_NAN, Type, Value, Zone};
 use fedgate_api::{Error, Result, SqlState};
 
-use self::fold::{Fold, Shape};
-use self::rows::{Arrangement, Percentile, Rows};
+use self::builder::Builder;
+use self::fold::Shape;
+use self::rows::Percentile;
 use self::simple::{First, Joined, Reduce, Step};
 use self::statistics::{Exact, Floats, Spread, Statistic};
 use super::arithmetic::Arithmetic;
@@ -24,13 +26,11 @@ use super::cast::{digits, is_number};
 use super::function::{Arguments, Function};
 use super::keys::Purpose;
 use super::structured::{Collector, collector};
-use super::{Derivation, Typed, kernels, no_variant};
-use crate::compute::checkpoint;
+use super::{Typed, kernels, no_variant};
 use crate::engine::{Planned, refusal};
 
 /// A decimal sum has room for 10 to this power rows of the largest value.
 const SUM_HEADROOM: u16 = 12;
-const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
 
 #[rustfmt::skip]
 pub const NAMES: &[&str] = &[
@@ -78,12 +78,6 @@ pub fn build(call: Call, zone: &Zone, accumulate: Accumulate) -> Result<Typed> {
 pub fn any_value(operand: Typed, accumulate: Accumulate) -> Typed {
     let shape = Shape { name: "any_value".into(), arguments: vec![operand.ty], result: operand.ty, filtered: false };
     operand.with_expr(accumulate(shape.aggregate(First::default()), vec![operand.expr.clone()], false))
-}
-
-struct Builder<'a, 'b> {
-    call: Call<'a>,
-    zone: &'a Zone,
-    accumulate: Accumulate<'b>,
 }
 
 impl Builder<'_, '_> {
@@ -241,91 +235,6 @@ impl Builder<'_, '_> {
         };
         // Without rows the total is NULL, so nothing is divided by zero.
         Arithmetic::Divide.apply(total, self.count(operand)?, self.zone)
-    }
-
-    /// Whether the FILTER may answer otherwise each time that it is computed for a row.
-    fn is_chancy(&self) -> bool {
-        self.call.filter.as_ref().is_some_and(Expr::is_volatile)
-    }
-
-    /// NULL for the rows that the FILTER leaves out.
-    fn guarded(&self, expr: Expr) -> Expr {
-        match &self.call.filter {
-            Some(filter) => Expr::Case(Case::new(None, vec![(filter.clone().into(), expr.into())], None)),
-            None => expr,
-        }
-    }
-
-    /// For an accumulator that skips NULLs and does not depend on the order of its rows.
-    fn native(&mut self, function: Arc<AggregateUDF>, argument: Expr, distinct: bool) -> Expr {
-        let argument = self.guarded(argument);
-        (self.accumulate)(function, vec![argument], distinct)
-    }
-
-    fn fold(&mut self, empty: impl Fold, arguments: Vec<Typed>, result: Type) -> Result<Typed> {
-        if !self.call.distinct && self.call.order.is_empty() {
-            return self.register(empty, self.call.name.to_owned(), &arguments, &[], result);
-        }
-        self.collect(arguments, result, move |rows| {
-            let mut fold = empty.clone();
-            rows.iter().try_for_each(|row| checkpoint().and_then(|()| fold.add(row)))?;
-            fold.result()
-        })
-    }
-
-    /// `finish` gets the rows in the call's order. In each, the keys that are not among the arguments follow those.
-    fn collect(
-        &mut self,
-        arguments: Vec<Typed>,
-        result: Type,
-        finish: impl Fn(&[Vec<Value>]) -> Result<Value<'static>> + Send + Sync + 'static,
-    ) -> Result<Typed> {
-        let Call { name, distinct, within_group, .. } = self.call;
-        let implied = arguments.iter().filter(|_| distinct).map(|argument| (argument.clone(), ASCENDING));
-        let (mut keys, mut extra) = (Vec::new(), Vec::<Typed>::new());
-        for (value, options) in self.call.order.iter().cloned().chain(implied) {
-            let key = value.settle(Type::Text, self.zone)?.key(Purpose::Order)?;
-            let known = arguments.iter().chain(&extra).position(|column| column.expr == key.expr);
-            if known.is_none() && key.expr.is_volatile() && (distinct || within_group) {
-                return Err(refusal(format_args!("this form of {name} with a volatile function")));
-            }
-            keys.push((known.unwrap_or(arguments.len() + extra.len()), options));
-            extra.extend(known.is_none().then_some(key));
-        }
-        let order = keys.iter().map(|(place, options)| format!(" {} {options}", place + 1)).collect::<String>();
-        let name = match (distinct, order.is_empty()) {
-            (_, true) => name.to_owned(),
-            (true, _) => format!("{name}[distinct by{order}]"),
-            (false, _) => format!("{name}[by{order}]"),
-        };
-        let rows = Rows::new(Arrangement { width: arguments.len() + extra.len(), keys, distinct }, finish);
-        self.register(rows, name, &arguments, &extra, result)
-    }
-
-    fn register(
-        &mut self,
-        empty: impl Fold,
-        name: String,
-        arguments: &[Typed],
-        keys: &[Typed],
-        result: Type,
-    ) -> Result<Typed> {
-        let (mut exprs, mut types) = (Vec::new(), Vec::new());
-        for column in arguments.iter().chain(keys) {
-            let cannot_fail = matches!(column.expr, Expr::Column(_) | Expr::Literal(..));
-            if !cannot_fail && self.is_chancy() {
-                return Err(refusal(format_args!("{} with a volatile FILTER", self.call.name)));
-            }
-            exprs.push(if cannot_fail { column.expr.clone() } else { self.guarded(column.expr.clone()) });
-            types.push(column.ty);
-        }
-        if let Some(filter) = &self.call.filter {
-            exprs.push(filter.clone());
-            types.push(Type::Bool);
-        }
-        let shape = Shape { name, arguments: types, result, filtered: self.call.filter.is_some() };
-        let expr = (self.accumulate)(shape.aggregate(empty), exprs, false);
-        Ok(Typed { collation: Derivation::of_result(result, arguments), ..Typed::new(expr, result) })
     }
 }
 
