@@ -241,7 +241,10 @@ impl Elements {
         let positions = self.positions(arguments)?;
         let start = match arguments.get(2) {
             Some(Value::Int(start)) => *start,
-            Some(_) if !read(arguments, 0)?.elements.is_empty() => {
+            Some(_)
+                if !positions.is_empty()
+                    || (arguments[1] != Value::Null && !read(arguments, 0)?.elements.is_empty()) =>
+            {
                 return Err(Error::new(SqlState::NULL_NOT_ALLOWED, "initial position must not be null"));
             }
             _ => i64::MIN,
