@@ -1,4 +1,4 @@
-//! What the gateway knows: servers, user mappings, schemas, nicknames and users.
+//! What the gateway knows: servers, user mappings, schemas, nicknames, views and users.
 //!
 //! Readers take an immutable [`Snapshot`] and never wait. A transaction collects [`Change`]s in a [`Draft`], which
 //! shows them to that transaction alone. [`Catalog::commit`] applies them again to the newest snapshot, writes the
@@ -9,6 +9,7 @@ mod objects;
 mod secrets;
 mod snapshot;
 mod store;
+mod view;
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -22,6 +23,7 @@ pub use change::{Change, Draft, Existing, Name, OptionEdit};
 pub use objects::{Id, Mapping, Nickname, Schema, Server, User, Verifier};
 pub use secrets::Keyring;
 pub use snapshot::Snapshot;
+pub use view::{Binding, Target, View, ViewColumn};
 
 use store::Store;
 

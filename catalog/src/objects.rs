@@ -7,7 +7,7 @@ use fedgate_api::types::Type;
 use fedgate_api::{Error, Login, OptionKind, OptionSpec, Options, Result, SqlState, Table};
 use serde::{Deserialize, Serialize};
 
-use crate::Keyring;
+use crate::{Keyring, View};
 
 /// Unique among all objects, kept across renames and restarts, and never used again.
 pub type Id = u32;
@@ -20,6 +20,7 @@ pub(crate) enum Object {
     Mapping(Arc<Mapping>),
     Schema(Arc<Schema>),
     Nickname(Arc<Nickname>),
+    View(Arc<View>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,10 +1,13 @@
 //! The catalog at one moment. Clones share structure, so taking one, or changing one object, costs little at any size.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use fedgate_api::{Error, Result, SqlState};
 use imbl::OrdMap;
 
+use crate::View;
 use crate::objects::{Id, Mapping, Nickname, Object, Schema, Server, User};
 
 /// PostgreSQL's first OID for users' objects, so that an [`Id`] can serve as one.
@@ -16,7 +19,8 @@ pub(crate) enum Key {
     Server(String),
     Mapping(Id, Option<Id>),
     Schema(String),
-    Nickname(Id, String),
+    /// A nickname or a view, in a schema.
+    Relation(Id, String),
 }
 
 impl Object {
@@ -26,14 +30,16 @@ impl Object {
             Self::Server(server) => (server.id, Key::Server(server.name.clone())),
             Self::Mapping(mapping) => (mapping.id, Key::Mapping(mapping.server, mapping.user)),
             Self::Schema(schema) => (schema.id, Key::Schema(schema.name.clone())),
-            Self::Nickname(nickname) => (nickname.id, Key::Nickname(nickname.schema, nickname.name.clone())),
+            Self::Nickname(nickname) => (nickname.id, Key::Relation(nickname.schema, nickname.name.clone())),
+            Self::View(view) => (view.id, Key::Relation(view.schema, view.name.clone())),
         }
     }
 
-    pub(crate) fn depends_on(&self, id: Id) -> bool {
+    pub(crate) fn depends_on(&self, ids: &BTreeSet<Id>) -> bool {
         match self {
-            Self::Mapping(mapping) => mapping.server == id || mapping.user == Some(id),
-            Self::Nickname(nickname) => nickname.server == id || nickname.schema == id,
+            Self::Mapping(mapping) => ids.contains(&mapping.server) || mapping.user.is_some_and(|id| ids.contains(&id)),
+            Self::Nickname(nickname) => ids.contains(&nickname.server) || ids.contains(&nickname.schema),
+            Self::View(view) => ids.contains(&view.schema) || view.uses().any(|id| ids.contains(&id)),
             Self::User(_) | Self::Server(_) | Self::Schema(_) => false,
         }
     }
@@ -43,12 +49,13 @@ impl Object {
 pub struct Snapshot {
     pub(crate) objects: OrdMap<Id, Object>,
     names: OrdMap<Key, Id>,
-    pub(crate) next_id: Id,
+    /// Shared by all snapshots, so that an object keeps the id that it got in a draft.
+    pub(crate) next_id: Arc<AtomicU32>,
 }
 
 impl Default for Snapshot {
     fn default() -> Self {
-        Self { objects: OrdMap::new(), names: OrdMap::new(), next_id: FIRST_ID }
+        Self { objects: OrdMap::new(), names: OrdMap::new(), next_id: Arc::new(FIRST_ID.into()) }
     }
 }
 
@@ -71,7 +78,7 @@ impl Snapshot {
     pub fn server_by_id(&self, id: Id) -> Result<&Arc<Server>> {
         match self.objects.get(&id) {
             Some(Object::Server(server)) => Ok(server),
-            _ => Err(Error::new(SqlState::SERIALIZATION_FAILURE, "the server was dropped while the statement ran")),
+            _ => Err(dropped("server")),
         }
     }
 
@@ -111,11 +118,36 @@ impl Snapshot {
     }
 
     pub fn nickname(&self, schema: &str, name: &str) -> Option<&Arc<Nickname>> {
-        let (schema, _) = self.find(&Key::Schema(schema.to_owned()))?.identity();
-        match self.find(&Key::Nickname(schema, name.to_owned())) {
+        match self.relation(schema, name) {
             Some(Object::Nickname(nickname)) => Some(nickname),
             _ => None,
         }
+    }
+
+    pub fn nickname_by_id(&self, id: Id) -> Result<&Arc<Nickname>> {
+        match self.objects.get(&id) {
+            Some(Object::Nickname(nickname)) => Ok(nickname),
+            _ => Err(dropped("nickname")),
+        }
+    }
+
+    pub fn view(&self, schema: &str, name: &str) -> Option<&Arc<View>> {
+        match self.relation(schema, name) {
+            Some(Object::View(view)) => Some(view),
+            _ => None,
+        }
+    }
+
+    pub fn view_by_id(&self, id: Id) -> Result<&Arc<View>> {
+        match self.objects.get(&id) {
+            Some(Object::View(view)) => Ok(view),
+            _ => Err(dropped("view")),
+        }
+    }
+
+    fn relation(&self, schema: &str, name: &str) -> Option<&Object> {
+        let (schema, _) = self.find(&Key::Schema(schema.to_owned()))?.identity();
+        self.find(&Key::Relation(schema, name.to_owned()))
     }
 
     pub(crate) fn find(&self, key: &Key) -> Option<&Object> {
@@ -146,11 +178,22 @@ impl Snapshot {
             Key::User(name) => format!("user \"{name}\""),
             Key::Server(name) => format!("server \"{name}\""),
             Key::Schema(name) => format!("schema \"{name}\""),
-            Key::Nickname(schema, nickname) => format!("nickname \"{}.{nickname}\"", name(schema)),
+            Key::Relation(schema, own_name) => {
+                let kind = match self.find(key) {
+                    Some(Object::View(_)) => "view",
+                    Some(_) => "nickname",
+                    None => "relation",
+                };
+                format!("{kind} \"{}.{own_name}\"", name(schema))
+            }
             Key::Mapping(server, user) => {
                 let user = user.as_ref().map_or_else(|| "PUBLIC".to_owned(), name);
                 format!("user mapping for {user} on server \"{}\"", name(server))
             }
         }
     }
+}
+
+fn dropped(kind: &str) -> Error {
+    Error::new(SqlState::SERIALIZATION_FAILURE, format!("the {kind} was dropped while the statement ran"))
 }

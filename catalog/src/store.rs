@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
 use fedgate_api::{Error, Result, SqlState};
 use rusqlite::Connection;
@@ -55,7 +56,7 @@ impl Store {
             Ok((database.query_one("SELECT next_id FROM state", [], |row| row.get(0))?, definitions))
         })?;
         let mut snapshot = Snapshot::default();
-        snapshot.next_id = snapshot.next_id.max(next_id);
+        snapshot.next_id.fetch_max(next_id, Relaxed);
         for definition in definitions {
             snapshot.put(serde_json::from_str(&definition).map_err(|cause| failed(&self.path, cause))?);
         }
@@ -77,7 +78,7 @@ impl Store {
                     None => transaction.prepare_cached("DELETE FROM objects WHERE id = ?1")?.execute([id]),
                 }?;
             }
-            transaction.execute("UPDATE state SET next_id = ?1", [snapshot.next_id])?;
+            transaction.execute("UPDATE state SET next_id = ?1", [snapshot.next_id.load(Relaxed)])?;
             transaction.commit()
         })
     }

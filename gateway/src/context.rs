@@ -11,6 +11,7 @@ use crate::session::Settings;
 use crate::sources::{self, Leases};
 use crate::sql::{self, Name, Query, TableReference};
 use crate::system::{self, View};
+use crate::views;
 
 /// What one statement sees of its session. Everything in it is fixed for the statement's length.
 #[derive(Clone)]
@@ -33,46 +34,99 @@ pub struct Resolved {
     pub views: HashMap<TableReference, &'static View>,
 }
 
+/// What the name of a table stands for.
+pub enum Relation {
+    Table(Arc<Nickname>),
+    View(Arc<fedgate_catalog::View>),
+    System(&'static View),
+}
+
+impl Relation {
+    fn table(self, name: &Name) -> Result<Arc<Nickname>> {
+        match self {
+            Self::Table(nickname) => Ok(nickname),
+            _ => Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("\"{name}\" is a view, not a nickname"))
+                .with_hint("A view can only be read. Name the nickname that it reads.")),
+        }
+    }
+}
+
 impl Context {
+    /// The catalog's views become subqueries.
     pub async fn resolve(&self, query: &Arc<Query>) -> Result<Resolved> {
-        let (mut tables, mut views) = (HashMap::new(), HashMap::new());
+        self.resolved(query, self.relations(query).await?).await
+    }
+
+    pub async fn relations(&self, query: &Query) -> Result<Vec<(TableReference, Name, Relation)>> {
+        let mut relations = Vec::new();
         for (reference, name) in sql::table_references(&query.tree)? {
-            match self.view(&name) {
-                Some(view) => drop(views.insert(reference, view)),
-                None => drop(tables.insert(reference, self.table(&name).await?)),
+            let relation = self.relation(&name).await?;
+            relations.push((reference, name, relation));
+        }
+        Ok(relations)
+    }
+
+    pub async fn resolved(
+        &self,
+        query: &Arc<Query>,
+        relations: Vec<(TableReference, Name, Relation)>,
+    ) -> Result<Resolved> {
+        let mut resolved = Resolved { query: query.clone(), tables: HashMap::new(), views: HashMap::new() };
+        let mut used = HashMap::new();
+        for (reference, _, relation) in relations {
+            match relation {
+                Relation::Table(nickname) => drop(resolved.tables.insert(reference, nickname)),
+                Relation::System(view) => drop(resolved.views.insert(reference, view)),
+                Relation::View(view) => drop(used.insert(reference, view)),
             }
         }
-        Ok(Resolved { query: query.clone(), tables, views })
+        if used.is_empty() { Ok(resolved) } else { views::expand(resolved, used, self).await }
+    }
+
+    async fn relation(&self, name: &Name) -> Result<Relation> {
+        if let Some(view) = self.system_view(name) {
+            return Ok(Relation::System(view));
+        }
+        match &name.0[..] {
+            [server, schema, table] if server != DATABASE => {
+                let server = self.catalog.server(server)?;
+                let table =
+                    self.describe_table(server, &TableName { schema: schema.clone(), name: table.clone() }).await?;
+                Ok(Relation::Table(Arc::new(Nickname::unnamed(server.id, table))))
+            }
+            _ => self.defined(name).map(|(_, relation)| relation),
+        }
     }
 
     /// As in PostgreSQL, `pg_catalog` comes before the search path.
-    fn view(&self, name: &Name) -> Option<&'static View> {
+    fn system_view(&self, name: &Name) -> Option<&'static View> {
         match split(name).ok()? {
             (Some(schema), own_name) => system::view(schema, own_name),
             (None, own_name) => system::view("pg_catalog", own_name).or_else(|| {
                 let mut path = self.settings.search_path.iter();
-                path.find_map(|schema| system::view(schema, own_name)).filter(|_| self.nickname(name).is_err())
+                path.find_map(|schema| system::view(schema, own_name)).filter(|_| self.defined(name).is_err())
             }),
         }
     }
 
     /// A nickname, or for `server.schema.table` one that is made for this statement.
     pub async fn table(&self, name: &Name) -> Result<Arc<Nickname>> {
-        match &name.0[..] {
-            [server, schema, table] if server != DATABASE => {
-                let server = self.catalog.server(server)?;
-                let table =
-                    self.describe_table(server, &TableName { schema: schema.clone(), name: table.clone() }).await?;
-                Ok(Arc::new(Nickname::unnamed(server.id, table)))
-            }
-            _ => self.nickname(name).map(|(_, nickname)| nickname),
-        }
+        self.relation(name).await?.table(name)
     }
 
     /// A nickname in the catalog, with the name of its schema.
     pub fn nickname(&self, name: &Name) -> Result<(String, Arc<Nickname>)> {
+        self.defined(name).and_then(|(schema, relation)| Ok((schema, relation.table(name)?)))
+    }
+
+    /// A nickname or a view in the catalog, with the name of its schema.
+    pub fn defined(&self, name: &Name) -> Result<(String, Relation)> {
         let (schema, own_name) = split(name)?;
-        let find = |schema: &str| Some((schema.to_owned(), self.catalog.nickname(schema, own_name)?.clone()));
+        let find = |schema: &str| {
+            let nickname = self.catalog.nickname(schema, own_name).cloned().map(Relation::Table);
+            let relation = nickname.or_else(|| self.catalog.view(schema, own_name).cloned().map(Relation::View))?;
+            Some((schema.to_owned(), relation))
+        };
         schema.map_or_else(|| self.search_path().find_map(find), find).ok_or_else(|| {
             let hint = match schema {
                 Some("pg_catalog" | "information_schema" | "syscat") => {
@@ -108,7 +162,7 @@ impl Context {
 
     /// Whether this connection lets the server do more than send plain columns.
     pub fn pushes_down(&self, server: &Server) -> bool {
-        sources::pushes_down(server)
+        self.settings.server_option(server, sources::PUSHDOWN.name) != Some("N")
     }
 
     pub fn pool(&self, server: Id) -> Result<Arc<Pool>> {

@@ -13,6 +13,7 @@ mod session;
 mod sources;
 mod sql;
 mod system;
+mod views;
 mod wire;
 
 use std::backtrace::{Backtrace, BacktraceStatus};

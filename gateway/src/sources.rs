@@ -10,7 +10,9 @@ use fedgate_catalog::{Catalog, Id, Keyring, Mapping, Server, Snapshot, User};
 use parking_lot::Mutex;
 
 const WRAPPERS: &[&dyn Wrapper] = &[&fedgate_postgres::Postgres, &fedgate_sqlite::Sqlite];
-const PUSHDOWN: OptionSpec = OptionSpec::optional("PUSHDOWN", OptionKind::Choice(&["Y", "N"]));
+pub const PUSHDOWN: OptionSpec = OptionSpec::optional("PUSHDOWN", OptionKind::Choice(&["Y", "N"]));
+/// The server options that a connection may set for itself. None is an address, a credential or a limit.
+pub const SESSION_OPTIONS: &[OptionSpec] = &[PUSHDOWN];
 
 /// A statement's connections, by server.
 pub type Leases = BTreeMap<Id, Lease>;
@@ -25,11 +27,7 @@ pub fn wrapper(name: &str) -> Result<&'static dyn Wrapper> {
 
 /// Every option that a server of this wrapper takes.
 pub fn server_options(wrapper: &dyn Wrapper) -> Vec<OptionSpec> {
-    [wrapper.server_options(), Pool::OPTIONS, &[PUSHDOWN]].concat()
-}
-
-pub fn pushes_down(server: &Server) -> bool {
-    server.options.get(PUSHDOWN.name) != Some("N")
+    [wrapper.server_options(), Pool::OPTIONS, SESSION_OPTIONS].concat()
 }
 
 pub struct Sources {

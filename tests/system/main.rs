@@ -25,3 +25,4 @@ mod sqlite;
 mod startup;
 mod tpch;
 mod types;
+mod views;

@@ -1,6 +1,6 @@
 //! Settings, transactions, cursors and LIST APPLICATIONS.
 
-use crate::rig::{Gateway, Source, assert_contains};
+use crate::rig::{Client, Gateway, Source, assert_contains};
 
 #[tokio::test]
 async fn settings_are_set_shown_and_reset() {
@@ -101,4 +101,79 @@ async fn applications_are_listed_by_their_backend_pid() {
     assert_contains(others, &["|idle in transaction|", "pg_backend_pid()"]);
     assert_eq!(client.run("FORCE APPLICATION ALL; SELECT 'spared'").await, "spared");
     other.fails("SELECT 1").await;
+}
+
+#[tokio::test]
+async fn a_server_option_is_set_for_one_connection_like_any_setting() {
+    let (source, (gateway, client)) = (Source::new("CREATE TABLE t AS SELECT 1 AS n").await, Gateway::new().await);
+    gateway.attach("erp", &source, "").await;
+    let pushes_down = async |client: &Client, before: &str| {
+        client.run(before).await;
+        client.remote_sql("SELECT sum(n) FROM erp.t").await.concat().contains("sum(")
+    };
+    let off = "SET SERVER OPTION pushdown TO 'n' FOR SERVER erp";
+    for (statements, expected) in [
+        (off.to_owned(), false),
+        ("SET SERVER OPTION PUSHDOWN TO DEFAULT FOR SERVER erp".to_owned(), true),
+        (format!("BEGIN; {off}; ROLLBACK"), true),
+        (format!("{off}; RESET ALL"), true),
+        ("BEGIN; SET LOCAL SERVER OPTION PUSHDOWN TO 'N' FOR SERVER erp".to_owned(), false),
+        ("COMMIT".to_owned(), true),
+        (format!("{off}; ALTER SERVER erp RENAME TO crm"), false),
+    ] {
+        assert_eq!(pushes_down(&client, &statements).await, expected, "{statements}");
+    }
+    let other = gateway.connect().await;
+    assert!(pushes_down(&other, "").await);
+    assert!(!pushes_down(&other, "ALTER SERVER crm OPTIONS (PUSHDOWN 'N')").await);
+    assert!(pushes_down(&other, "SET SERVER OPTION PUSHDOWN TO 'Y' FOR SERVER crm").await);
+
+    for option in ["HOST", "REMOTE_PASSWORD", "MAX_CONNECTIONS", "NOPE"] {
+        let statement = format!("SET SERVER OPTION {option} TO '1' FOR SERVER crm");
+        client.fails(&statement).await.is("HV00D", &[option, "Valid options: PUSHDOWN"]);
+    }
+    client.fails("SET SERVER OPTION PUSHDOWN TO 'maybe' FOR SERVER crm").await.is("HV024", &["'Y', 'N'"]);
+    client.fails(off).await.is("42704", &["\"erp\""]);
+}
+
+#[tokio::test]
+async fn a_relayed_query_is_told_of_the_gateways_session() {
+    let (source, (gateway, client)) = (Source::new("CREATE TABLE t AS SELECT 1 AS n").await, Gateway::new().await);
+    gateway.attach("erp", &source, "").await;
+    let query =
+        "SELECT now(), current_timestamp::text, localtimestamp, current_date, current_user, (user), session_user,
+        current_role, current_schema, current_catalog, current_database(), version(), pg_backend_pid(),
+        current_setting('search_path')";
+    let relayed = format!("{query} FROM erp.t");
+    client.run("BEGIN; SET TIME ZONE 'Asia/Kolkata'").await;
+    assert!(client.run(&format!("EXPLAIN ({relayed})")).await.starts_with("Relay"));
+    assert_eq!(client.run(&relayed).await, client.run(query).await);
+    let (got, wanted) = (client.prepare(&relayed).await.unwrap(), source.admin.prepare(query).await.unwrap());
+    for (got, wanted) in got.columns().iter().zip(wanted.columns()) {
+        assert_eq!((got.name(), got.type_()), (wanted.name(), wanted.type_()));
+    }
+}
+
+#[tokio::test]
+async fn the_relay_lets_no_name_reach_the_sources_catalog() {
+    let script = "CREATE TYPE secret AS ENUM ('a'); CREATE TABLE t AS SELECT 1 AS n, 'port'::text AS setting";
+    let (source, (gateway, client)) = (Source::new(script).await, Gateway::new().await);
+    gateway.attach("erp", &source, "").await;
+    for (items, state) in [
+        ("greatest(pg_typeof(n), 'secret') FROM erp.t", "0A000"),
+        ("greatest(t.pg_typeof, 'secret') FROM erp.t", "42703"),
+        ("greatest((t).pg_typeof, 'secret') FROM erp.t", "0A000"),
+        ("pg_typeof(n) FROM erp.t UNION SELECT 'secret'", "0A000"),
+        ("enum_range(NULL::public.secret) FROM erp.t", "0A000"),
+        ("regclass 't' FROM erp.t", "0A000"),
+        ("1 FROM erp.t, json_to_record('{}') AS r (a regclass)", "0A000"),
+        ("1 FROM erp.t, XMLTABLE('/a' PASSING '<a/>' COLUMNS a regclass)", "0A000"),
+        ("1 FROM erp.t, ROWS FROM (lower('a'), pg_show_all_settings())", "0A000"),
+        ("lower.current_setting FROM erp.t, ROWS FROM (lower('port'))", "0A000"),
+        ("1 FROM erp.t TABLESAMPLE SYSTEM (pg_relation_size('t'))", "0A000"),
+        ("xmlelement(name a, current_setting(setting)) FROM erp.t, ROWS FROM (lower('a'))", "0A000"),
+        ("(setting).current_setting FROM erp.t", "42809"),
+    ] {
+        assert_eq!(client.fails(&format!("SELECT {items}")).await.state, state, "{items}");
+    }
 }

@@ -2,8 +2,12 @@
 //! undecoded. So it offers PostgreSQL's own SQL.
 
 pub mod allowed;
+mod clauses;
+mod from;
 mod grouping;
 mod rewrite;
+mod session;
+mod types;
 
 use std::sync::Arc;
 
@@ -34,8 +38,24 @@ pub struct RelayPlan {
 pub struct Declined(pub String);
 
 impl RelayPlan {
-    /// `None` unless all tables are on one server that relays.
+    /// `None` unless all tables are on one server that relays. It fails for a query that no other path can take.
     pub fn new(
+        resolved: &Resolved,
+        parameters: &[Parameter],
+        context: &Context,
+    ) -> Result<Option<Result<Self, Declined>>> {
+        match (Self::attempt(resolved, parameters, context)?, resolved.query.relay_only) {
+            (None, Some(clause)) => Err(Error::unsupported(format!("{clause} in a query that is not relayed"))
+                .with_hint("It works where all of a query's tables are on one PostgreSQL server.")),
+            (Some(Err(Declined(reason))), Some(clause)) => {
+                Err(Error::unsupported(format!("{clause} in a query that is not relayed"))
+                    .with_detail(format!("The server could not be given the whole statement: {reason}.")))
+            }
+            (plan, _) => Ok(plan),
+        }
+    }
+
+    fn attempt(
         resolved: &Resolved,
         parameters: &[Parameter],
         context: &Context,
@@ -55,14 +75,14 @@ impl RelayPlan {
         } else if let Some(parameter) = parameters.iter().find(|parameter| !allowed::parameter_type(parameter.oid)) {
             Err(Declined(format!("a parameter has the type with OID {}", parameter.oid)))
         } else {
-            rewrite::remote_sql(resolved, wrapper.dialect())
+            rewrite::remote_sql(resolved, wrapper.dialect(), context)
         };
         Ok(Some(sql.map(|sql| Self {
             server,
             sql,
             parameters: parameters.to_vec(),
             time_zone: context.settings.zone.name().to_owned(),
-            reads_user_types: columns().any(|column| column.ty.oid() >= FIRST_USER_OID),
+            reads_user_types: types::user_types(resolved).next().is_some(),
         })))
     }
 

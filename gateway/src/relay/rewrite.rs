@@ -3,54 +3,60 @@
 //! What is sent is printed from the tree that was checked, never cut from the client's text, so the source cannot read
 //! anything that the check did not see. Each kind of node is refused unless it is named here.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use fedgate_api::{Dialect, TableName, postgres_literal, quote_identifier};
-use fedgate_catalog::{Id, Nickname};
+use datafusion::sql::sqlparser::tokenizer::Location;
+use fedgate_api::{Dialect, postgres_literal, quote_identifier};
 
+use super::clauses::{self, verbatim};
+use super::from::FromItems;
 use super::grouping::add_dependent_columns;
-use super::{Declined, allowed};
-use crate::context::Resolved;
+use super::{Declined, allowed, session, types};
+use crate::context::{Context, Resolved};
 use crate::sql::ast::{
-    AccessExpr, ArrayElemTypeDef, BinaryOperator, CastKind, DataType, Expr, Ident, ObjectName, Query, SetExpr,
-    TableAlias, TableFactor, Value, ValueWithSpan, VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, CastKind, DataType, Expr, Ident, ObjectName, Query, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, SetExpr, TableFactor, Value, ValueWithSpan, VisitMut, VisitorMut,
+    visit_expressions,
 };
-use crate::sql::{TableReference, fold, function_name, needs_escaping};
+use crate::sql::{Mark, TableReference, fold, form_pieces, function_name, needs_escaping};
 
-pub fn remote_sql(resolved: &Resolved, dialect: &dyn Dialect) -> Result<String, Declined> {
+pub fn remote_sql(resolved: &Resolved, dialect: &dyn Dialect, context: &Context) -> Result<String, Declined> {
     let mut tree = resolved.query.tree.clone();
     let mut rewriter = Rewriter {
         resolved,
-        dialect,
-        escapes: 0,
-        exposed: HashMap::new(),
-        function_columns: Vec::new(),
-        qualified: Vec::new(),
+        context,
+        from: FromItems::new(resolved, dialect, context),
+        escaped: HashSet::new(),
+        shown_types: HashSet::new(),
     };
+    if let SetExpr::Select(select) = &*tree.body {
+        for item in &select.projection {
+            if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item {
+                rewriter.show_type(expr);
+            }
+        }
+    }
     if let ControlFlow::Break(declined) = tree.visit(&mut rewriter) {
         return Err(declined);
     }
-    rewriter.finish()?;
-    Ok(tree.to_string())
+    require(rewriter.escaped.len() == resolved.query.escapes, || "a name with two quotes in a row".to_owned())?;
+    rewriter.from.finish().map(|()| clauses::print(&tree))
 }
 
 struct Rewriter<'a> {
     resolved: &'a Resolved,
-    dialect: &'a dyn Dialect,
-    /// How many strings with awkward characters were quoted here.
-    escapes: usize,
-    /// The nicknames that go by their own name.
-    exposed: HashMap<String, (Id, TableName)>,
-    /// The alias of each function in FROM, with the names that are known to be its columns.
-    function_columns: Vec<(String, Vec<String>)>,
-    /// Each `alias.name`.
-    qualified: Vec<(String, String)>,
+    context: &'a Context,
+    from: FromItems<'a>,
+    /// The strings with awkward characters that were quoted here.
+    escaped: HashSet<Location>,
+    /// The calls whose result is only shown. See [`Rewriter::show_type`].
+    shown_types: HashSet<TableReference>,
 }
 
-type Checked = Result<(), Declined>;
+pub type Checked = Result<(), Declined>;
 
-fn require(condition: bool, what: impl FnOnce() -> String) -> Checked {
+pub fn require(condition: bool, what: impl FnOnce() -> String) -> Checked {
     if condition { Ok(()) } else { Err(Declined(format!("{} is not on the relay's allow-list", what()))) }
 }
 
@@ -65,7 +71,7 @@ impl VisitorMut for Rewriter<'_> {
         let mut pending = vec![(&mut *query.body, query.order_by.as_ref())];
         while let Some((body, order_by)) = pending.pop() {
             match body {
-                SetExpr::Select(select) => add_dependent_columns(select, order_by, self.resolved),
+                SetExpr::Select(select) => flow(add_dependent_columns(select, order_by, self.resolved))?,
                 SetExpr::SetOperation { left, right, .. } => {
                     pending.extend([(&mut **left, None), (&mut **right, None)])
                 }
@@ -75,63 +81,97 @@ impl VisitorMut for Rewriter<'_> {
         ControlFlow::Continue(())
     }
 
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Declined> {
+        clauses::query(query);
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Declined> {
+        self.from.enter();
+        for item in &mut select.projection {
+            match item {
+                SelectItem::UnnamedExpr(expr) if let Some(name) = session::column_name(expr, self.context) => {
+                    *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) };
+                }
+                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), _) => {
+                    self.from.drop_schema(&mut table.0, 1);
+                }
+                _ => {}
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Declined> {
+        self.from.leave();
+        clauses::select(select);
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Declined> {
-        flow(self.table(factor))
+        flow(self.from.check(factor))
+    }
+
+    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Declined> {
+        flow(self.from.write_nickname(factor))
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Declined> {
-        flow(self.expression(expr))
+        match session::constant(expr, self.context) {
+            // As a name, its text is not taken for a client's constant.
+            Some((_, sql)) => *expr = Expr::Identifier(Ident::new(sql)),
+            None => flow(self.expression(expr))?,
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Declined> {
+        clauses::expression(expr);
+        flow(self.fields(expr))
     }
 
     fn pre_visit_value(&mut self, value: &mut ValueWithSpan) -> ControlFlow<Declined> {
-        flow(self.value(&mut value.value))
+        flow(self.value(value))
     }
 }
 
 impl Rewriter<'_> {
-    fn table(&mut self, factor: &mut TableFactor) -> Checked {
-        match factor {
-            TableFactor::Table { name, args: None, alias, sample, .. } => {
-                require(sample.is_none(), || "TABLESAMPLE".to_owned())?;
-                if let Some(nickname) = self.resolved.tables.get(&TableReference::of(name)) {
-                    let identity = (nickname.id, nickname.table.name.clone());
-                    if alias.is_none()
-                        && *self.exposed.entry(nickname.name.clone()).or_insert(identity.clone()) != identity
-                    {
-                        return Err(Declined(format!("two nicknames are called {} and have no alias", nickname.name)));
+    /// The result of `pg_typeof` may go to the client or become text. Used otherwise, it would make a constant next to
+    /// it a lookup in the source's catalog.
+    fn show_type(&mut self, expr: &Expr) {
+        if let Expr::Function(call) = expr
+            && function_name(&call.name).is_ok_and(|name| name == "pg_typeof")
+        {
+            self.shown_types.insert(TableReference::of(&call.name));
+        }
+    }
+
+    /// `(x).f` calls the function f if x has no such field. So a field is read from a subquery that lists x's fields,
+    /// unless no function has its name.
+    fn fields(&mut self, expr: &mut Expr) -> Checked {
+        let Expr::CompoundFieldAccess { root, access_chain } = expr else { return Ok(()) };
+        let mut sql = root.to_string();
+        for (index, step) in access_chain.iter().enumerate() {
+            sql = match step {
+                AccessExpr::Subscript(_) => format!("{sql}{step}"),
+                AccessExpr::Dot(Expr::Identifier(field)) if Mark::AllFields.of(field).is_some() => format!("{sql}.*"),
+                AccessExpr::Dot(Expr::Identifier(field)) => {
+                    let name = fold(field);
+                    let field = quote_identifier(&name);
+                    if let (0, Expr::Identifier(table)) = (index, &**root) {
+                        self.from.qualified(fold(table), name);
+                        format!("{sql}.{field}")
+                    } else if allowed::field(&name) {
+                        format!("{sql}.{field}")
+                    } else {
+                        self.from.qualified(String::new(), name);
+                        format!("(SELECT s.{field} FROM (SELECT ({sql}).*) s)")
                     }
-                    *name = ObjectName::from(vec![Ident::new(self.subquery(nickname))]);
-                    let own_name = Ident::new(quote_identifier(&nickname.name));
-                    alias.get_or_insert(TableAlias { explicit: true, name: own_name, columns: Vec::new(), at: None });
                 }
-                Ok(())
-            }
-            TableFactor::Table { name, alias, .. } | TableFactor::Function { name, alias, .. } => {
-                let name = function(name)?;
-                self.function_in_from(name, alias.as_ref())
-            }
-            TableFactor::UNNEST { alias, .. } => self.function_in_from("unnest".to_owned(), alias.as_ref()),
-            TableFactor::Derived { .. } | TableFactor::NestedJoin { .. } => Ok(()),
-            _ => require(false, || "this kind of FROM item".to_owned()),
+                AccessExpr::Dot(_) => return require(false, || "this field selection".to_owned()),
+            };
         }
-    }
-
-    /// A subquery, not the table's name, so that the statement sees the nickname's columns and no others.
-    fn subquery(&self, nickname: &Nickname) -> String {
-        let columns: Vec<_> = nickname.table.columns.iter().map(|column| quote_identifier(&column.name)).collect();
-        format!("(SELECT {} FROM {})", columns.join(", "), self.dialect.table(&nickname.table.name))
-    }
-
-    fn function_in_from(&mut self, function: String, alias: Option<&TableAlias>) -> Checked {
-        let columns = alias.map_or(&[][..], |alias| &alias.columns);
-        require(columns.iter().all(|column| column.data_type.is_none()), || "a column definition list".to_owned())?;
-        let name = alias.map_or(function, |alias| fold(&alias.name));
-        let mut known: Vec<_> = columns.iter().map(|column| fold(&column.name)).collect();
-        if known.is_empty() {
-            known.push(name.clone());
-        }
-        known.extend(["key", "value", "ordinality"].map(str::to_owned));
-        self.function_columns.push((name, known));
+        *expr = verbatim(sql);
         Ok(())
     }
 
@@ -141,29 +181,40 @@ impl Rewriter<'_> {
                 require(word.quote_style.is_some() || allowed::bare_word(&word.value), || word.value.clone())
             }
             Expr::CompoundIdentifier(parts) => {
-                // The table's schema goes, since its subquery has only an alias.
-                parts.drain(..parts.len().saturating_sub(2));
+                self.from.drop_schema(parts, 2);
                 if let [alias, name] = &parts[..] {
-                    self.qualified.push((fold(alias), fold(name)));
+                    self.from.qualified(fold(alias), fold(name));
                 }
                 Ok(())
             }
             Expr::CompoundFieldAccess { root, access_chain } => {
-                // `(x).f` calls any function f on x, so only `table.column[...]` may have a dot.
-                let subscripts = match (&**root, &access_chain[..]) {
-                    (Expr::Identifier(alias), [AccessExpr::Dot(Expr::Identifier(name)), rest @ ..]) => {
-                        self.qualified.push((fold(alias), fold(name)));
-                        rest
-                    }
-                    (_, all) => all,
+                while let (Expr::Identifier(_), [AccessExpr::Dot(table), AccessExpr::Dot(_), ..]) =
+                    (&**root, &access_chain[..])
+                {
+                    **root = table.clone();
+                    let kept = access_chain.len() - 1;
+                    self.from.drop_schema(access_chain, kept);
+                }
+                let listed = |step: &AccessExpr| {
+                    matches!(step, AccessExpr::Dot(Expr::Identifier(field))
+                        if !allowed::field(&fold(field)) && Mark::AllFields.of(field).is_none())
                 };
-                require(subscripts.iter().all(|step| matches!(step, AccessExpr::Subscript(_))), || {
-                    "field selection".to_owned()
-                })
+                let moves = access_chain.iter().skip(matches!(**root, Expr::Identifier(_)).into()).any(listed);
+                // A built-in type has no fields, so the name could only be a function's.
+                let scalar = matches!(&**root, Expr::Nested(inner) if matches!(&**inner, Expr::Cast { data_type, .. }
+                    if !matches!(data_type, DataType::Custom(..) | DataType::Array(_))));
+                require(!moves || (!scalar && is_movable(expr)), || "this field selection".to_owned())
             }
+            Expr::Function(call) if self.shown_types.contains(&TableReference::of(&call.name)) => Ok(()),
             Expr::Function(call) => function(&call.name).map(drop),
-            Expr::Cast { kind: CastKind::Cast | CastKind::DoubleColon, data_type, .. } => type_name(data_type),
-            Expr::TypedString(typed) => type_name(&typed.data_type),
+            Expr::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, .. } => {
+                if matches!(data_type, DataType::Text | DataType::Varchar(_)) {
+                    self.show_type(expr);
+                }
+                types::check(data_type, self.resolved)
+            }
+            Expr::TypedString(typed) => types::check(&mut typed.data_type, self.resolved),
+            Expr::Prefixed { .. } => require(form_pieces(expr).is_some(), || "this kind of constant".to_owned()),
             Expr::BinaryOp { op, .. } | Expr::AnyOp { compare_op: op, .. } | Expr::AllOp { compare_op: op, .. } => {
                 operator(op)
             }
@@ -174,9 +225,14 @@ impl Rewriter<'_> {
                 }
                 Ok(())
             }
-            Expr::Collate { collation, .. } => require(collation.0.len() == 1, || format!("collation {collation}")),
+            Expr::Collate { collation, .. } => {
+                require(function_name(collation).is_ok_and(|name| allowed::collation(&name)), || {
+                    format!("collation {collation}")
+                })
+            }
             Expr::Value(_)
             | Expr::Nested(_)
+            | Expr::QualifiedWildcard(..)
             | Expr::IsNull(_)
             | Expr::IsNotNull(_)
             | Expr::IsTrue(_)
@@ -216,35 +272,36 @@ impl Rewriter<'_> {
     }
 
     /// sqlparser prints some quotes and backslashes unescaped, so strings are quoted here and printed as they are.
-    fn value(&mut self, value: &mut Value) -> Checked {
+    fn value(&mut self, ValueWithSpan { value, span }: &mut ValueWithSpan) -> Checked {
         let text = match value {
             Value::SingleQuotedString(text) | Value::EscapedStringLiteral(text) | Value::UnicodeStringLiteral(text) => {
                 text
             }
             Value::DollarQuotedString(quoted) => &quoted.value,
-            Value::Number(..) | Value::Boolean(_) | Value::Null | Value::SingleQuotedByteStringLiteral(_) => {
-                return Ok(());
-            }
+            Value::Number(..) | Value::Boolean(_) | Value::Null => return Ok(()),
+            Value::SingleQuotedByteStringLiteral(_) | Value::HexStringLiteral(_) => return Ok(()),
             Value::Placeholder(mark) if mark.starts_with('$') => return Ok(()),
             _ => return require(false, || "this kind of constant".to_owned()),
         };
-        self.escapes += usize::from(needs_escaping(text));
+        self.escaped.extend(needs_escaping(text).then_some(span.start));
         *value = Value::Placeholder(postgres_literal(text));
-        Ok(())
-    }
-
-    fn finish(self) -> Checked {
-        require(self.escapes == self.resolved.query.escapes, || "a name with a quote or a backslash in it".to_owned())?;
-        // Where `alias` is a function's scalar result, `alias.f` calls any function f on it.
-        for (alias, name) in &self.qualified {
-            let mut functions = self.function_columns.iter().filter(|(function, _)| function == alias);
-            require(functions.all(|(_, columns)| columns.contains(name)), || format!("the reference {alias}.{name}"))?;
-        }
         Ok(())
     }
 }
 
-fn function(name: &ObjectName) -> Result<String, Declined> {
+/// Whether it is sure to mean the same in a subquery, as an aggregate or a function that returns a set would not.
+fn is_movable(expr: &Expr) -> bool {
+    const PLAIN: &[&str] = &["coalesce", "row", "json_populate_record", "jsonb_populate_record"];
+    let fixed = |expr: &Expr| match expr {
+        Expr::Function(call) if !function_name(&call.name).is_ok_and(|name| PLAIN.contains(&name.as_str())) => {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    };
+    visit_expressions(expr, fixed).is_continue()
+}
+
+pub fn function(name: &ObjectName) -> Result<String, Declined> {
     let folded = function_name(name).unwrap_or_default();
     require(allowed::function(&folded), || format!("function {name}")).map(|()| folded)
 }
@@ -257,18 +314,4 @@ fn operator(operator: &BinaryOperator) -> Checked {
         _ => true,
     };
     require(plain, || format!("operator {operator}"))
-}
-
-fn type_name(data_type: &DataType) -> Checked {
-    let allowed = match data_type {
-        DataType::Array(ArrayElemTypeDef::SquareBracket(element, _)) => return type_name(element),
-        DataType::Custom(name, modifiers) => {
-            allowed::type_name(&function_name(name).unwrap_or_default())
-                && modifiers.iter().all(|modifier| modifier.parse::<u32>().is_ok())
-        }
-        built_in => {
-            allowed::type_name(built_in.to_string().to_ascii_lowercase().split([' ', '(']).next().unwrap_or(""))
-        }
-    };
-    require(allowed, || format!("type {data_type}"))
 }

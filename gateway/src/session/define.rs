@@ -2,13 +2,13 @@
 //! [`Change`]s in the transaction's draft.
 
 use fedgate_api::{Error, Result, SqlState, Table};
-use fedgate_catalog::{Change, Draft, Existing, Mapping, Name as CatalogName, OptionEdit};
+use fedgate_catalog::{Change, Draft, Existing, Mapping, Name as CatalogName, OptionEdit, View};
 
 use super::Session;
 use crate::context::{Context, split};
 use crate::gateway::DATABASE;
-use crate::sources;
 use crate::sql::{Definition, MappingUser, Name, Object};
+use crate::{sources, views};
 
 impl Session {
     pub(super) async fn define(&mut self, definition: &Definition, context: &Context) -> Result<()> {
@@ -17,8 +17,8 @@ impl Session {
                 self.notices.extend(untyped_columns(name, table));
             }
             let draft = self.transaction().draft.get_or_insert_with(|| Draft::new(context.catalog.clone()));
-            let notice = draft.apply(change)?;
-            self.notices.extend(notice.map(|notice| Error::new(SqlState::SUCCESS, notice)));
+            let notices = draft.apply(change)?;
+            self.notices.extend(notices.into_iter().map(|notice| Error::new(SqlState::SUCCESS, notice)));
         }
         Ok(())
     }
@@ -77,6 +77,17 @@ async fn changes(definition: &Definition, context: &Context) -> Result<Vec<Chang
             };
             Change::CreateNickname { schema, name, server, table, existing }
         }
+        Definition::CreateView { name, columns, sql, query, existing } => {
+            let (schema, name) = new_name(&name, context)?;
+            let view = match catalog.view(&schema, &name).filter(|_| existing != Existing::Replace) {
+                Some(view) => View::clone(view),
+                None => {
+                    let (columns, tables) = views::bind(&query, &columns, context).await?;
+                    View { id: 0, schema: catalog.schema(&schema)?.id, name, columns, sql, tables }
+                }
+            };
+            Change::CreateView { view, existing }
+        }
         Definition::Import { remote_schema, selection, server, schema } => {
             catalog.schema(&schema)?;
             let tables = context.describe(catalog.server(&server)?, &remote_schema, &selection).await?;
@@ -102,10 +113,8 @@ async fn changes(definition: &Definition, context: &Context) -> Result<Vec<Chang
         }
         Definition::Rename { object, to } => Change::Rename { object: catalog_name(object, context)?, to },
         Definition::Drop { objects, if_exists, cascade } => {
-            return objects
-                .into_iter()
-                .map(|object| Ok(Change::Drop { object: catalog_name(object, context)?, if_exists, cascade }))
-                .collect();
+            let objects = objects.into_iter().map(|object| catalog_name(object, context)).collect::<Result<_>>()?;
+            Change::Drop { objects, if_exists, cascade }
         }
     };
     Ok(vec![change])
@@ -121,7 +130,7 @@ fn untyped_columns(nickname: &str, table: &Table) -> Option<Error> {
     (!names.is_empty()).then(|| Error::new(SqlState::SUCCESS, message).with_hint(hint))
 }
 
-/// Without a schema, a new nickname goes into the first of the search path.
+/// Without a schema, a new nickname or view goes into the first of the search path.
 fn new_name(name: &Name, context: &Context) -> Result<(String, String)> {
     let (schema, name) = split(name)?;
     let schema = schema.or_else(|| context.search_path().next()).ok_or_else(|| {
@@ -137,13 +146,17 @@ fn catalog_name(object: Object, context: &Context) -> Result<CatalogName> {
         Object::Schema(name) => CatalogName::Schema(name),
         Object::Mapping(user, server) => CatalogName::Mapping { server, user: user_name(user, context) },
         Object::Nickname(name) => {
-            let (given, own_name) = split(&name)?;
-            // For a nickname that is not there, the catalog is left to say so.
-            let expected = || given.or_else(|| context.search_path().next()).unwrap_or_default().to_owned();
-            let schema = context.nickname(&name).map_or_else(|_| expected(), |(schema, _)| schema);
-            CatalogName::Nickname { schema, name: own_name.to_owned() }
+            located(&name, context).map(|(schema, name)| CatalogName::Nickname { schema, name })?
         }
+        Object::View(name) => located(&name, context).map(|(schema, name)| CatalogName::View { schema, name })?,
     })
+}
+
+/// The schema and the own name of a nickname or view. For one that is not there, the catalog is left to say so.
+fn located(name: &Name, context: &Context) -> Result<(String, String)> {
+    let (given, own_name) = split(name)?;
+    let expected = || given.or_else(|| context.search_path().next()).unwrap_or_default().to_owned();
+    Ok((context.defined(name).map_or_else(|_| expected(), |(schema, _)| schema), own_name.to_owned()))
 }
 
 fn user_name(user: MappingUser, context: &Context) -> Option<String> {

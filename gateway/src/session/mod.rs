@@ -249,6 +249,11 @@ impl Session {
             Statement::Set { name, value: None, local } => {
                 self.set(*local, |settings, login| settings.reset(Some(name), login)).and_then(|()| done("SET"))
             }
+            Statement::SetServerOption { name, value, server, local } => {
+                let server = context.catalog.server(server)?.id;
+                self.set(*local, |settings, _| settings.set_server_option(server, name, value.as_deref()))?;
+                done("SET")
+            }
             Statement::Reset(name) => {
                 self.set(false, |settings, login| settings.reset(name.as_deref(), login)).and_then(|()| done("RESET"))
             }

@@ -1,11 +1,14 @@
 //! SET and SHOW. A setting is accepted only with values that have their effect.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fedgate_api::types::{Type, Value, Zone};
-use fedgate_api::{Error, Result, SqlState, quote_identifier};
+use fedgate_api::{Error, Options, Result, SqlState, quote_identifier};
+use fedgate_catalog::{Id, Server};
 
 use crate::gateway::SERVER_VERSION;
+use crate::sources::SESSION_OPTIONS;
 
 /// In milliseconds, largest first.
 const TIME_UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000), ("ms", 1)];
@@ -26,6 +29,8 @@ pub struct Settings {
     client_encoding: &'static str,
     extra_float_digits: &'static str,
     client_min_messages: &'static str,
+    /// What SET SERVER OPTION has set, by server.
+    server_options: BTreeMap<Id, Options>,
 }
 
 impl Default for Settings {
@@ -41,6 +46,7 @@ impl Default for Settings {
             client_encoding: "UTF8",
             extra_float_digits: "1",
             client_min_messages: "notice",
+            server_options: BTreeMap::new(),
         }
     }
 }
@@ -196,6 +202,28 @@ impl Settings {
         let items: Vec<_> =
             items.iter().map(|item| if is_path { quote_identifier(item) } else { item.clone() }).collect();
         self.set(name, &items.join(", "))
+    }
+
+    /// This connection's value of a server's option, or else the server's own.
+    pub fn server_option<'a>(&'a self, server: &'a Server, name: &str) -> Option<&'a str> {
+        self.server_options.get(&server.id).and_then(|options| options.get(name)).or_else(|| server.options.get(name))
+    }
+
+    /// A `value` of `None` goes back to the server's own.
+    pub fn set_server_option(&mut self, server: Id, name: &str, value: Option<&str>) -> Result<()> {
+        if SESSION_OPTIONS.iter().all(|spec| spec.name != name) {
+            let valid: Vec<_> = SESSION_OPTIONS.iter().map(|spec| spec.name).collect();
+            return Err(Error::new(SqlState::INVALID_OPTION_NAME, format!("SET SERVER OPTION cannot set {name}"))
+                .with_hint(format!("Valid options: {}. ALTER SERVER sets a server's others.", valid.join(", "))));
+        }
+        let mut options = self.server_options.get(&server).cloned().unwrap_or_default();
+        match value {
+            Some(value) => options.insert(name, value.to_owned()),
+            None => options.remove(name),
+        };
+        options.validate(SESSION_OPTIONS)?;
+        self.server_options.insert(server, options);
+        Ok(())
     }
 
     /// Takes one setting, or all, from `login`.

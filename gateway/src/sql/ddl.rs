@@ -10,6 +10,7 @@ use super::tokens::Tokens;
 use super::{Definition, MappingUser, Object};
 
 const CREATE_NICKNAME: &str = "CREATE [OR REPLACE] NICKNAME [IF NOT EXISTS] [schema.]name FOR server.schema.table";
+const CREATE_VIEW: &str = "CREATE [OR REPLACE] VIEW [IF NOT EXISTS] [schema.]name [(column, ...)] AS query";
 
 pub const RULES: &[Rule<Definition>] = &[
     (
@@ -25,6 +26,8 @@ pub const RULES: &[Rule<Definition>] = &[
     ("CREATE SCHEMA", "CREATE SCHEMA [IF NOT EXISTS] name", create_schema),
     ("CREATE NICKNAME", CREATE_NICKNAME, |tokens| create_nickname(existing(tokens), tokens)),
     ("CREATE OR REPLACE NICKNAME", CREATE_NICKNAME, |tokens| create_nickname(Existing::Replace, tokens)),
+    ("CREATE VIEW", CREATE_VIEW, |tokens| create_view(existing(tokens), tokens)),
+    ("CREATE OR REPLACE VIEW", CREATE_VIEW, |tokens| create_view(Existing::Replace, tokens)),
     (
         "IMPORT",
         "IMPORT FOREIGN SCHEMA schema [{LIMIT TO | EXCEPT} (table, ...)] FROM SERVER server INTO schema",
@@ -46,6 +49,7 @@ pub const RULES: &[Rule<Definition>] = &[
         "ALTER NICKNAME name {REFRESH | RENAME TO name | ALTER COLUMN column LOCAL TYPE type}",
         alter_nickname,
     ),
+    ("ALTER VIEW", "ALTER VIEW name RENAME TO name", |tokens| rename(Object::View(tokens.name()?), tokens)),
     ("DROP SERVER", "DROP SERVER [IF EXISTS] name, ... [CASCADE]", |tokens| {
         drop_all(tokens, |tokens| tokens.identifier().map(Object::Server))
     }),
@@ -55,8 +59,11 @@ pub const RULES: &[Rule<Definition>] = &[
     ("DROP SCHEMA", "DROP SCHEMA [IF EXISTS] name, ... [CASCADE]", |tokens| {
         drop_all(tokens, |tokens| tokens.identifier().map(Object::Schema))
     }),
-    ("DROP NICKNAME", "DROP NICKNAME [IF EXISTS] name, ...", |tokens| {
+    ("DROP NICKNAME", "DROP NICKNAME [IF EXISTS] name, ... [CASCADE]", |tokens| {
         drop_all(tokens, |tokens| tokens.name().map(Object::Nickname))
+    }),
+    ("DROP VIEW", "DROP VIEW [IF EXISTS] name, ... [CASCADE]", |tokens| {
+        drop_all(tokens, |tokens| tokens.name().map(Object::View))
     }),
 ];
 
@@ -86,6 +93,20 @@ fn create_nickname(existing: Existing, tokens: &mut Tokens) -> Result<Definition
     let server = tokens.identifier()?;
     let mut part = || tokens.expect_symbol(&Token::Period).and_then(|()| tokens.identifier());
     Ok(Definition::CreateNickname { name, server, table: TableName { schema: part()?, name: part()? }, existing })
+}
+
+fn create_view(existing: Existing, tokens: &mut Tokens) -> Result<Definition> {
+    let name = tokens.name()?;
+    let columns = if tokens.peek() == Some(&Token::LParen) { tokens.list(Tokens::identifier)? } else { Vec::new() };
+    let refuse_options = |tokens: &Tokens| match tokens.at("WITH") {
+        true => Err(Error::unsupported("an option of a view").with_hint("Views are only read. Leave the option out.")),
+        false => Ok(()),
+    };
+    refuse_options(tokens)?;
+    tokens.expect("AS")?;
+    let (sql, query) = (tokens.remaining_text().to_owned(), tokens.query()?);
+    refuse_options(tokens)?;
+    Ok(Definition::CreateView { name, columns, sql, query, existing })
 }
 
 fn import(tokens: &mut Tokens) -> Result<Definition> {
@@ -177,6 +198,6 @@ fn add_option(tokens: &mut Tokens) -> Result<OptionEdit> {
     Ok(OptionEdit::Add(option_name(tokens)?, tokens.string()?))
 }
 
-fn option_name(tokens: &mut Tokens) -> Result<String> {
+pub fn option_name(tokens: &mut Tokens) -> Result<String> {
     tokens.identifier().map(|name| name.to_ascii_uppercase())
 }

@@ -35,7 +35,6 @@ const OTHER_STATEMENTS: &[&str] = &[
     "RELEASE",
     "REVOKE",
     "SAVEPOINT",
-    "TABLE",
     "TRUNCATE",
     "UNLISTEN",
     "UPDATE",
@@ -73,13 +72,13 @@ pub fn statement(tokens: &mut Tokens) -> Result<Statement> {
     } else if let Some(verb) = OTHER_STATEMENTS.iter().find(|verb| tokens.at(verb)) {
         return Err(match *verb {
             "CREATE" | "ALTER" | "DROP" => Error::unsupported(format!("{verb} of this kind of object"))
-                .with_hint(format!("{verb} takes SERVER, USER MAPPING, SCHEMA or NICKNAME.")),
+                .with_hint(format!("{verb} takes SERVER, USER MAPPING, SCHEMA, NICKNAME or VIEW.")),
             "COPY" | "DELETE" | "INSERT" | "MERGE" | "TRUNCATE" | "UPDATE" => {
                 Error::unsupported(verb).with_hint("Read with SELECT, and write with LOAD FROM ... OF CURSOR.")
             }
             _ => Error::unsupported(verb),
         });
-    } else if ["SELECT", "WITH", "VALUES"].iter().any(|word| tokens.at(word)) || tokens.peek() == Some(&Token::LParen) {
+    } else if tokens.at_query() || tokens.peek() == Some(&Token::LParen) {
         Statement::Query(tokens.query()?)
     } else {
         return Err(tokens.unexpected("a statement, such as SELECT, CREATE NICKNAME or LOAD"));
@@ -101,7 +100,7 @@ fn all_or<'a, T>(tokens: &mut Tokens<'a>, read: impl FnOnce(&mut Tokens<'a>) -> 
 fn explain(tokens: &mut Tokens) -> Result<Statement> {
     const ALWAYS: &[&str] = &["VERBOSE ON", "VERBOSE TRUE", "VERBOSE", "COSTS OFF", "COSTS FALSE", "FORMAT TEXT"];
     let mut analyze = tokens.eat_any(&["ANALYZE", "ANALYSE"]);
-    if !tokens.eat("VERBOSE") && !analyze && tokens.peek() == Some(&Token::LParen) {
+    if !tokens.eat("VERBOSE") && !analyze && !tokens.at_query() && tokens.peek() == Some(&Token::LParen) {
         tokens.list(|tokens| {
             if tokens.eat_any(&["ANALYZE", "ANALYSE"]) {
                 analyze = tokens.eat_any(&["ON", "TRUE"]) || !tokens.eat_any(&["OFF", "FALSE"]);
@@ -189,12 +188,13 @@ fn set(tokens: &mut Tokens) -> Result<Statement> {
         };
         return Ok(Statement::Set { name: name.to_owned(), value: Some(vec![value]), local: !for_session });
     }
-    if let Some(words) =
-        ["SERVER OPTION", "PASSTHRU", "ROLE", "SESSION AUTHORIZATION"].iter().find(|words| tokens.at(words))
-    {
+    if let Some(words) = ["PASSTHRU", "ROLE", "SESSION AUTHORIZATION"].iter().find(|words| tokens.at(words)) {
         return Err(Error::unsupported(format!("SET {words}")));
     }
     let local = !tokens.eat("SESSION") && tokens.eat("LOCAL");
+    if tokens.eat("SERVER OPTION") {
+        return set_server_option(local, tokens);
+    }
     let (name, spelled_out) = match () {
         () if tokens.eat("TIME ZONE") => ("timezone".to_owned(), true),
         () if tokens.eat("SCHEMA") => ("search_path".to_owned(), true),
@@ -207,6 +207,15 @@ fn set(tokens: &mut Tokens) -> Result<Statement> {
     let default = tokens.eat("DEFAULT") || (spelled_out && tokens.eat("LOCAL"));
     let value = (!default).then(|| tokens.separated(&Token::Comma, setting_value)).transpose()?;
     Ok(Statement::Set { name, value, local })
+}
+
+fn set_server_option(local: bool, tokens: &mut Tokens) -> Result<Statement> {
+    tokens.form = Some("SET [LOCAL] SERVER OPTION option TO {'value' | DEFAULT} FOR SERVER server");
+    let name = ddl::option_name(tokens)?;
+    tokens.expect("TO")?;
+    let value = (!tokens.eat("DEFAULT")).then(|| tokens.string()).transpose()?;
+    tokens.expect("FOR SERVER")?;
+    Ok(Statement::SetServerOption { name, value, server: tokens.identifier()?, local })
 }
 
 fn setting_value(tokens: &mut Tokens) -> Result<String> {

@@ -2,8 +2,13 @@
 
 mod ddl;
 mod dialect;
+mod forms;
 mod grammar;
+mod infix;
+mod keywords;
 mod names;
+mod operators;
+mod prefix;
 mod script;
 mod spelling;
 mod tokens;
@@ -15,8 +20,10 @@ use fedgate_api::types::Type;
 use fedgate_api::{LoadMode, TableName, TableSelection};
 use fedgate_catalog::{Existing, OptionEdit};
 
-pub use names::{Name, TableReference, fold, function_name, table_references};
-pub use script::{HIDDEN, Script, hints_at_password, needs_escaping};
+pub use forms::form_pieces;
+pub use names::{Name, TableReference, fold, function_name, may_use, table_references};
+pub use script::{HIDDEN, MAX_DEPTH, Script, hints_at_password, name_needs_escaping, needs_escaping};
+pub use spelling::Mark;
 
 /// From this many bytes on, even the work that is linear in a text is done apart from the connections.
 pub const LONG_TEXT: usize = 16 << 10;
@@ -50,6 +57,13 @@ pub enum Statement {
         value: Option<Vec<String>>,
         local: bool,
     },
+    /// As in `Set`, a `value` of `None` is DEFAULT.
+    SetServerOption {
+        name: String,
+        value: Option<String>,
+        server: String,
+        local: bool,
+    },
     Reset(Option<String>),
     Show(String),
     Begin {
@@ -60,15 +74,19 @@ pub enum Statement {
     Define(Definition),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Query {
     pub tree: ast::Query,
     /// About how much memory the tree takes.
     pub bytes: usize,
     /// The highest `$n`.
     pub parameters: usize,
-    /// How many of its strings and quoted names hold a quote or a backslash.
+    /// How many of its strings and names sqlparser would print wrongly.
     pub escapes: usize,
+    /// An upper bound on the depth of the tree.
+    pub depth: usize,
+    /// A clause that the tree holds only as a [`Mark`], which the engine would overlook.
+    pub relay_only: Option<&'static str>,
 }
 
 pub struct Load {
@@ -90,6 +108,7 @@ pub enum Definition {
     CreateMapping { user: MappingUser, server: String, options: Vec<OptionEdit>, existing: Existing },
     CreateSchema { name: String, existing: Existing },
     CreateNickname { name: Name, server: String, table: TableName, existing: Existing },
+    CreateView { name: Name, columns: Vec<String>, sql: String, query: Arc<Query>, existing: Existing },
     Import { remote_schema: String, selection: TableSelection, server: String, schema: String },
     AlterServer { name: String, options: Vec<OptionEdit> },
     AlterMapping { user: MappingUser, server: String, options: Vec<OptionEdit> },
@@ -105,6 +124,7 @@ pub enum Object {
     Mapping(MappingUser, String),
     Schema(String),
     Nickname(Name),
+    View(Name),
 }
 
 #[derive(Clone)]
@@ -133,6 +153,7 @@ impl Definition {
             Self::CreateMapping { .. } => ("CREATE", "USER MAPPING"),
             Self::CreateSchema { .. } => ("CREATE", "SCHEMA"),
             Self::CreateNickname { .. } => ("CREATE", "NICKNAME"),
+            Self::CreateView { .. } => ("CREATE", "VIEW"),
             Self::Import { .. } => ("IMPORT", "FOREIGN SCHEMA"),
             Self::AlterServer { .. } => ("ALTER", "SERVER"),
             Self::AlterMapping { .. } => ("ALTER", "USER MAPPING"),
@@ -151,6 +172,7 @@ impl Object {
             Self::Mapping(..) => "USER MAPPING",
             Self::Schema(_) => "SCHEMA",
             Self::Nickname(_) => "NICKNAME",
+            Self::View(_) => "VIEW",
         }
     }
 }

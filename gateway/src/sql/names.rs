@@ -1,12 +1,17 @@
 //! The names in a query: how they fold, and which of them are tables.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::tokenizer::Location;
 use fedgate_api::{Error, Result, SqlState};
 
-use super::ast::{Ident, ObjectName, Query, SetExpr, TableFactor, Visit, Visitor};
+use super::Mark;
+use super::ast::{
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, JoinConstraint, JoinOperator, ObjectName,
+    ObjectNamePart, Query, Select, SelectItem, SetExpr, TableFactor, Visit, Visitor,
+};
 
 /// The folded parts of a dotted name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -14,7 +19,8 @@ pub struct Name(pub Vec<String>);
 
 impl Name {
     pub fn of(name: &ObjectName) -> Result<Self> {
-        let parts = name.0.iter().map(|part| part.as_ident().map(fold));
+        let only = |part: &&ObjectNamePart| part.as_ident().and_then(|part| Mark::Only.of(part)).is_some();
+        let parts = name.0.iter().skip_while(only).map(|part| part.as_ident().map(fold));
         parts.collect::<Option<_>>().map(Self).ok_or_else(|| Error::new(SqlState::SYNTAX_ERROR, "a name is malformed"))
     }
 }
@@ -80,6 +86,10 @@ impl Visitor for Finder {
             return ControlFlow::Break(Error::unsupported("FOR UPDATE or FOR SHARE"));
         }
         only_reads(&query.body)?;
+        let mut after_queries = query.with.iter().flat_map(|with| &with.cte_tables).flat_map(|cte| &cte.from);
+        if after_queries.any(|word| Mark::Search.of(word).is_none()) {
+            return ControlFlow::Break(Error::new(SqlState::SYNTAX_ERROR, "syntax error at or near \"FROM\""));
+        }
         let names: Vec<_> =
             query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| fold(&cte.alias.name)).collect();
         let visible = if query.with.as_ref().is_some_and(|with| with.recursive) { names.len() } else { 0 };
@@ -118,9 +128,74 @@ fn only_reads(body: &SetExpr) -> ControlFlow<Error> {
             only_reads(left)?;
             only_reads(right)
         }
-        SetExpr::Table(_) => ControlFlow::Break(Error::unsupported("TABLE").with_hint("Write SELECT * FROM instead.")),
         _ => ControlFlow::Break(
             Error::unsupported("writing from within a query").with_hint("Write with LOAD FROM ... OF CURSOR."),
         ),
+    }
+}
+
+/// False only if the query would mean the same without any column of this name.
+pub fn may_use(query: &Query, column: &str) -> bool {
+    let mut uses = Uses::default();
+    query.visit(&mut uses).is_break() || uses.names.contains(column) || !uses.names.is_disjoint(&uses.tables)
+}
+
+/// It breaks off at what may stand for any column.
+#[derive(Default)]
+struct Uses {
+    /// Of columns, or of tables whose whole rows are used.
+    names: HashSet<String>,
+    tables: HashSet<String>,
+}
+
+fn stop_if(found: bool) -> ControlFlow<()> {
+    if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+}
+
+impl Visitor for Uses {
+    type Break = ();
+
+    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
+        for join in select.from.iter().flat_map(|item| &item.joins) {
+            use JoinOperator as J;
+            match &join.join_operator {
+                J::Join(on)
+                | J::Inner(on)
+                | J::Left(on)
+                | J::LeftOuter(on)
+                | J::Right(on)
+                | J::RightOuter(on)
+                | J::FullOuter(on) => match on {
+                    JoinConstraint::Using(names) => self.names.extend(names.iter().flat_map(function_name)),
+                    other => stop_if(*other == JoinConstraint::Natural)?,
+                },
+                _ => {}
+            }
+        }
+        let star = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
+        stop_if(select.projection.iter().any(star))
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
+        let TableFactor::Table { name, alias, args: None, .. } = factor else {
+            return stop_if(matches!(factor, TableFactor::NestedJoin { .. }));
+        };
+        let own_name = alias.as_ref().map(|alias| &alias.name).or(name.0.last().and_then(ObjectNamePart::as_ident));
+        self.tables.extend(own_name.map(fold));
+        stop_if(alias.iter().any(|alias| !alias.columns.is_empty()))
+    }
+
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
+        match expr {
+            Expr::Identifier(name) => self.names.extend([fold(name)]),
+            Expr::CompoundIdentifier(parts) => self.names.extend(parts.last().map(fold)),
+            Expr::Function(call) if let FunctionArguments::List(list) = &call.args => {
+                let row =
+                    |argument: &_| matches!(argument, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)));
+                stop_if(list.args.iter().any(row))?;
+            }
+            _ => {}
+        }
+        stop_if(matches!(expr, Expr::QualifiedWildcard(..)))
     }
 }

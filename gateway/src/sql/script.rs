@@ -9,10 +9,10 @@ use fedgate_api::{Error, Result, SqlState};
 
 use super::dialect::GatewayDialect;
 use super::tokens::{Tokens, position};
-use super::{Statement, grammar, spelling};
+use super::{Query, Statement, grammar, spelling};
 
 /// `1 + 1 + ...` parses in a loop but makes a tree as deep as it is long, and everything after the parser recurses.
-const MAX_DEPTH: usize = 5000;
+pub const MAX_DEPTH: usize = 5000;
 const MAX_TOKENS: usize = 1_000_000;
 
 /// Stands for a statement that others must not see.
@@ -44,8 +44,7 @@ impl Script {
         let statements = tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
         let lines = statements.clone().map(|tokens| tokens[0].span.start.line as usize).collect();
         let statements = statements.map(|tokens| {
-            let statement =
-                within_limits(tokens).and_then(|()| grammar::statement(&mut Tokens::new(text, tokens, secret)));
+            let statement = grammar::statement(&mut Tokens::new(text, tokens, secret));
             statement.map_err(|error| match error.position {
                 Some(_) => error,
                 None => error.with_position(position(text, tokens[0].span.start)),
@@ -53,6 +52,17 @@ impl Script {
         });
         let shown = if secret { HIDDEN } else { text };
         Ok(Self { statements: statements.collect::<Result<_>>()?, lines, shown: shown.into() })
+    }
+}
+
+impl Query {
+    /// Parses a view's text. Texts that differ in `number` share no location, with each other or with a statement.
+    pub fn parse(text: &str, number: usize) -> Result<Self> {
+        let mut tokens = spelling::normalize(tokenize(text, usize::MAX)?);
+        for token in &mut tokens {
+            token.span.start.line += (number as u64) << 32;
+        }
+        Tokens::new(text, &tokens, false).query().map(Arc::unwrap_or_clone)
     }
 }
 
@@ -70,6 +80,11 @@ fn tokenize(text: &str, most: usize) -> Result<Vec<TokenWithSpan>> {
     let reading = || Tokenizer::new(&dialect, text).tokenize_with_location_into_buf_with_mapper(&mut tokens, counting);
     match catch_unwind(AssertUnwindSafe(reading)) {
         Ok(Ok(())) => Ok(tokens),
+        Ok(Err(error)) if error.message.contains("encoded string") && has_code_escape(text) => {
+            Err(Error::unsupported("an escape for a byte above 127 or for half a surrogate pair")
+                .with_hint("Write the character itself, or \\U and its eight digits.")
+                .with_position(position(text, error.location)))
+        }
         Ok(Err(error)) => Err(Error::new(SqlState::SYNTAX_ERROR, format!("syntax error: {}", error.message))
             .with_hint("Check that every quote and comment is closed.")
             .with_position(position(text, error.location))),
@@ -81,18 +96,27 @@ fn tokenize(text: &str, most: usize) -> Result<Vec<TokenWithSpan>> {
     }
 }
 
+fn has_code_escape(text: &str) -> bool {
+    text.split('\\').skip(1).any(|escape| escape.starts_with(['x', 'u', '2', '3']))
+}
+
 pub fn hints_at_password(text: &str) -> bool {
     let text = text.to_ascii_lowercase();
     ["mapping", "passw", "pwd"].iter().any(|mark| text.contains(mark))
 }
 
-/// Whether a string or name has a character that sqlparser's printer escapes wrongly.
+/// Whether a string has a character that sqlparser's printer escapes wrongly.
 pub fn needs_escaping(text: &str) -> bool {
     text.contains(['\'', '"', '\\'])
 }
 
+/// In a name, it takes a quote for escaped if another or a backslash comes before it.
+pub fn name_needs_escaping(name: &str) -> bool {
+    name.contains("\"\"") || name.contains("\\\"")
+}
+
 /// Bounds the depth of the tree from above, by the operators in a row at each level of parentheses.
-fn within_limits(tokens: &[TokenWithSpan]) -> Result<()> {
+pub(super) fn depth(tokens: &[TokenWithSpan]) -> Result<usize> {
     #[derive(Default)]
     struct Level {
         /// Operators since the last comma.
@@ -102,7 +126,7 @@ fn within_limits(tokens: &[TokenWithSpan]) -> Result<()> {
         /// The deepest group that has closed inside this one.
         inner: usize,
     }
-    let (mut outer, mut level) = (Vec::new(), Level::default());
+    let (mut outer, mut level, mut deepest) = (Vec::new(), Level::default(), 0);
     for token in tokens {
         match &token.token {
             Token::LParen | Token::LBracket => outer.push(std::mem::take(&mut level)),
@@ -121,11 +145,12 @@ fn within_limits(tokens: &[TokenWithSpan]) -> Result<()> {
             Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) | Token::Period => {}
             _ => level.run += 1,
         }
-        if outer.len() + level.run + level.chain + level.inner > MAX_DEPTH {
+        deepest = deepest.max(outer.len() + level.run + level.chain + level.inner);
+        if deepest > MAX_DEPTH {
             return Err(too_deep());
         }
     }
-    Ok(())
+    Ok(deepest)
 }
 
 pub(super) fn too_deep() -> Error {

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
 use fedgate_api::{Error, Result, SqlState};
 
 use super::dialect::GatewayDialect;
-use super::script::{needs_escaping, too_deep};
-use super::{Name, Query};
+use super::script::{depth, name_needs_escaping, needs_escaping, too_deep};
+use super::{Mark, Name, Query, forms, keywords};
 
 const MAX_NESTING: usize = 100;
 /// About what a token comes to in the parsed tree.
 const BYTES_PER_TOKEN: usize = 256;
 const MAX_PARAMETERS: usize = u16::MAX as usize;
 
+#[derive(Clone)]
 pub struct Tokens<'a> {
     text: &'a str,
     rest: &'a [TokenWithSpan],
@@ -35,12 +36,33 @@ impl<'a> Tokens<'a> {
         self.rest.first().map(|token| &token.token)
     }
 
+    pub fn peek_nth(&self, ahead: usize) -> &'a Token {
+        self.rest.get(ahead).map_or(&Token::EOF, |token| &token.token)
+    }
+
+    /// Of the next token.
+    pub fn span(&self) -> Option<Span> {
+        self.rest.first().map(|token| token.span)
+    }
+
+    pub fn advance(&mut self) -> Option<&'a Token> {
+        self.rest.split_off_first().map(|token| &token.token)
+    }
+
     /// Whether the next tokens are these words, which are separated by spaces.
     pub fn at(&self, words: &str) -> bool {
         words.split(' ').enumerate().all(|(index, expected)| {
             matches!(self.rest.get(index).map(|token| &token.token), Some(Token::Word(word))
                 if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected))
         })
+    }
+
+    /// Whether a query comes next, in any number of parentheses.
+    pub fn at_query(&self) -> bool {
+        self.rest
+            .iter()
+            .find(|token| token.token != Token::LParen)
+            .is_some_and(|first| keywords::starts_query(&first.token))
     }
 
     pub fn eat(&mut self, words: &str) -> bool {
@@ -127,13 +149,27 @@ impl<'a> Tokens<'a> {
         std::mem::take(&mut self.rest).iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
     }
 
+    /// The rest of the statement as it was written.
+    pub fn remaining_text(&self) -> &'a str {
+        let offset = |place| {
+            self.text.char_indices().nth(position(self.text, place) - 1).map_or(self.text.len(), |(offset, _)| offset)
+        };
+        self.rest.first().map_or("", |first| &self.text[offset(first.span.start)..offset(self.end)])
+    }
+
     pub fn query(&mut self) -> Result<Arc<Query>> {
-        let dialect = GatewayDialect::for_tokens(self.rest.len() + 1);
+        let (depth, dialect) = (depth(self.rest)?, GatewayDialect::for_tokens(self.rest));
         let parser = Parser::new(&dialect).with_recursion_limit(MAX_NESTING);
         let mut parser = parser.with_tokens_with_locations(self.rest.to_vec());
-        let tree = *parser.parse_query().map_err(|error| self.rejected(error))?;
+        let mut tree = *parser.parse_query().map_err(|error| self.rejected(error))?;
+        if !matches!(self.peek_nth(parser.index()), Token::EOF | Token::RParen) {
+            self.readable(parser.index())?;
+        }
+        if self.rest.iter().any(|token| keywords::is(&token.token, "SETS")) {
+            forms::flatten_grouping_sets(&mut tree).map_err(|error| self.rejected(error))?;
+        }
         let (mut bytes, mut parameters, mut escapes) = (0, 0, 0);
-        let mut after_string = false;
+        let (mut after_string, mut relay_only) = (false, None);
         for _ in 0..parser.index().min(self.rest.len()) {
             let text = match &self.rest[0].token {
                 Token::Placeholder(mark) => {
@@ -146,9 +182,14 @@ impl<'a> Tokens<'a> {
                 token if after_string && string_value(token).is_some() => {
                     return Err(self.unexpected("an operator such as ||"));
                 }
-                Token::Word(word) => Some(word.value.as_str()),
+                Token::Word(word) => {
+                    bytes += word.value.len();
+                    escapes += usize::from(word.quote_style.is_some() && name_needs_escaping(&word.value));
+                    relay_only = relay_only.or(Mark::read(&word.value, word.quote_style).map(|(mark, _)| mark.name()));
+                    None
+                }
                 Token::HexStringLiteral(text) | Token::SingleQuotedByteStringLiteral(text) => Some(text.as_str()),
-                Token::DoubleQuotedByteStringLiteral(text) | Token::NationalStringLiteral(text) => Some(text.as_str()),
+                Token::DoubleQuotedByteStringLiteral(text) => Some(text.as_str()),
                 token => string_value(token),
             };
             bytes += BYTES_PER_TOKEN + text.map_or(0, str::len);
@@ -156,7 +197,13 @@ impl<'a> Tokens<'a> {
             after_string = string_value(&self.rest[0].token).is_some();
             self.rest = &self.rest[1..];
         }
-        Ok(Arc::new(Query { tree, bytes, parameters, escapes }))
+        Ok(Arc::new(Query { tree, bytes, parameters, escapes, depth, relay_only }))
+    }
+
+    /// sqlparser has given up at `index`. That is no syntax error if PostgreSQL would have gone on.
+    fn readable(&self, index: usize) -> Result<()> {
+        let form = unreadable(&self.rest[..index], self.peek_nth(index));
+        form.map_or(Ok(()), |form| Err(Error::unsupported(form).with_hint("Write it in another way.")))
     }
 
     /// sqlparser gives the place of an error only as the end of its message.
@@ -167,7 +214,11 @@ impl<'a> Tokens<'a> {
         let place = message.rsplit_once(" at Line: ").and_then(|(_, place)| place.split_once(", Column: "));
         let place = place.and_then(|(line, column)| Some(Location::new(line.parse().ok()?, column.parse().ok()?)));
         let index = self.rest.iter().position(|token| Some(token.span.start) == place);
-        self.rest = &self.rest[index.unwrap_or(self.rest.len())..];
+        let index = index.unwrap_or(self.rest.len());
+        if let Err(error) = self.readable(index) {
+            return error;
+        }
+        self.rest = &self.rest[index..];
         let expected = message.strip_prefix("Expected: ").and_then(|rest| rest.split_once(", found"));
         self.unexpected(expected.map_or("PostgreSQL's query syntax", |(expected, _)| expected))
     }
@@ -186,6 +237,37 @@ impl<'a> Tokens<'a> {
         let place = self.rest.first().map_or(self.end, |token| token.span.start);
         Error::new(SqlState::SYNTAX_ERROR, message).with_hint(hint).with_position(position(self.text, place))
     }
+}
+
+/// The rare form, valid in PostgreSQL, at whose `next` token sqlparser has given up.
+fn unreadable(read: &[TokenWithSpan], next: &Token) -> Option<&'static str> {
+    use keywords::is;
+    let last = &read.last()?.token;
+    let has = |words| read.iter().any(|token| is(&token.token, words));
+    let in_rows_from = read.iter().any(|token| token.token == Mark::RowsFrom.token(""));
+    Some(match next {
+        _ if is(last, "UESCAPE") || (is(last, "U") && *next == Token::Ampersand) => "this kind of Unicode escape",
+        Token::Word(_) | Token::LParen if is(last, "ESCAPE") => "an ESCAPE that is not a constant",
+        Token::LParen if is(last, "FIRST NEXT") => "a computed count WITH TIES",
+        Token::LBracket if is(last, "ARRAY") => "a type with ARRAY and a size",
+        Token::Word(_) | Token::Eq | Token::DoubleColon
+            if matches!(read, [.., dot, _] if dot.token == Token::Period) && *last == Token::Mul =>
+        {
+            "table.* as an operand, without parentheses"
+        }
+        _ if is(last, "NATIONAL") || (is(last, "NCHAR") && is(next, "VARYING")) => "a NATIONAL CHARACTER type",
+        _ if is(next, "AS") && *last == Token::RParen && in_rows_from => "a column definition list within ROWS FROM",
+        _ if is(next, "AS") && *last == Token::RParen && has("USING") => "an alias after USING",
+        _ if is(next, "ON") && has("CROSS NATURAL") => "this nesting of joins without parentheses",
+        _ if read
+            .windows(2)
+            .any(|pair| is(&pair[0].token, "SELECT") && is(&pair[1].token, "WHERE UNION INTERSECT EXCEPT")) =>
+        {
+            "SELECT with neither columns nor FROM"
+        }
+        Token::RParen | Token::EOF if is(last, "SELECT") => "SELECT with neither columns nor FROM",
+        _ => return None,
+    })
 }
 
 pub fn string_value(token: &Token) -> Option<&str> {

@@ -1,0 +1,185 @@
+//! The items of a relayed statement's FROM clauses, and the names that are qualified by them.
+
+use std::collections::HashMap;
+
+use fedgate_api::{Dialect, TableName, quote_identifier};
+use fedgate_catalog::Id;
+
+use super::rewrite::{Checked, function, require};
+use super::{Declined, allowed, session, types};
+use crate::context::{Context, Resolved};
+use crate::sql::ast::{
+    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableAlias, TableFactor, TableFunctionArgs, TableSampleKind,
+    XmlTableColumnOption,
+};
+use crate::sql::{Mark, TableReference, fold};
+
+pub struct FromItems<'a> {
+    resolved: &'a Resolved,
+    dialect: &'a dyn Dialect,
+    context: &'a Context,
+    /// The nicknames that go by their own name: in the whole statement, then in each SELECT that is being read.
+    exposed: Vec<HashMap<String, (Id, TableName)>>,
+    /// A name that two of them have.
+    shared_name: Option<String>,
+    dropped_schema: bool,
+    /// The alias of each function, with the names that are known to be its columns.
+    function_columns: Vec<(String, Vec<String>)>,
+    /// Each `alias.name`.
+    qualified: Vec<(String, String)>,
+}
+
+impl<'a> FromItems<'a> {
+    pub fn new(resolved: &'a Resolved, dialect: &'a dyn Dialect, context: &'a Context) -> Self {
+        Self {
+            resolved,
+            dialect,
+            context,
+            exposed: vec![HashMap::new()],
+            shared_name: None,
+            dropped_schema: false,
+            function_columns: Vec::new(),
+            qualified: Vec::new(),
+        }
+    }
+
+    /// A SELECT.
+    pub fn enter(&mut self) {
+        self.exposed.push(HashMap::new());
+    }
+
+    pub fn leave(&mut self) {
+        self.exposed.pop();
+    }
+
+    pub fn qualified(&mut self, alias: String, name: String) {
+        self.qualified.push((alias, name));
+    }
+
+    /// Keeps a name's last parts. A table's schema goes, since its subquery has only an alias.
+    pub fn drop_schema<T>(&mut self, parts: &mut Vec<T>, kept: usize) {
+        self.dropped_schema |= parts.drain(..parts.len().saturating_sub(kept)).len() > 0;
+    }
+
+    pub fn check(&mut self, factor: &mut TableFactor) -> Checked {
+        match factor {
+            TableFactor::Table { args: None, .. } | TableFactor::Derived { .. } | TableFactor::NestedJoin { .. } => {
+                Ok(())
+            }
+            TableFactor::Table { name, args: Some(TableFunctionArgs { args, .. }), alias, .. }
+            | TableFactor::Function { name, args, alias, .. } => {
+                let own_name = if marked(name, Mark::RowsFrom) {
+                    *name = verbatim_name("ROWS FROM ".to_owned());
+                    match args.first() {
+                        Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Function(first)))) => {
+                            function(&first.name)?
+                        }
+                        _ => return require(false, || "this form of ROWS FROM".to_owned()),
+                    }
+                } else if let Some((own_name, sql)) = session::call(name, args, self.context) {
+                    (*name, *args) = (verbatim_name("coalesce".to_owned()), vec![argument(sql)]);
+                    alias.get_or_insert_with(|| alias_for(&own_name));
+                    own_name
+                } else {
+                    function(name)?
+                };
+                self.function(own_name, alias)
+            }
+            TableFactor::UNNEST { alias, .. } => self.function("unnest".to_owned(), alias),
+            TableFactor::XmlTable { columns, .. } => {
+                columns.iter_mut().try_for_each(|column| match &mut column.option {
+                    XmlTableColumnOption::NamedInfo { r#type, .. } => types::check(r#type, self.resolved),
+                    XmlTableColumnOption::ForOrdinality => Ok(()),
+                })
+            }
+            _ => require(false, || "this kind of FROM item".to_owned()),
+        }
+    }
+
+    fn function(&mut self, function: String, alias: &mut Option<TableAlias>) -> Checked {
+        let returns_row = function.contains("_populate_record");
+        let (mut name, mut known) = (function, Vec::new());
+        if let Some(alias) = alias {
+            name = fold(&alias.name);
+            for column in &mut alias.columns {
+                column.data_type.iter_mut().try_for_each(|data_type| types::check(data_type, self.resolved))?;
+                known.push(fold(&column.name));
+            }
+        }
+        if known.is_empty() {
+            known.push(name.clone());
+        }
+        self.function_columns.extend((!returns_row).then_some((name, known)));
+        Ok(())
+    }
+
+    /// As a subquery, not by the table's name, so that the statement sees the nickname's columns and no others.
+    pub fn write_nickname(&mut self, factor: &mut TableFactor) -> Checked {
+        let TableFactor::Table { name, args: None, alias, sample, .. } = factor else { return Ok(()) };
+        let only = if marked(name, Mark::Only) { "ONLY " } else { "" };
+        let Some(nickname) = self.resolved.tables.get(&TableReference::of(name)) else {
+            name.0.drain(..usize::from(!only.is_empty()));
+            return Ok(());
+        };
+        if alias.is_none() {
+            let (identity, innermost) = ((nickname.id, nickname.table.name.clone()), self.exposed.len() - 1);
+            let mut clashes = |level: usize| {
+                *self.exposed[level].entry(nickname.name.clone()).or_insert(identity.clone()) != identity
+            };
+            match (clashes(0), clashes(innermost)) {
+                (_, true) => return Err(same_name(&nickname.name)),
+                (true, _) => self.shared_name = Some(nickname.name.clone()),
+                _ => {}
+            }
+        }
+        let sample = match sample.take() {
+            Some(TableSampleKind::AfterTableAlias(sample) | TableSampleKind::BeforeTableAlias(sample)) => {
+                require(sample.offset.is_none(), || "OFFSET right after TABLESAMPLE".to_owned())?;
+                format!(" {sample}")
+            }
+            None => String::new(),
+        };
+        let columns: Vec<_> = nickname.table.columns.iter().map(|column| quote_identifier(&column.name)).collect();
+        let table = self.dialect.table(&nickname.table.name);
+        *name = verbatim_name(format!("(SELECT {} FROM {only}{table}{sample})", columns.join(", ")));
+        alias.get_or_insert_with(|| alias_for(&nickname.name));
+        Ok(())
+    }
+
+    /// `alias.f` calls the function f where there is no such column. Any function can take a function's scalar result.
+    /// Of those that take a row, only some that start with `pg_` do more than compute on it.
+    pub fn finish(self) -> Checked {
+        if let Some(name) = self.shared_name.filter(|_| self.dropped_schema) {
+            return Err(same_name(&name));
+        }
+        let columns = || self.resolved.tables.values().flat_map(|nickname| &nickname.table.columns);
+        for (alias, name) in &self.qualified {
+            let mut functions = self.function_columns.iter().filter(|(function, _)| function == alias);
+            let of_function = allowed::field(name) || functions.all(|(_, columns)| columns.contains(name));
+            let of_row =
+                !name.starts_with("pg_") || (name != "pg_typeof" && columns().any(|column| column.name == *name));
+            require(of_function && of_row, || format!("the reference {alias}.{name}"))?;
+        }
+        Ok(())
+    }
+}
+
+fn same_name(name: &str) -> Declined {
+    Declined(format!("two nicknames are called {name} and have no alias"))
+}
+
+fn marked(name: &ObjectName, mark: Mark) -> bool {
+    name.0.first().and_then(|part| mark.of(part.as_ident()?)).is_some()
+}
+
+fn verbatim_name(sql: String) -> ObjectName {
+    vec![Ident::new(sql)].into()
+}
+
+fn argument(sql: String) -> FunctionArg {
+    FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(Ident::new(sql))))
+}
+
+fn alias_for(name: &str) -> TableAlias {
+    TableAlias { explicit: true, name: Ident::new(quote_identifier(name)), columns: Vec::new(), at: None }
+}

@@ -1,0 +1,182 @@
+//! Builds the nodes that sqlparser does not, and reads the XML functions, whose arguments have keywords among them.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+use fedgate_api::quote_identifier;
+
+use super::ast::{
+    DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, Query,
+    Visit, visit_expressions, visit_expressions_mut,
+};
+use super::keywords::is;
+use super::{fold, function_name};
+
+pub type Parsed<T = Expr> = Result<T, ParserError>;
+
+/// How many expressions the copies may come to that ROLLUP and CUBE within GROUPING SETS stand for.
+const MAX_COPIES: usize = 100_000;
+
+pub fn plain_call(name: Ident, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
+    Expr::Function(Function {
+        name: vec![name].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+/// The arguments of a call that has nothing but positional ones.
+pub fn arguments<'a>(expr: &'a Expr, function: &str) -> Option<Vec<&'a Expr>> {
+    let Expr::Function(Function { name, args: FunctionArguments::List(list), filter: None, over: None, .. }) = expr
+    else {
+        return None;
+    };
+    let plain = |argument: &'a FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => Some(argument),
+        _ => None,
+    };
+    function_name(name).is_ok_and(|name| name == function).then(|| list.args.iter().map(plain).collect())?
+}
+
+/// An expression that only the relay takes. It writes the pieces, which are expressions and [`words`], in a row.
+pub fn form(name: &str, pieces: Vec<Expr>) -> Expr {
+    Expr::Prefixed { prefix: Ident::new(name), value: Box::new(Expr::Tuple(pieces)) }
+}
+
+pub fn form_pieces(expr: &Expr) -> Option<&[Expr]> {
+    match expr {
+        Expr::Prefixed { value, .. } if let Expr::Tuple(pieces) = &**value => Some(pieces),
+        _ => None,
+    }
+}
+
+pub fn words(text: impl Into<String>) -> Expr {
+    Expr::Identifier(Ident::new(text))
+}
+
+pub fn nested(expr: Expr) -> Expr {
+    Expr::Nested(Box::new(expr))
+}
+
+/// How many expressions it holds.
+pub fn size(node: &impl Visit) -> usize {
+    let mut count = 0;
+    let _ = visit_expressions(node, |_| {
+        count += 1;
+        ControlFlow::<()>::Continue(())
+    });
+    count
+}
+
+/// Takes the first of the phrases that comes next.
+pub fn eat<'a>(parser: &mut Parser, phrases: &[&'a str]) -> Option<&'a str> {
+    let comes =
+        |phrase: &&str| phrase.split(' ').zip(0..).all(|(word, at)| is(&parser.peek_nth_token_ref(at).token, word));
+    let phrase = phrases.iter().copied().find(comes)?;
+    phrase.split(' ').for_each(|_| parser.advance_token());
+    Some(phrase)
+}
+
+fn expect(parser: &mut Parser, phrases: &[&str]) -> Parsed {
+    eat(parser, phrases)
+        .map_or_else(|| parser.expected_ref(&phrases.join(" or "), parser.peek_token_ref()), |phrase| Ok(words(phrase)))
+}
+
+fn label(parser: &mut Parser) -> Parsed {
+    Ok(words(quote_identifier(&fold(&parser.parse_identifier()?))))
+}
+
+pub const XML_FUNCTIONS: &str = "xmlattributes xmlelement xmlexists xmlforest xmlparse xmlpi xmlroot xmlserialize";
+
+/// From after the opening parenthesis.
+pub fn xml_function(name: &str, parser: &mut Parser) -> Parsed {
+    let mut pieces = vec![words(format!("{name}("))];
+    match name {
+        "xmlelement" | "xmlpi" => {
+            pieces.extend([expect(parser, &["NAME"])?, label(parser)?]);
+            while parser.consume_token(&Token::Comma) {
+                pieces.extend([words(","), parser.parse_expr()?]);
+            }
+        }
+        "xmlparse" => {
+            pieces.extend([expect(parser, &["DOCUMENT", "CONTENT"])?, parser.parse_expr()?]);
+            pieces.extend(eat(parser, &["PRESERVE WHITESPACE", "STRIP WHITESPACE"]).map(words));
+        }
+        "xmlserialize" => {
+            pieces.extend([expect(parser, &["DOCUMENT", "CONTENT"])?, parser.parse_expr()?, expect(parser, &["AS"])?]);
+            use DataType::{Char, Character, CharacterVarying, Text, Varchar};
+            match parser.parse_data_type()? {
+                ty @ (Text | Varchar(_) | CharacterVarying(_) | Char(_) | Character(_)) => {
+                    pieces.push(words(ty.to_string()))
+                }
+                _ => return parser.expected_ref("text, varchar or char", parser.get_current_token()),
+            }
+        }
+        "xmlexists" => {
+            pieces.extend([parser.parse_expr()?, expect(parser, &["PASSING BY REF", "PASSING BY VALUE", "PASSING"])?]);
+            pieces.push(parser.parse_expr()?);
+            eat(parser, &["BY REF", "BY VALUE"]);
+        }
+        "xmlroot" => {
+            pieces.extend([parser.parse_expr()?, words(",")]);
+            parser.expect_token(&Token::Comma)?;
+            pieces.push(expect(parser, &["VERSION"])?);
+            pieces.push(eat(parser, &["NO VALUE"]).map_or_else(|| parser.parse_expr(), |phrase| Ok(words(phrase)))?);
+            if parser.consume_token(&Token::Comma) {
+                pieces
+                    .extend([words(","), expect(parser, &["STANDALONE YES", "STANDALONE NO VALUE", "STANDALONE NO"])?]);
+            }
+        }
+        _ => loop {
+            pieces.push(parser.parse_expr()?);
+            if eat(parser, &["AS"]).is_some() {
+                pieces.extend([words("AS"), label(parser)?]);
+            }
+            if !parser.consume_token(&Token::Comma) {
+                break;
+            }
+            pieces.push(words(","));
+        },
+    }
+    parser.expect_token(&Token::RParen)?;
+    pieces.push(words(")"));
+    Ok(form(name, pieces))
+}
+
+/// Within GROUPING SETS, sqlparser takes ROLLUP and CUBE for functions. They become the sets that they stand for.
+pub fn flatten_grouping_sets(query: &mut Query) -> Parsed<()> {
+    let mut copies = 0_usize;
+    let flow = visit_expressions_mut(query, |expr| {
+        let Expr::GroupingSets(sets) = expr else { return ControlFlow::Continue(()) };
+        for set in std::mem::take(sets) {
+            let items = |function| set.first().filter(|_| set.len() == 1).and_then(|only| arguments(only, function));
+            let (rollup, cube) = (items("rollup"), items("cube"));
+            let Some(items) = rollup.as_ref().or(cube.as_ref()) else {
+                sets.push(set);
+                continue;
+            };
+            let count = if cube.is_some() { 2_usize.saturating_pow(items.len() as u32) } else { items.len() + 1 };
+            copies = copies.saturating_add(count.saturating_mul(size(&set)));
+            if copies > MAX_COPIES {
+                return ControlFlow::Break(());
+            }
+            sets.extend((0..count).rev().map(|choice| {
+                let chosen = |index: &usize| if cube.is_some() { choice >> index & 1 == 1 } else { *index < choice };
+                let parts = |index: usize| match items[index] {
+                    Expr::Tuple(parts) => parts.clone(),
+                    other => vec![other.clone()],
+                };
+                (0..items.len()).filter(chosen).flat_map(parts).collect()
+            }));
+        }
+        ControlFlow::Continue(())
+    });
+    if flow.is_break() { Err(ParserError::RecursionLimitExceeded) } else { Ok(()) }
+}

@@ -1,0 +1,302 @@
+//! Views: binding one's names when it is created, and putting its query in its place when it is read.
+//!
+//! A view's text is parsed anew for each use, on lines that no other text of the statement has. So every mention of a
+//! table in the expanded tree has a [`TableReference`] of its own.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use fedgate_api::{Error, Result, SqlState, quote_identifier};
+use fedgate_catalog::{Binding, Id, Nickname, Snapshot, Target, View, ViewColumn};
+
+use crate::compute::checkpoint;
+use crate::context::{Context, Relation, Resolved};
+use crate::plan::Plan;
+use crate::sql::ast::{
+    self, Expr, Ident, ObjectNamePart, Select, SelectItem, SelectItemQualifiedWildcardKind, TableAlias,
+    TableAliasColumnDef, TableFactor, VisitMut, VisitorMut,
+};
+use crate::sql::{self, Name, Query, TableReference, fold};
+use crate::system;
+
+const MAX_USES: usize = 1000;
+/// Of subqueries and views within each other.
+const MAX_NESTING: usize = 100;
+/// As much as the longest statement may take.
+const MAX_BYTES: usize = 256 << 20;
+
+/// The tables that views name by three parts, by server, schema and name.
+type Described = HashMap<(Id, String, String), Arc<Nickname>>;
+
+/// Checks a new view's query, and returns its columns and what its tables are.
+pub async fn bind(query: &Arc<Query>, names: &[String], context: &Context) -> Result<(Vec<ViewColumn>, Vec<Binding>)> {
+    if query.parameters > 0 {
+        return Err(Error::new(SqlState::UNDEFINED_PARAMETER, "a view cannot have parameters"));
+    }
+    let relations = context.relations(query).await?;
+    let mut tables: Vec<Binding> = Vec::new();
+    for (_, name, relation) in &relations {
+        if tables.iter().all(|known| known.written != name.0) {
+            tables.push(binding(name, relation, &context.catalog));
+        }
+    }
+    let plan = Plan::new(&context.resolved(query, relations).await?, &[], context).await?;
+    let results = plan.signature(context).await?.columns.unwrap_or_default();
+    if names.len() > results.len() {
+        return Err(Error::new(SqlState::SYNTAX_ERROR, "CREATE VIEW specifies more column names than columns"));
+    }
+    let mut columns: Vec<ViewColumn> = Vec::new();
+    for (index, result) in results.into_iter().enumerate() {
+        let name = names.get(index).cloned().unwrap_or(result.name);
+        if columns.iter().any(|column| column.name == name) {
+            return Err(Error::new(SqlState::DUPLICATE_COLUMN, format!("column \"{name}\" specified more than once"))
+                .with_hint("Give each of the view's columns its own name."));
+        }
+        columns.push(ViewColumn { name, oid: result.oid });
+    }
+    Ok((columns, tables))
+}
+
+fn binding(name: &Name, relation: &Relation, catalog: &Snapshot) -> Binding {
+    let schema = |id| catalog.schema_name(id).unwrap_or_default();
+    let (target, schema, columns) = match relation {
+        Relation::System(view) => (Target::System(view.name.to_owned()), view.schema, Vec::new()),
+        Relation::View(view) => (Target::View(view.id), schema(view.schema), column_names(view)),
+        Relation::Table(nickname) => {
+            let Nickname { id, server, table, .. } = &**nickname;
+            let target = match id {
+                0 => Target::Remote { server: *server, table: table.name.clone() },
+                _ => Target::Nickname(*id),
+            };
+            (target, schema(nickname.schema), table.columns.iter().map(|column| column.name.clone()).collect())
+        }
+    };
+    Binding { written: name.0.clone(), target, schema: schema.to_owned(), columns }
+}
+
+fn column_names(view: &View) -> Vec<String> {
+    view.columns.iter().map(|column| column.name.clone()).collect()
+}
+
+/// Replaces each of the `used` views by a subquery, and adds that subquery's tables.
+pub async fn expand(
+    resolved: Resolved,
+    used: HashMap<TableReference, Arc<View>>,
+    context: &Context,
+) -> Result<Resolved> {
+    let (catalog, mut described) = (context.catalog.clone(), Described::new());
+    for id in catalog.views_under(used.values().map(|view| view.id)) {
+        for binding in &catalog.view_by_id(id)?.tables {
+            if let Target::Remote { server, table } = &binding.target {
+                let key = (*server, table.schema.clone(), table.name.clone());
+                if !described.contains_key(&key) {
+                    let table = context.describe_table(catalog.server_by_id(*server)?, table).await?;
+                    described.insert(key, Arc::new(Nickname::unnamed(*server, table)));
+                }
+            }
+        }
+    }
+    let expanding = async move {
+        let mut query = Query::clone(&resolved.query);
+        let mut expansion = Expansion { catalog, described, resolved, uses: 0, nesting: 0 };
+        let mut text = Text::default();
+        for (reference, view) in used {
+            let schema = expansion.catalog.schema_name(view.schema).unwrap_or_default();
+            text.qualifiers.insert((schema.to_owned(), view.name.clone()), None);
+            text.views.insert(reference, (view.columns.len(), view));
+        }
+        expansion.splice(&mut query, text)?;
+        Ok(Resolved { query: Arc::new(query), ..expansion.resolved })
+    };
+    context.gateway.threads.run(&context.scope, expanding).await
+}
+
+struct Expansion {
+    catalog: Snapshot,
+    described: Described,
+    resolved: Resolved,
+    uses: usize,
+    nesting: usize,
+}
+
+/// What is to change in the tree of one text.
+#[derive(Default)]
+struct Text {
+    /// Each with the number of its columns that the text may see.
+    views: HashMap<TableReference, (usize, Arc<View>)>,
+    /// For a column that is written `schema.table.column`, that schema's name now. A subquery has none.
+    qualifiers: HashMap<(String, String), Option<String>>,
+}
+
+impl Expansion {
+    fn splice(&mut self, query: &mut Query, text: Text) -> Result<()> {
+        let Query { tree, bytes, escapes, relay_only, depth, .. } = query;
+        let mut splicer = Splicer { expansion: self, text, bytes, escapes, relay_only, deepest: 0 };
+        if let ControlFlow::Break(error) = tree.visit(&mut splicer) {
+            return Err(error);
+        }
+        *depth += splicer.deepest;
+        if *depth > sql::MAX_DEPTH { Err(too_large("are nested too deeply")) } else { Ok(()) }
+    }
+
+    /// The view's query, cut to its first `width` columns.
+    fn query(&mut self, view: &View, width: usize) -> Result<Query> {
+        checkpoint()?;
+        self.uses += 1;
+        if self.uses > MAX_USES {
+            return Err(too_large(&format!("come to more than {MAX_USES} subqueries")));
+        }
+        let mut query = if width < view.columns.len() {
+            let names: Vec<_> = view.columns.iter().map(|column| quote_identifier(&column.name)).collect();
+            let (seen, all) = (names[..width].join(", "), names.join(", "));
+            Query::parse(&format!("SELECT {seen} FROM ({}) v ({all})", view.sql), self.uses)
+        } else {
+            Query::parse(&view.sql, self.uses)
+        }?;
+        let mut text = Text::default();
+        for (reference, name) in sql::table_references(&query.tree)? {
+            let unbound = || Error::internal(format!("view \"{}\" has lost its table \"{name}\"", view.name));
+            let binding = view.tables.iter().find(|binding| binding.written == name.0).ok_or_else(unbound)?;
+            let own_name = name.0.last().ok_or_else(unbound)?;
+            let qualifier = (binding.schema.clone(), own_name.clone());
+            let current = match &binding.target {
+                Target::System(system) => {
+                    self.resolved.views.insert(reference, system::view(&binding.schema, system).ok_or_else(unbound)?);
+                    continue;
+                }
+                Target::View(id) => {
+                    text.qualifiers.insert(qualifier, None);
+                    text.views.insert(reference, (binding.columns.len(), self.catalog.view_by_id(*id)?.clone()));
+                    continue;
+                }
+                Target::Nickname(id) => self.catalog.nickname_by_id(*id)?,
+                Target::Remote { server, table } => {
+                    &self.described[&(*server, table.schema.clone(), table.name.clone())]
+                }
+            };
+            let has = |name: &String| current.table.columns.iter().any(|column| column.name == *name);
+            if let Some(lost) = binding.columns.iter().find(|name| !has(name) && sql::may_use(&query.tree, name)) {
+                let (view, table) = (&view.name, &current.name);
+                let message = format!("view \"{view}\" needs column \"{lost}\", which \"{table}\" no longer has");
+                return Err(Error::new(SqlState::UNDEFINED_COLUMN, message)
+                    .with_hint("Restore the column and REFRESH the nickname, or DROP the view and create it again."));
+            }
+            text.qualifiers.insert(qualifier, self.catalog.schema_name(current.schema).map(str::to_owned));
+            self.resolved.tables.insert(reference, Arc::new(as_bound(current, own_name, &binding.columns)));
+        }
+        self.splice(&mut query, text).map(|()| query)
+    }
+}
+
+/// The nickname under the name that a view calls it, and with no columns but those that the view knows.
+fn as_bound(current: &Nickname, name: &str, columns: &[String]) -> Nickname {
+    let all = &current.table.columns;
+    let kept: Vec<_> = columns.iter().filter_map(|name| all.iter().position(|column| column.name == *name)).collect();
+    let key = current.table.primary_key.iter().map(|part| kept.iter().position(|index| index == part));
+    let mut bound = Nickname { name: name.to_owned(), ..current.clone() };
+    bound.table.primary_key = key.collect::<Option<_>>().unwrap_or_default();
+    bound.table.columns = kept.iter().map(|index| all[*index].clone()).collect();
+    bound
+}
+
+struct Splicer<'a> {
+    expansion: &'a mut Expansion,
+    text: Text,
+    bytes: &'a mut usize,
+    escapes: &'a mut usize,
+    relay_only: &'a mut Option<&'static str>,
+    /// The greatest depth of a query that was put in.
+    deepest: usize,
+}
+
+impl Splicer<'_> {
+    fn table(&mut self, factor: &mut TableFactor) -> Result<()> {
+        let TableFactor::Table { name, alias, args: None, sample, .. } = factor else { return Ok(()) };
+        let Some((width, view)) = self.text.views.get(&TableReference::of(name)) else { return Ok(()) };
+        if sample.is_some() {
+            return Err(Error::unsupported("TABLESAMPLE of a view"));
+        }
+        let query = self.expansion.query(view, *width)?;
+        *self.bytes += query.bytes;
+        *self.escapes += query.escapes;
+        *self.relay_only = self.relay_only.or(query.relay_only);
+        self.deepest = self.deepest.max(query.depth);
+        if *self.bytes > MAX_BYTES {
+            return Err(too_large(&format!("come to more than {} MiB", MAX_BYTES >> 20)));
+        }
+        let mut quoted = |name: &str| {
+            *self.escapes += usize::from(sql::name_needs_escaping(name));
+            Ident::with_quote('"', name)
+        };
+        let mut alias = match alias.take() {
+            Some(alias) => alias,
+            None => {
+                let name = quoted(&Name::of(name)?.0.pop().unwrap_or_default());
+                TableAlias { explicit: true, name, columns: Vec::new(), at: None }
+            }
+        };
+        let unnamed = view.columns[..*width].iter().skip(alias.columns.len());
+        alias.columns.extend(unnamed.map(|column| TableAliasColumnDef { name: quoted(&column.name), data_type: None }));
+        *factor =
+            TableFactor::Derived { lateral: false, subquery: Box::new(query.tree), alias: Some(alias), sample: None };
+        Ok(())
+    }
+
+    /// `parts` ends in a table's name.
+    fn requalify(&self, parts: &mut Vec<Ident>) {
+        if let Some([schema, table]) = parts.last_chunk()
+            && let Some(now) = self.text.qualifiers.get(&(fold(schema), fold(table)))
+            && now.as_ref() != Some(&fold(schema))
+        {
+            *parts = now.iter().map(|now| Ident::with_quote('"', now)).chain([table.clone()]).collect();
+        }
+    }
+}
+
+impl VisitorMut for Splicer<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, _query: &mut ast::Query) -> ControlFlow<Error> {
+        self.expansion.nesting += 1;
+        if self.expansion.nesting > MAX_NESTING {
+            return ControlFlow::Break(too_large("are nested too deeply"));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _query: &mut ast::Query) -> ControlFlow<Error> {
+        self.expansion.nesting -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        for item in &mut select.projection {
+            if let SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), _) = item {
+                let mut parts = table.0.iter().filter_map(ObjectNamePart::as_ident).cloned().collect();
+                self.requalify(&mut parts);
+                *table = parts.into();
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        if let Expr::CompoundIdentifier(parts) = expr {
+            let column = parts.pop();
+            self.requalify(parts);
+            parts.extend(column);
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// On the way out, so that what is put in is not visited as a part of this text.
+    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        self.table(factor).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+}
+
+fn too_large(what: &str) -> Error {
+    Error::new(SqlState::TOO_COMPLEX, format!("the statement's views {what}"))
+        .with_hint("Define the views on nicknames, rather than on each other.")
+}
