@@ -1,4 +1,4 @@
-//! Sort order and letter case in a source's locale. ICU locales use ICU, and libc locales the same libc locale here:
+//! Sort order in a source's locale. ICU locales use ICU, and libc locales the same libc locale here:
 //! the two do not sort alike, so neither stands in for the other.
 
 use std::collections::HashMap;
@@ -24,7 +24,7 @@ impl Locale {
         }
     }
 
-    fn load(collation: &Collation) -> Result<Option<Self>> {
+    pub fn load(collation: &Collation) -> Result<Option<Self>> {
         static LOADED: LazyLock<Mutex<HashMap<Collation, Locale>>> = LazyLock::new(Mutex::default);
         if let Some(locale) = LOADED.lock().get(collation) {
             return Ok(Some(locale.clone()));
@@ -50,23 +50,6 @@ impl Locale {
             }
         }
     }
-
-    pub fn case_mapper(collation: &Collation, upper: bool) -> Result<impl Fn(&str) -> String + use<>> {
-        // These languages have their own rules in ICU, which Unicode's plain mapping lacks.
-        if let Collation::Icu(name) = collation
-            && matches!(name.split(['-', '_']).next(), Some("az" | "el" | "hy" | "lt" | "tr"))
-        {
-            return Err(missing(name));
-        }
-        let locale = Self::load(collation)?;
-        Ok(move |text: &str| match (&locale, upper) {
-            (None, true) => text.to_ascii_uppercase(),
-            (None, false) => text.to_ascii_lowercase(),
-            (Some(Self::Icu(_)), true) => text.to_uppercase(),
-            (Some(Self::Icu(_)), false) => text.to_lowercase(),
-            (Some(Self::Libc(locale)), _) => text.chars().map(|letter| locale.change_case(letter, upper)).collect(),
-        })
-    }
 }
 
 fn icu(name: &str) -> Option<Arc<CollatorBorrowed<'static>>> {
@@ -78,7 +61,7 @@ fn icu(name: &str) -> Option<Arc<CollatorBorrowed<'static>>> {
     CollatorBorrowed::try_new(locale.into(), Default::default()).ok().map(Arc::new)
 }
 
-fn missing(name: &str) -> Error {
+pub fn missing(name: &str) -> Error {
     Error::unsupported(format!("the locale {name} at the gateway")).with_hint(
         "Install that UTF-8 locale on the gateway's machine and restart it, or choose byte order with COLLATE \"C\".",
     )
@@ -87,12 +70,14 @@ fn missing(name: &str) -> Error {
 /// No crate wraps these calls without changing the locale of the whole process.
 #[allow(unsafe_code)]
 mod libc_locale {
-    use std::ffi::{CStr, CString, c_char, c_uint};
+    use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_ulong};
 
     unsafe extern "C" {
         fn strxfrm_l(key: *mut c_char, text: *const c_char, room: usize, locale: libc::locale_t) -> usize;
         fn towupper_l(letter: c_uint, locale: libc::locale_t) -> c_uint;
         fn towlower_l(letter: c_uint, locale: libc::locale_t) -> c_uint;
+        fn wctype_l(name: *const c_char, locale: libc::locale_t) -> c_ulong;
+        fn iswctype_l(letter: c_uint, class: c_ulong, locale: libc::locale_t) -> c_int;
     }
 
     /// Never freed, so every copy stays valid.
@@ -124,6 +109,14 @@ mod libc_locale {
                 }
                 key.resize(length + 1, 0);
             }
+        }
+
+        /// The test for a class such as `alpha`.
+        pub fn is_in(self, class: &CStr) -> impl Fn(char) -> bool + use<> {
+            // SAFETY: the name is a C string, and the locale is valid.
+            let class = unsafe { wctype_l(class.as_ptr(), self.0) };
+            // SAFETY: any code point is a valid argument, and the class is this locale's or zero.
+            move |letter| unsafe { iswctype_l(letter.into(), class, self.0) != 0 }
         }
 
         pub fn change_case(self, letter: char, upper: bool) -> char {

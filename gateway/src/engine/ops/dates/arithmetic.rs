@@ -134,7 +134,7 @@ fn scaled(interval: Interval, factor: f64, divide: bool) -> Result<Interval> {
 /// The difference field by field. Days are borrowed from the earlier moment's month.
 pub fn age(later: i64, earlier: i64, ty: Type, zone: &Zone) -> Result<Interval> {
     if !is_finite(later, ty) || !is_finite(earlier, ty) {
-        return Err(Type::Timestamp.out_of_range());
+        return Err(Error::unsupported("the age of an infinite timestamp"));
     }
     if later < earlier {
         return Interval::default().plus(age(earlier, later, ty, zone)?, -1);

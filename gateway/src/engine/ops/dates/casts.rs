@@ -32,18 +32,16 @@ pub fn with_modifier(spelling: &str, operand: &Typed, zone: &Zone) -> Result<Opt
         }
         _ => operand.clone().cast(ty, Coercion::Explicit, zone)?,
     };
-    let step = 10_i64.pow(6 - precision.min(6));
-    let rounded = move |micros: i64| micros.saturating_add(micros.signum() * (step / 2)) / step * step;
     let limit = move |a: &[Value]| {
         Ok(match (&a[0], smallest.micros(), smallest.months()) {
-            (&Value::Int(time), ..) if ty == Type::Time => Value::Int(rounded(time)),
-            (&Value::Int(moment), ..) if is_finite(moment, ty) => Value::Int(rounded(moment - MILLENNIUM) + MILLENNIUM),
+            (&Value::Int(time), ..) if ty == Type::Time => Value::Int(rounded(time, precision)),
+            (&Value::Int(moment), ..) if is_finite(moment, ty) => Value::Int(rounded_moment(moment, precision)),
             (&Value::Interval(span), _, Some(unit)) => {
                 Value::Interval(Interval { months: span.months - span.months % unit as i32, ..Interval::default() })
             }
             (&Value::Interval(span), unit, None) => {
                 let micros = match unit {
-                    _ if smallest == Unit::Second => rounded(span.micros),
+                    _ if smallest == Unit::Second => rounded(span.micros, precision),
                     Some(unit) => span.micros - span.micros % unit,
                     None => 0,
                 };
@@ -53,6 +51,16 @@ pub fn with_modifier(spelling: &str, operand: &Typed, zone: &Zone) -> Result<Opt
         })
     };
     Ok(Some(Function::new(format!("to_{spelling}"), ty, limit).call([value])))
+}
+
+/// To so many digits of a second, with halves away from zero.
+fn rounded(micros: i64, precision: u32) -> i64 {
+    let step = 10_i64.pow(6 - precision.min(6));
+    micros.saturating_add(micros.signum() * (step / 2)) / step * step
+}
+
+pub fn rounded_moment(moment: i64, precision: u32) -> i64 {
+    rounded(moment - MILLENNIUM, precision) + MILLENNIUM
 }
 
 /// The type, its smallest and largest field, and the digits that it keeps of a second.

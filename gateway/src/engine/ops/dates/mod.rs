@@ -14,7 +14,8 @@ use fedgate_api::{Error, Result, SqlState};
 
 pub use arithmetic::arithmetic;
 use arithmetic::{age, binned, justified, shifted};
-pub use casts::conversion;
+pub use casts::{conversion, rounded_moment};
+pub use make::field_overflow;
 
 use super::Typed;
 use super::arithmetic::Arithmetic;
@@ -68,7 +69,7 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Ty
         }
         ("make_interval", _) => (&[I, I, I, I, I, I, F], SPAN, |a, _, _| make::interval(a).map(Value::Interval)),
         ("to_timestamp", [_]) => (&[F], Type::TimestampTz, |a, _, _| make::from_epoch(a.float(0)?).map(Value::Int)),
-        _ => return Ok(None),
+        _ => return super::format::function(name, operands, zone),
     };
     let (arguments, zone) = (fitted(operands, takes, zone)?, zone.clone());
     Ok(arguments.map(|arguments| Function::new(name, result, move |a| body(a, ty, &zone)).call(arguments)))

@@ -15,6 +15,13 @@ pub struct Zone {
     pub(super) of_session: bool,
 }
 
+/// A new session's.
+impl Default for Zone {
+    fn default() -> Self {
+        Self { of_session: true, ..Self::utc() }
+    }
+}
+
 impl Zone {
     /// For values that belong to no session, such as those stored in SQLite. Nothing says whether their month or their
     /// day comes first, or which zone an abbreviation means, so such spellings are not read.

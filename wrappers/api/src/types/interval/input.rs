@@ -3,11 +3,11 @@
 use std::ops::RangeInclusive;
 
 use super::Interval;
-use crate::Result;
 use crate::types::Type;
 use crate::types::datetime::tokens::Fault::{self, Range, Syntax, Unread};
 use crate::types::datetime::tokens::{Clock, Token, split_fraction, tokens, whole};
 use crate::types::datetime::{DAY, SECOND, Unit};
+use crate::{Error, Result};
 
 impl Interval {
     pub fn parse(text: &str) -> Result<Self> {
@@ -21,6 +21,10 @@ impl Interval {
             None => Sum::of_words(&text.to_ascii_lowercase(), fields),
         };
         let sum = sum.map_err(|fault| fault.error(text, Type::Interval))?;
+        // Arrow counts nanoseconds.
+        if i64::try_from(sum.micros * 1000).is_err() {
+            return Err(Error::unsupported("an interval with more than 292 years of hours, minutes and seconds"));
+        }
         Self::new(sum.years * 12 + sum.months, sum.days, sum.micros)
     }
 }
