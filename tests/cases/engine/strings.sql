@@ -38,3 +38,6 @@ SELECT 'a' ~ 'a**'
 SELECT 'a' ~ '[b-a]'
 SELECT regexp_match('a', 'a', 'g')
 SELECT regexp_count('a', 'a', 0)
+
+-- Order
+SELECT libc || v FROM words, (VALUES ('1 A'), ('1a'), ('1 a'), ('1 .a'), ('1-á'), ('12b'), ('1 2b'), ('$ b'), ('$b')) v (v) WHERE id = 7 ORDER BY 1

@@ -89,7 +89,7 @@ impl Letters {
             .collect())
     }
 
-    /// ICU finds words by Unicode's rules. Its versions differ on `@` and `:`, and some letters have a title case.
+    /// ICU finds words by Unicode's rules. Its versions differ on `@`, `:` and Hangul, and some letters have a title case.
     fn titled(&self, text: &str) -> Result<String> {
         let is_dutch = matches!(&self.collation, Collation::Icu(name) if name.starts_with("nl"));
         let unsure = || refusal("initcap of this text in an ICU collation");
@@ -101,7 +101,10 @@ impl Letters {
             };
             let special = first.to_uppercase().len() > 1 || matches!(first, 'Ǆ'..='ǌ' | 'Ǳ'..='ǳ' | 'ა'..='ჿ' | 'İ');
             let lower = word[at..].to_lowercase();
-            if special || word.contains(':') || (is_dutch && lower.starts_with(['i', 'í'])) {
+            if special
+                || word.contains(|letter| matches!(letter, ':' | '가'..='힣'))
+                || (is_dutch && lower.starts_with(['i', 'í']))
+            {
                 return Err(unsure());
             }
             titled.extend(word[..at].chars().chain(first.to_uppercase()).chain(lower.chars().skip(1)));
