@@ -31,6 +31,9 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Se
     if let Some(moments) = dates::set_function(name, operands, zone)? {
         return Ok(Some(moments));
     }
+    if let Some(pieces) = super::strings::set_function(name, operands, zone)? {
+        return Ok(Some(pieces));
+    }
     let (json, as_text) = (json_type(name), name.ends_with("_text"));
     let value = (Some("value"), if as_text { T } else { json });
     let part = move |text: &str| if as_text { unquoted(text) } else { text_value(text) };

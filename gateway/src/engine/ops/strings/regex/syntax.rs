@@ -254,6 +254,10 @@ impl Parser<'_> {
         };
         let preference =
             Some(if self.eat("?") { Preference::Shortest } else { Preference::Longest }).filter(|_| ranges);
+        // PostgreSQL heeds that preference in some places only.
+        if (min, max, preference) == (1, Some(1), Some(Preference::Shortest)) && matches!(node, Node::Capture(..)) {
+            return Err(unread("{1,1}? after a group"));
+        }
         Ok(if max == Some(0) {
             Node::Sequence(Vec::new())
         } else {
