@@ -21,6 +21,7 @@ mod protocol;
 mod pushdown;
 mod rig;
 mod session;
+mod spellings;
 mod sqlite;
 mod startup;
 mod tpch;

@@ -64,3 +64,8 @@ SELECT to_char(id + 10 * (id % 2), 'FM99th'), to_char(-0.04, '9.9'), to_char(0, 
 SELECT to_char(1, '9.9.9') -- invalid
 SELECT to_number('12,454.8-', '99G999D9S'), to_number('$1,234.56', 'L9,999.99'), to_number('<5.25>', '9.99PR'), to_number('12.345', '99.9')
 SELECT to_number('abc', '999')
+
+-- Series
+SELECT * FROM generate_series(date '2024-03-09', date '2024-03-12', '1 day')
+SELECT * FROM generate_series(timestamp '2024-03-31', '2023-12-01', '-1 month')
+SELECT * FROM generate_series(timestamp '2024-03-31', '2024-04-01', '0')

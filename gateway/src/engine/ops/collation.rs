@@ -56,7 +56,7 @@ fn libc_key(locale: libc_locale::Locale, text: &str) -> Result<Vec<u8>> {
     const LEVEL_END: u8 = 1;
     let transform = |text: &str| CString::new(text).map(|text| locale.transform(&text)).map_err(Error::internal);
     // Ideographs and Hangul do not count as letters here.
-    let is_letter = |letter: char| letter.is_alphabetic() && letter < '\u{3400}';
+    let is_letter = |letter: char| letter.is_alphabetic() && !('\u{3400}'..='\u{d7ff}').contains(&letter);
     let overlooked = |(at, first): &(usize, char)| {
         let mut rest = text[*at..].chars().skip(1).map(is_letter);
         let has_weight = first.is_ascii_digit() || *first == '$' || !first.is_ascii();
