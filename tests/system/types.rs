@@ -193,6 +193,20 @@ async fn an_enum_is_one_type_in_two_databases_until_its_labels_differ() {
 }
 
 #[tokio::test]
+async fn strings_in_arrays_and_jsonb_sort_in_their_databases_collation() {
+    let script =
+        "CREATE TABLE t AS SELECT ARRAY[w] AS list, jsonb_build_object(w, w) AS keyed, jsonb_build_array(w) AS doc
+                  FROM unnest('{b,A,ö,z,a,B}'::text[]) w";
+    let source = Source::with_options("LOCALE_PROVIDER icu ICU_LOCALE 'de'", script).await;
+    let (gateway, client) = Gateway::new().await;
+    gateway.attach("one", &source, ", PUSHDOWN 'N'").await;
+    for key in ["list", "list[1]", "unnest(list)", "keyed", "doc", "doc ->> 0", "to_jsonb(list[1] COLLATE \"C\")"] {
+        let sorted = client.run(&format!("SELECT list[1] FROM one.t ORDER BY {key}")).await;
+        assert_eq!(sorted, source.admin.run(&format!("SELECT list[1] FROM t ORDER BY {key}")).await, "{key}");
+    }
+}
+
+#[tokio::test]
 async fn values_past_the_limits_are_refused() {
     let (_gateway, client) = Gateway::new().await;
     let deep = "(repeat('[', 100000) || repeat(']', 100000))";

@@ -42,6 +42,7 @@ SELECT array_agg(small ORDER BY id), array_agg(DISTINCT coarse), array_agg(ARRAY
 SELECT array_agg(list ORDER BY id) FROM others
 SELECT id, item FROM others, unnest(list) item ORDER BY id, item
 SELECT unnest('{{a,NULL},{"b c",d}}'::text[])
+SELECT * FROM unnest(ARRAY[1, 2], ARRAY['a'], NULL::bool[]) WITH ORDINALITY
 SELECT * FROM generate_subscripts('[3:5]={1,2,3}'::int[], 1, true)
 SELECT * FROM generate_series(2147483645, 2147483647, 2)
 SELECT * FROM generate_series(3000000002, 3000000000, -1)

@@ -19,6 +19,8 @@ SELECT '[1, [2, 3]]'::jsonb @> '[[3], 1, 1]', '[[2]]'::jsonb @> '[2]', '["a"]'::
 SELECT id, doc = '{"a": [1.0, 2.5]}', doc <> 'null', doc IN ('null', '1') FROM others ORDER BY id
 SELECT count(DISTINCT j) FROM (VALUES ('{"a": 1}'::jsonb), ('{"a": 1.0}'), ('{"a": "1"}'), ('[]'), ('{}')) v (j)
 SELECT j FROM (VALUES ('10'::jsonb), ('9.5'), ('null'), ('[]'), ('[2]'), ('[1, 1]'), ('true'), ('{}'), (NULL)) v (j) ORDER BY j
+SELECT to_jsonb(icu) AS j, jsonb_build_object('a', icu) ->> 'a' < 'a' FROM words ORDER BY j
+SELECT jsonb_agg(DISTINCT jsonb_build_object(id % 2, doc)) FROM others
 SELECT '1'::json = '1'::json -- invalid
 -- Changing
 SELECT id, doc || '{"b": 1, "a": 0}', doc || '[1]', doc || 'x'::text FROM others ORDER BY id

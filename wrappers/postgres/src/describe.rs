@@ -95,7 +95,10 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
                 let labels = Array::parse(labels).ok()?.elements.into_iter().flatten();
                 (Type::Enum, Collation::Labels(labels.map(String::from).collect()))
             }
-            None => (Type::from_oid(oid.as_ref()?.parse().ok()?, modifier.as_ref()?.parse().ok()?), collation),
+            None => {
+                let ty = Type::from_oid(oid.as_ref()?.parse().ok()?, modifier.as_ref()?.parse().ok()?);
+                (ty, if ty.holds_jsonb() { default.clone() } else { collation })
+            }
         };
         columns.push(Column {
             name: name.clone(),

@@ -59,13 +59,18 @@ impl Keys {
             (Type::Enum, Ok(labels @ Collation::Labels(_)), _) => labels,
             (Type::Enum, Err(_), _) => return Err(incomparable("enums with different labels").with_hint(REFRESH)),
             (Type::Enum, _, Purpose::Order) => return Err(refusal("ordering an enum whose labels are not known")),
-            _ if !ty.is_collatable() => Collation::Bytes,
+            // An order that is not known here matters only once a string is met.
+            (Type::JSONB, _, Purpose::Order) => match derivation {
+                Derivation::Database(own) | Derivation::Fallback(own) if Locale::sorting(own).is_ok() => own.clone(),
+                _ => Collation::SourceOnly,
+            },
+            _ if !ty.is_collatable() || ty.holds_jsonb() => Collation::Bytes,
             (_, Ok(Collation::SourceOnly), _) => return Err(refusal("comparing text in this column's collation")),
             (_, Err(_), Purpose::Equality) => Collation::Bytes,
             (_, collation, _) => collation?,
         };
         let (locale, places) = match (&collation, purpose) {
-            (_, Purpose::Equality) => (None, HashMap::new()),
+            (_, Purpose::Equality) | (Collation::SourceOnly, _) => (None, HashMap::new()),
             (Collation::Labels(labels), _) => (None, labels.iter().cloned().zip(0..).collect()),
             _ => (Locale::sorting(&collation)?, HashMap::new()),
         };
@@ -140,10 +145,9 @@ impl Keys {
 
     /// Documents sort by their kind, then by their length, then by their parts.
     fn write_jsonb(&self, text: &str, depth: usize, key: &mut Vec<u8>) -> Result<()> {
-        let string = |text: &str, key: &mut Vec<u8>| match self.purpose {
-            Purpose::Equality => self.write(Type::Text, &Value::Text(text.into()), key),
-            // They sort in the collation of the source's database, which a jsonb value does not carry.
-            Purpose::Order => Err(refusal("ordering jsonb values that hold strings or keys")),
+        let string = |text: &str, key: &mut Vec<u8>| match self.collation {
+            Collation::SourceOnly => Err(refusal("ordering jsonb strings without one known collation")),
+            _ => self.write(Type::Text, &Value::Text(text.into()), key),
         };
         match Json::read_at(text, depth)? {
             Json::Array(items) if depth == 0 && items.is_empty() => key.push(0),

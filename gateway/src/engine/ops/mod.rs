@@ -125,11 +125,14 @@ impl Derivation {
         })
     }
 
-    /// That of a function's result. An enum's labels pass only to an enum.
+    /// That of a function's result. An enum's labels pass only to an enum, and only a database's to or from `jsonb`.
     pub fn of_result(ty: Type, operands: &[Typed]) -> Self {
-        Self::of(
-            operands.iter().filter(|operand| ty.is_collatable() && (operand.ty == Type::Enum) == (ty == Type::Enum)),
-        )
+        let passes = |operand: &&Typed| match operand.collation {
+            _ if (operand.ty == Type::Enum) != (ty == Type::Enum) => false,
+            Self::Database(_) => true,
+            _ => !ty.holds_jsonb() && !operand.ty.holds_jsonb(),
+        };
+        if ty.is_collatable() { Self::of(operands.iter().filter(passes)) } else { Self::None }
     }
 
     /// Fails if these are an enum's labels, and `label` is not among them.

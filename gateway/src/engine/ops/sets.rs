@@ -9,7 +9,7 @@ use fedgate_api::types::{Array, Json, Numeric, Type, Value, Zone};
 
 use super::cast::wider;
 use super::function::{Arguments, text_value};
-use super::structured::{coerced, invalid_argument, json_type, unquoted};
+use super::structured::{array_argument, coerced, invalid_argument, json_type, unquoted};
 use super::{Typed, apply, dates};
 
 /// Made as they are read, so that a LIMIT can end a long series.
@@ -47,13 +47,13 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Se
                 _ => return Ok(None),
             }
         }
-        ("unnest", _, [array]) if let Some(ty) = array.ty.element() => {
-            let zone = zone.clone();
-            let rows = move |a: &[Value]| {
-                let elements = Array::parse(a.text(0)?)?.elements;
-                listed(elements.iter().map(|element| Ok(vec![ty.from_element(element, &zone)?.into_owned()])))
-            };
-            (vec![array.ty], vec![(None, ty)], strict(rows))
+        ("unnest", _, [_, ..])
+            if let Some(types) = operands.iter().map(|array| array.ty.element()).collect::<Option<Vec<_>>>() =>
+        {
+            let (name, zone) = ((types.len() > 1).then_some("unnest"), zone.clone());
+            let columns = types.iter().map(|ty| (name, *ty)).collect();
+            let body: SetBody = Arc::new(move |a| unnest(a, &types, &zone));
+            (operands.iter().map(|array| array.ty).collect(), columns, body)
         }
         ("string_to_table" | "regexp_split_to_table", ..) => {
             let array = apply(&name.replace("table", "array"), operands, zone)?;
@@ -88,6 +88,19 @@ fn strict(body: impl Fn(&[Value]) -> Result<SetRows> + Send + Sync + 'static) ->
 
 fn listed(rows: impl Iterator<Item = Result<Vec<Value<'static>>>>) -> Result<SetRows> {
     Ok(Box::new(rows.collect::<Vec<_>>().into_iter()))
+}
+
+/// The arrays side by side. NULLs fill up the shorter ones.
+fn unnest(arguments: &[Value], types: &[Type], zone: &Zone) -> Result<SetRows> {
+    let arrays: Vec<_> = (0..types.len()).map(|index| array_argument(arguments, index)).collect::<Result<_>>()?;
+    let row = |index| {
+        let cells = arrays
+            .iter()
+            .zip(types)
+            .map(|(array, ty)| ty.from_element(array.elements.get(index).unwrap_or(&None), zone));
+        cells.map(|cell| cell.map(Value::into_owned)).collect()
+    };
+    listed((0..arrays.iter().map(|array| array.elements.len()).max().unwrap_or(0)).map(row))
 }
 
 fn members(arguments: &[Value], row: impl Fn(&str, &str) -> Result<Vec<Value<'static>>>) -> Result<SetRows> {

@@ -293,7 +293,12 @@ impl Type {
 
     /// Whether the order of its values depends on their column's [`crate::Collation`].
     pub fn is_collatable(self) -> bool {
-        self == Self::Enum || self.element().unwrap_or(self).is_string()
+        self == Self::Enum || self.element().unwrap_or(self).is_string() || self.holds_jsonb()
+    }
+
+    /// The strings in such a value sort in the collation of its database, whatever they were made from.
+    pub fn holds_jsonb(self) -> bool {
+        self.element().unwrap_or(self) == Self::JSONB
     }
 
     pub fn arrow(self) -> DataType {

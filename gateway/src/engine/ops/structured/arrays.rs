@@ -48,7 +48,7 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Ty
 }
 
 /// NULL reads as an empty array.
-fn read<'a>(arguments: &'a [Value], index: usize) -> Result<Array<'a>> {
+pub fn read<'a>(arguments: &'a [Value], index: usize) -> Result<Array<'a>> {
     if arguments[index] == Value::Null { Ok(Array::default()) } else { Array::parse(arguments.text(index)?) }
 }
 

@@ -10,6 +10,7 @@ mod quantified;
 use fedgate_api::types::{Type, Value, Zone};
 use fedgate_api::{Error, Result, SqlState};
 
+pub use self::arrays::read as array_argument;
 pub use self::build::{Collector, collector};
 pub use self::json::{json_type, unquoted};
 use super::Typed;
