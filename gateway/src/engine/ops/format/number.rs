@@ -140,8 +140,8 @@ impl Template {
                         Some(None) => break,
                     };
                     out += shown;
-                    after_digit = !matches!(shown, "" | " " | ".")
-                        && !(at == Some(0) && digits.starts_with("0.") && self.zeros_from.is_none());
+                    let is_bare_zero = at == Some(0) && digits.starts_with("0.") && self.zeros_from.is_none();
+                    after_digit = !(is_bare_zero || matches!(shown, "" | " " | "."));
                     place += 1;
                     if place == places {
                         out += after;
