@@ -189,3 +189,4 @@ SELECT id FROM authors WHERE id NOT NULL -- invalid
 SELECT id year FROM authors -- invalid
 SELECT id FROM authors WHERE id == 1 -- invalid
 SELECT [1] FROM authors -- invalid
+SELECT id, count(*) OVER (ORDER BY published RANGE BETWEEN '20 years' PRECEDING AND '1 day'::interval FOLLOWING), count(*) OVER (ORDER BY price RANGE '5.5' PRECEDING) FROM books ORDER BY id
