@@ -3,7 +3,7 @@
 //! A view's text is parsed anew for each use, on lines that no other text of the statement has. So every mention of a
 //! table in the expanded tree has a [`TableReference`] of its own.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -90,9 +90,9 @@ pub async fn expand(
         for binding in &catalog.view_by_id(id)?.tables {
             if let Target::Remote { server, table } = &binding.target {
                 let key = (*server, table.schema.clone(), table.name.clone());
-                if !described.contains_key(&key) {
+                if let Entry::Vacant(entry) = described.entry(key) {
                     let table = context.describe_table(catalog.server_by_id(*server)?, table).await?;
-                    described.insert(key, Arc::new(Nickname::unnamed(*server, table)));
+                    entry.insert(Arc::new(Nickname::unnamed(*server, table)));
                 }
             }
         }

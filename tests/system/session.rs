@@ -155,6 +155,14 @@ async fn a_relayed_query_is_told_of_the_gateways_session() {
 }
 
 #[tokio::test]
+async fn forms_that_repeat_their_operands_are_bounded() {
+    let (_gateway, client) = Gateway::new().await;
+    let symmetric = "(".repeat(30) + "true" + &" BETWEEN SYMMETRIC true AND false)".repeat(30);
+    client.fails(&format!("SELECT {symmetric}")).await.is("54001", &[]);
+    client.fails(&format!("SELECT 1 GROUP BY GROUPING SETS (CUBE ({}1))", "1, ".repeat(70))).await.is("54001", &[]);
+}
+
+#[tokio::test]
 async fn the_relay_lets_no_name_reach_the_sources_catalog() {
     let script = "CREATE TYPE secret AS ENUM ('a'); CREATE TABLE t AS SELECT 1 AS n, 'port'::text AS setting";
     let (source, (gateway, client)) = (Source::new(script).await, Gateway::new().await);

@@ -21,6 +21,9 @@ use crate::sql::ast::{
 };
 use crate::sql::{Mark, TableReference, fold, form_pieces, function_name, needs_escaping};
 
+/// In `a.b[1].c`, each of which may become a subquery.
+const MAX_STEPS: usize = 100;
+
 pub fn remote_sql(resolved: &Resolved, dialect: &dyn Dialect, context: &Context) -> Result<String, Declined> {
     let mut tree = resolved.query.tree.clone();
     let mut rewriter = Rewriter {
@@ -188,6 +191,7 @@ impl Rewriter<'_> {
                 Ok(())
             }
             Expr::CompoundFieldAccess { root, access_chain } => {
+                require(access_chain.len() <= MAX_STEPS, || "so long a chain of fields and subscripts".to_owned())?;
                 while let (Expr::Identifier(_), [AccessExpr::Dot(table), AccessExpr::Dot(_), ..]) =
                     (&**root, &access_chain[..])
                 {

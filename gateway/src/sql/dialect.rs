@@ -14,10 +14,13 @@ use crate::compute::checkpoint;
 
 /// How often, on average, the parser may start an operand for each token.
 const TRIES_PER_TOKEN: usize = 32;
+/// In bytes of text.
+const MAX_COPIED: usize = 1 << 20;
 
 #[derive(Debug, Default)]
 pub struct GatewayDialect {
     operands_left: Cell<usize>,
+    copied: Cell<usize>,
     has_natural_join: bool,
     parses: bool,
 }
@@ -26,13 +29,23 @@ impl GatewayDialect {
     /// For parsing these tokens. The default is for the tokenizer only.
     pub fn for_tokens(tokens: &[TokenWithSpan]) -> Self {
         let has_natural_join = tokens.iter().any(|token| keywords::is(&token.token, "NATURAL"));
-        Self { operands_left: Cell::new((tokens.len() + 1) * TRIES_PER_TOKEN), has_natural_join, parses: true }
+        Self {
+            operands_left: Cell::new((tokens.len() + 1) * TRIES_PER_TOKEN),
+            copied: Cell::new(0),
+            has_natural_join,
+            parses: true,
+        }
     }
 
-    /// sqlparser tries several readings of some forms, at every level of nesting, which can take exponential time. So
-    /// can copying operands.
-    pub fn spend(&self, operands: usize) -> Result<(), ParserError> {
-        self.operands_left.set(self.operands_left.get().saturating_sub(operands));
+    /// Accounts for copies of an expression, which nesting can make exponential.
+    pub fn copy(&self, expr: &Expr, times: usize) -> Result<(), ParserError> {
+        self.copied.set(self.copied.get().saturating_add(expr.to_string().len().saturating_mul(times)));
+        if self.copied.get() > MAX_COPIED { Err(ParserError::RecursionLimitExceeded) } else { Ok(()) }
+    }
+
+    /// sqlparser tries several readings of some forms, at every level of nesting, which can take exponential time.
+    fn start_operand(&self) -> Result<(), ParserError> {
+        self.operands_left.set(self.operands_left.get().saturating_sub(1));
         if self.operands_left.get() == 0 || checkpoint().is_err() {
             Err(ParserError::RecursionLimitExceeded)
         } else {
@@ -54,7 +67,7 @@ impl Dialect for GatewayDialect {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
-        self.spend(1).and_then(|()| prefix::operand(parser)).transpose()
+        self.start_operand().and_then(|()| prefix::operand(parser)).transpose()
     }
 
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {

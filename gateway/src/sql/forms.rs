@@ -8,15 +8,13 @@ use fedgate_api::quote_identifier;
 
 use super::ast::{
     DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, Query,
-    Visit, visit_expressions, visit_expressions_mut,
+    visit_expressions_mut,
 };
+use super::dialect::GatewayDialect;
 use super::keywords::is;
 use super::{fold, function_name};
 
 pub type Parsed<T = Expr> = Result<T, ParserError>;
-
-/// How many expressions the copies may come to that ROLLUP and CUBE within GROUPING SETS stand for.
-const MAX_COPIES: usize = 100_000;
 
 pub fn plain_call(name: Ident, arguments: impl IntoIterator<Item = Expr>) -> Expr {
     let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
@@ -63,16 +61,6 @@ pub fn words(text: impl Into<String>) -> Expr {
 
 pub fn nested(expr: Expr) -> Expr {
     Expr::Nested(Box::new(expr))
-}
-
-/// How many expressions it holds.
-pub fn size(node: &impl Visit) -> usize {
-    let mut count = 0;
-    let _ = visit_expressions(node, |_| {
-        count += 1;
-        ControlFlow::<()>::Continue(())
-    });
-    count
 }
 
 /// Takes the first of the phrases that comes next.
@@ -151,8 +139,7 @@ pub fn xml_function(name: &str, parser: &mut Parser) -> Parsed {
 }
 
 /// Within GROUPING SETS, sqlparser takes ROLLUP and CUBE for functions. They become the sets that they stand for.
-pub fn flatten_grouping_sets(query: &mut Query) -> Parsed<()> {
-    let mut copies = 0_usize;
+pub fn flatten_grouping_sets(query: &mut Query, dialect: &GatewayDialect) -> Parsed<()> {
     let flow = visit_expressions_mut(query, |expr| {
         let Expr::GroupingSets(sets) = expr else { return ControlFlow::Continue(()) };
         for set in std::mem::take(sets) {
@@ -163,9 +150,8 @@ pub fn flatten_grouping_sets(query: &mut Query) -> Parsed<()> {
                 continue;
             };
             let count = if cube.is_some() { 2_usize.saturating_pow(items.len() as u32) } else { items.len() + 1 };
-            copies = copies.saturating_add(count.saturating_mul(size(&set)));
-            if copies > MAX_COPIES {
-                return ControlFlow::Break(());
+            if let Err(error) = dialect.copy(&set[0], count) {
+                return ControlFlow::Break(error);
             }
             sets.extend((0..count).rev().map(|choice| {
                 let chosen = |index: &usize| if cube.is_some() { choice >> index & 1 == 1 } else { *index < choice };
@@ -178,5 +164,5 @@ pub fn flatten_grouping_sets(query: &mut Query) -> Parsed<()> {
         }
         ControlFlow::Continue(())
     });
-    if flow.is_break() { Err(ParserError::RecursionLimitExceeded) } else { Ok(()) }
+    flow.break_value().map_or(Ok(()), Err)
 }

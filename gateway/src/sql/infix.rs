@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::ast::{BinaryOperator, Expr, Ident, UnaryOperator};
 use super::dialect::GatewayDialect;
-use super::forms::{Parsed, arguments, eat, form, nested, plain_call, size, words};
+use super::forms::{Parsed, arguments, eat, form, nested, plain_call, words};
 use super::keywords::is;
 use super::operators::symbol;
 use super::prefix::query_in_parentheses;
@@ -96,7 +96,7 @@ pub fn operation(dialect: &GatewayDialect, parser: &mut Parser, left: &Expr, pre
         _ if phrase.ends_with("ASYMMETRIC") => parser.parse_between(*copy(), negated)?,
         _ => {
             let one_way = parser.parse_between(*copy(), false)?;
-            dialect.spend(size(&one_way))?;
+            dialect.copy(&one_way, 1)?;
             let mut other_way = one_way.clone();
             if let Expr::Between { low, high, .. } = &mut other_way {
                 std::mem::swap(low, high);

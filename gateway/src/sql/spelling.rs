@@ -7,7 +7,7 @@ use fedgate_api::{Result, postgres_literal, quote_identifier};
 use super::ast::Ident;
 use super::keywords::{is, is_foreign, is_name, starts_query};
 use super::operators;
-use super::tokens::{Tokens, string_value};
+use super::tokens::{MAX_NESTING, Tokens, string_value};
 
 const WINDOW_CLAUSES: &str = "PARTITION ORDER ROWS RANGE GROUPS";
 
@@ -72,7 +72,8 @@ pub fn normalize(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     };
     while let Some(span) = speller.input.span() {
         speller.span = span;
-        if !speller.clause() {
+        // Some changes move all that is in their parentheses. What is nested deeper will be refused anyway.
+        if speller.outer.len() > MAX_NESTING || !speller.clause() {
             speller.token();
         }
     }
@@ -222,7 +223,10 @@ impl Speller<'_> {
             return;
         };
         let starts_item = open == self.level.start || self.output[open - 1].token == Token::Comma;
-        if starts_item && !matches!(self.input.peek(), Some(Token::Comma | Token::RParen)) {
+        if starts_item
+            && self.outer.len() <= MAX_NESTING
+            && !matches!(self.input.peek(), Some(Token::Comma | Token::RParen))
+        {
             self.output.insert(open, TokenWithSpan::new(Token::LParen, self.span));
             self.level.enclosing = true;
         }
@@ -259,12 +263,14 @@ impl Speller<'_> {
 
     fn exclusion(&mut self) -> bool {
         const CLAUSES: [&str; 3] = ["EXCLUDE CURRENT ROW", "EXCLUDE GROUP", "EXCLUDE TIES"];
-        if !is(self.before(1), "PRECEDING FOLLOWING ROW") {
+        if !is(self.before(1), "PRECEDING FOLLOWING ROW") || self.outer.is_empty() || self.level.dropped {
             return false;
         }
-        let Some(clause) = CLAUSES.iter().find(|clause| self.input.eat(clause)) else {
+        let ends = |clause: &str| *self.input.peek_nth(clause.split(' ').count()) == Token::RParen;
+        let Some(clause) = CLAUSES.into_iter().find(|clause| self.input.at(clause) && ends(clause)) else {
             return self.input.eat("EXCLUDE NO OTHERS");
         };
+        self.input.eat(clause);
         let start = self.level.start;
         let first = Some(&self.output[start..]).filter(|rest| !is(&rest[0].token, WINDOW_CLAUSES));
         let base = first.and_then(|rest| quoted_name(&mut Tokens::new("", rest, false)).ok());

@@ -10,7 +10,7 @@ use super::dialect::GatewayDialect;
 use super::script::{depth, name_needs_escaping, needs_escaping, too_deep};
 use super::{Mark, Name, Query, forms, keywords};
 
-const MAX_NESTING: usize = 100;
+pub(super) const MAX_NESTING: usize = 100;
 /// About what a token comes to in the parsed tree.
 const BYTES_PER_TOKEN: usize = 256;
 const MAX_PARAMETERS: usize = u16::MAX as usize;
@@ -166,7 +166,7 @@ impl<'a> Tokens<'a> {
             self.readable(parser.index())?;
         }
         if self.rest.iter().any(|token| keywords::is(&token.token, "SETS")) {
-            forms::flatten_grouping_sets(&mut tree).map_err(|error| self.rejected(error))?;
+            forms::flatten_grouping_sets(&mut tree, &dialect).map_err(|error| self.rejected(error))?;
         }
         let (mut bytes, mut parameters, mut escapes) = (0, 0, 0);
         let (mut after_string, mut relay_only) = (false, None);
