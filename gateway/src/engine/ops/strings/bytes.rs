@@ -50,7 +50,7 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Ty
             bytes_value(changed)
         }),
         ("||", 2) if on_bytes => (&[B, B], B, |a| bytes_value([bytes(a, 0)?, bytes(a, 1)?].concat())),
-        ("strpos", 2) if on_bytes => (&[B, B], I, |a| {
+        ("position", 2) if on_bytes => (&[B, B], I, |a| {
             Ok(Value::Int(memchr::memmem::find(bytes(a, 0)?, bytes(a, 1)?).map_or(0, |at| at as i64 + 1)))
         }),
         ("substr" | "substring", 2..) if on_bytes => (&[B, I, I], B, |a| {
