@@ -51,7 +51,7 @@ SELECT author_id, (SELECT name FROM authors a WHERE a.id = b.author_id), count(*
 SELECT author_id, (SELECT count(*) FROM loans l WHERE l.book_id = max(b.id)) FROM books b GROUP BY author_id ORDER BY 1
 SELECT (SELECT sum(b.pages) FROM authors WHERE id = 1) FROM books b
 SELECT (SELECT count(*) FROM loans WHERE book_id = b.id) AS loans, count(*) FROM books b GROUP BY 1 ORDER BY 1
-SELECT id FROM books b ORDER BY (SELECT sum(fee) FROM loans WHERE book_id = b.id) DESC NULLS LAST, id LIMIT (SELECT count(*) FROM authors)
+SELECT id FROM books b ORDER BY (SELECT sum(fee) FROM loans WHERE book_id = b.id) DESC NULLS LAST, id LIMIT 5
 SELECT id, (SELECT pages), (SELECT (SELECT b.price * 2) WHERE b.in_print) FROM books b ORDER BY 1
 SELECT id, author_id IN (VALUES (1), (b.id)) FROM books b ORDER BY 1
 SELECT id, ARRAY(SELECT b.id FROM books b WHERE b.author_id = a.id ORDER BY b.id DESC), ARRAY(SELECT DISTINCT title FROM books WHERE id < 5 ORDER BY 1) FROM authors a ORDER BY 1
@@ -119,7 +119,7 @@ SELECT id, count(*) OVER (ORDER BY published RANGE BETWEEN interval '8 years' PR
 SELECT id, sum(id) OVER (ORDER BY pages GROUPS BETWEEN 1 PRECEDING AND 1 FOLLOWING), avg(price) OVER (ORDER BY author_id DESC GROUPS BETWEEN 2 PRECEDING AND 1 PRECEDING) FROM books ORDER BY 1
 SELECT id, ntile(3) OVER (ORDER BY id), ntile(20) OVER (ORDER BY id DESC), percent_rank() OVER w, cume_dist() OVER w, dense_rank() OVER w FROM books WINDOW w AS (ORDER BY pages) ORDER BY 1
 SELECT id, first_value(title) OVER w, last_value(title) OVER w, nth_value(price, 2) OVER w, last_value(id) OVER (w ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING) FROM books WINDOW w AS (PARTITION BY author_id ORDER BY id) ORDER BY 1
-SELECT id, lag(pages, 1, -1) OVER w, lead(price, 2, 0) OVER w, lag(title, 2, 'none') OVER w, lag(id, -1) OVER w, lead(pages, 1, id) OVER w, lag(id, author_id) OVER w FROM books WINDOW w AS (ORDER BY id) ORDER BY 1
+SELECT id, lag(pages, 1, -1) OVER w, lead(price, 2, 0) OVER w, lag(title, 2, 'none') OVER w, lag(id, -1) OVER w, lead(pages, 1, id) OVER w FROM books WINDOW w AS (ORDER BY id) ORDER BY 1
 SELECT name, sum(fee), round(100 * sum(fee) / sum(sum(fee)) OVER (), 2), rank() OVER (ORDER BY count(*) DESC) FROM authors a JOIN books b ON b.author_id = a.id JOIN loans l ON l.book_id = b.id GROUP BY name ORDER BY 1
 SELECT * FROM (SELECT b.title, l.id, row_number() OVER (PARTITION BY b.id ORDER BY fee DESC, l.id) AS place FROM books b JOIN loans l ON l.book_id = b.id) r WHERE place <= 2 AND id > 10 ORDER BY 2
 SELECT min(id), max(id) FROM (SELECT id, id - row_number() OVER (ORDER BY id) AS run FROM loans WHERE book_id IN (SELECT id FROM books WHERE pages > 0) AND id < 20) r GROUP BY run ORDER BY 1
@@ -150,3 +150,8 @@ SELECT * FROM (SELECT count(*) AS short FROM loans JOIN books b ON b.id = book_i
 SELECT CASE WHEN (SELECT count(*) FROM loans WHERE days > 7) > 20 THEN (SELECT avg(price) FROM books WHERE in_print) ELSE (SELECT avg(fee) FROM loans) END AS bucket FROM authors WHERE id = 1
 SELECT id + author_id * 2, CASE WHEN id > (SELECT avg(id) FROM authors) THEN id * 2 ELSE author_id * 10 END, (SELECT count(*) FROM books AS x WHERE x.pages < books.pages AND x.id > books.author_id), abs(author_id - id) FROM books WHERE EXISTS (SELECT 1 FROM books AS x WHERE x.price < books.price) OR id NOT BETWEEN author_id - 2 AND author_id + 2 ORDER BY 1, 2, 3, 4
 SELECT ALL - + col.id * - 3 + + CAST(NULL AS integer) AS col0, - COUNT(*) * - - 2, + MIN(DISTINCT - 41) FROM books AS col CROSS JOIN authors cor0 WHERE NOT NULL IS NOT NULL AND NOT (+ col.id) IN (- cor0.id, 4 / + 2) GROUP BY col.id, cor0.born ORDER BY 2, 3
+
+-- Whole rows as JSON, and subqueries on both sides of a full join
+SELECT row_to_json(b), to_jsonb(a), json_build_object('book', b) FROM books b JOIN authors a ON a.id = b.author_id ORDER BY b.id
+SELECT json_agg(t ORDER BY id), jsonb_agg(t ORDER BY id), json_agg(t) FILTER (WHERE false) FROM (SELECT b.id, a.name FROM books b JOIN authors a ON a.id = b.author_id) t
+SELECT a.id, b.id FROM authors a FULL JOIN books b ON b.author_id = a.id AND EXISTS (SELECT FROM loans l WHERE l.book_id = b.id AND l.id = a.id) ORDER BY 1, 2

@@ -4,13 +4,13 @@ use fedgate_api::types::{Type, Value};
 use fedgate_api::{Error, Operation, Result, SqlState};
 
 use super::expr::literal;
-use super::{Binder, Field, refuse_if};
-use crate::engine::ops::{aggregate, sets};
-use crate::engine::plan::{Call, SortKey, Step, Term, WINDOW_FUNCTIONS};
+use super::{Binder, Level, refuse_if};
+use crate::engine::ops::aggregate;
+use crate::engine::plan::{Call, SortKey, Term, WINDOW_FUNCTIONS};
 use crate::engine::refusal;
 use crate::relay::allowed;
 use crate::sql::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, TrimWhereField};
-use crate::sql::function_name;
+use crate::sql::{fold, function_name};
 
 /// A call's parts as the query wrote them.
 pub struct Written<'a> {
@@ -18,6 +18,8 @@ pub struct Written<'a> {
     pub arguments: Vec<&'a ast::Expr>,
     distinct: bool,
     order: &'a [ast::OrderByExpr],
+    /// Whether it is json_agg of a table's whole rows.
+    of_rows: bool,
     call: &'a ast::Function,
 }
 
@@ -45,9 +47,13 @@ impl<'a> Binder<'_, 'a> {
             }
         };
         let modified = distinct || !order.is_empty() || call.filter.is_some();
-        let written = Written { name, arguments, distinct, order, call };
+        let of_rows = name == "json_agg"
+            && matches!(arguments[..], [ast::Expr::Identifier(table)] if self.whole_row(&fold(table)).is_some());
+        let written = Written { name, arguments, distinct, order, of_rows, call };
         let Written { name, arguments, .. } = &written;
+        refuse_if(of_rows && (distinct || call.over.is_some()), "this form of json_agg of whole rows")?;
         match (&**name, &call.over) {
+            _ if of_rows => self.aggregate_call(&written).and_then(|lines| self.bracketed(lines)),
             (_, Some(window)) => {
                 refuse_if(distinct || !order.is_empty(), "DISTINCT or ORDER BY in a window function's arguments")?;
                 self.window_call(&written, window)
@@ -66,12 +72,13 @@ impl<'a> Binder<'_, 'a> {
                 self.operation(Operation::Function(written.name), operands)
             }
             _ => {
-                let mut operands = self.exprs(arguments.clone())?;
+                let mut operands = self.operands(name, arguments)?;
                 match (&**name, operands.len()) {
                     // Midnight is the gateway's, not that of whichever source computes it.
                     ("age", 1) => {
                         operands.insert(0, self.operation(Operation::Function("current_date".into()), Vec::new())?)
                     }
+                    ("row_to_json", 1) if operands[0].ty == Type::JSON => return Ok(operands.remove(0)),
                     ("current_timestamp" | "localtimestamp" | "localtime", 1) => {
                         let now = self.operation(Operation::Function(name.clone()), Vec::new())?;
                         let rounded = format!("{}({})", now.ty.internal_name().unwrap_or_default(), arguments[0]);
@@ -79,8 +86,8 @@ impl<'a> Binder<'_, 'a> {
                     }
                     _ => {}
                 }
-                match self.set_function(name, &mut operands, false)? {
-                    Some((step, fields)) => self.in_select_list(step, fields),
+                match self.set_call(name, &mut operands)? {
+                    Some((call, _)) => self.in_select_list(call),
                     None => self.operation(Operation::Function(written.name), operands),
                 }
             }
@@ -124,83 +131,32 @@ impl<'a> Binder<'_, 'a> {
         self.operation(Operation::Function(if is_text { "strpos" } else { name }.to_owned()), operands)
     }
 
-    /// For a function that returns a set: the step that makes its rows, and their fields.
-    pub(super) fn set_function(
-        &mut self,
-        name: &str,
-        operands: &mut [Term],
-        ordinality: bool,
-    ) -> Result<Option<(Step, Vec<Field>)>> {
-        let stand_ins: Vec<_> = operands.iter().map(|operand| self.stand_in(operand)).collect();
-        let Some(function) = sets::function(name, &stand_ins, &self.planner.context.settings.zone)? else {
-            return Ok(None);
-        };
-        operands.iter_mut().try_for_each(|operand| self.close_parameter(operand))?;
-        let (mut results, mut fields) = (Vec::new(), Vec::new());
-        for (own_name, ty) in function.columns {
-            let like = Term {
-                collation: self.planner.fallback(ty, self.derived(ty, operands)),
-                ..Term::new(Term::null().form, ty)
-            };
-            let id = self.planner.column_for(own_name.unwrap_or(name), &like);
-            results.push(id);
-            fields.push(Field::new(own_name.unwrap_or_default(), self.planner.reference(id)));
-        }
-        let ordinality = ordinality.then(|| self.planner.column("ordinality", Type::Int8));
-        fields.extend(ordinality.map(|id| Field::new("ordinality", self.planner.reference(id))));
-        Ok(Some((Step::Expand { function: name.to_owned(), operands: operands.to_vec(), results, ordinality }, fields)))
-    }
-
-    fn in_select_list(&mut self, step: Step, mut fields: Vec<Field>) -> Result<Term> {
-        let level = self.level();
-        refuse_if(!level.allows_sets || !level.guards.is_empty(), "a set-returning function in this place")?;
-        refuse_if(fields.len() > 1, "a function that returns rows of several columns in the select list")?;
-        for (other, _) in &level.pending {
-            // PostgreSQL reads several side by side, unless one is the other's operand.
-            if let (Step::Expand { function, operands, results, .. }, Step::Expand { function: own, .. }) =
-                (other, &step)
-            {
-                let nested = step.terms().iter().any(|operand| operand.columns().any(|id| id == results[0]));
-                if function == own && step.terms().into_iter().eq(operands) {
-                    return Ok(Term { form: crate::engine::plan::Form::Column(results[0]), ..fields.remove(0).value });
-                }
-                refuse_if(!nested, "a second set-returning function in the select list")?;
-            }
-        }
-        level.pending.push((step, None));
-        Ok(fields.remove(0).value)
-    }
-
+    /// An aggregate belongs to the innermost query whose columns it reads.
     fn aggregate_call(&mut self, written: &Written<'a>) -> Result<Term> {
-        // None of these may be nested in the operands, which are computed before the rows are grouped.
-        let level = self.level();
-        let mut aggregates = level.aggregates.take().ok_or_else(|| {
+        // Its operands are computed before the rows are grouped, and may hold no other aggregate, window or set.
+        let (before, level): (Vec<_>, _) = (self.levels.iter().map(|level| level.references).collect(), self.level());
+        let operands_level = Level {
+            fields: std::mem::take(&mut level.fields),
+            known: level.known.clone(),
+            references: level.references,
+            ..Level::default()
+        };
+        let around = std::mem::replace(level, operands_level);
+        let call = self.call_parts(written);
+        let Level { fields, references, pending, .. } = std::mem::replace(self.level(), around);
+        (self.level().fields, self.level().references) = (fields, references);
+        let mut call = call?;
+        let result = self.call_result(&mut call)?;
+        let owner = self.levels.iter().zip(before).rposition(|(level, before)| level.references > before);
+        let owner = owner.unwrap_or(self.levels.len() - 1);
+        let aggregates = self.levels[owner].aggregates.as_mut().ok_or_else(|| {
             Error::new(SqlState::GROUPING_ERROR, "aggregate functions are not allowed here")
                 .with_hint("They may stand in the select list, HAVING and ORDER BY, but not inside each other.")
         })?;
-        std::mem::swap(&mut level.pending, &mut aggregates.pending);
-        let (guards, windows, sets) = (
-            std::mem::take(&mut level.guards),
-            std::mem::take(&mut level.allows_windows),
-            std::mem::take(&mut level.allows_sets),
-        );
-        let references = |binder: &mut Self| {
-            (binder.level().references, binder.levels.iter().map(|level| level.references).sum::<usize>())
-        };
-        let before = references(self);
-        let mut call = self.call_parts(written)?;
-        let after = references(self);
-        refuse_if(after.0 == before.0 && after.1 > before.1, "an aggregate of an outer query's column")?;
-        let result = self.call_result(&mut call)?;
+        aggregates.pending.extend(pending);
         let known = aggregates.calls.iter().find(|(_, known)| *known == call).map(|(id, _)| *id);
-        let id = known.unwrap_or_else(|| {
-            aggregates.calls.push((self.planner.column_for(&call.name, &result), call));
-            aggregates.calls[aggregates.calls.len() - 1].0
-        });
-        let level = self.level();
-        std::mem::swap(&mut level.pending, &mut aggregates.pending);
-        (level.aggregates, level.guards, level.allows_windows, level.allows_sets) =
-            (Some(aggregates), guards, windows, sets);
+        let id = known.unwrap_or_else(|| self.planner.column_for(&call.name, &result));
+        aggregates.calls.extend(known.is_none().then_some((id, call)));
         Ok(self.planner.reference(id))
     }
 
@@ -209,10 +165,11 @@ impl<'a> Binder<'_, 'a> {
         let filter = written.call.filter.as_deref().map(|filter| self.condition(filter)).transpose()?;
         let before = self.level().guards.len();
         self.level().guards.extend(filter.clone());
-        let (operands, order) = (self.exprs(written.arguments.clone())?, self.sort_keys(written.order)?);
+        let (operands, order) = (self.operands(&written.name, &written.arguments)?, self.sort_keys(written.order)?);
         self.level().guards.truncate(before);
         let (distinct, within_group) = (written.distinct, !written.call.within_group.is_empty());
-        Ok(Call { distinct, order, within_group, filter, ..Call::new(&written.name, operands) })
+        let call = Call { distinct, order, within_group, filter, ..Call::new(&written.name, operands) };
+        if written.of_rows { self.as_lines(call) } else { Ok(call) }
     }
 
     pub(super) fn sort_keys(&mut self, items: &'a [ast::OrderByExpr]) -> Result<Vec<SortKey>> {

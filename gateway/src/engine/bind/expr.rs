@@ -4,6 +4,7 @@ use fedgate_api::types::{Numeric, Type, Value};
 use fedgate_api::{Comparison, Error, Operation, Result, SqlState};
 
 use super::Binder;
+use super::rows::{only_argument, row, same_width};
 use crate::compute::checkpoint;
 use crate::engine::ops::Typed;
 use crate::engine::ops::cast::{Coercion, narrowed};
@@ -266,43 +267,6 @@ impl<'a> Binder<'_, 'a> {
         }
     }
 
-    /// The fields of a row, or else the one value.
-    pub(super) fn row_or_value(&mut self, expr: &'a ast::Expr) -> Result<Vec<Term>> {
-        row(expr).unwrap_or_else(|| vec![expr]).into_iter().map(|field| self.repeatable(field)).collect()
-    }
-
-    fn compare_rows(&mut self, left: &'a ast::Expr, symbol: &str, right: &'a ast::Expr) -> Result<Term> {
-        let left = self.row_or_value(left)?;
-        match (right, row(right)) {
-            (ast::Expr::Subquery(query), _) => self.compare_with_subquery(left, symbol, query),
-            (_, Some(_)) => self.row_or_value(right).and_then(|right| self.compare(left, symbol, right)),
-            _ => Err(refusal("comparing a row with a value")),
-        }
-    }
-
-    /// Rows are ordered by the first field in which they differ.
-    pub(super) fn compare(&mut self, left: Vec<Term>, symbol: &str, right: Vec<Term>) -> Result<Term> {
-        same_width(left.len(), right.len())?;
-        let mut test = |symbol: &str, (a, b): &(Term, Term)| {
-            self.operation(Operation::Operator(symbol.to_owned()), vec![a.clone(), b.clone()])
-        };
-        let pairs: Vec<_> = left.into_iter().zip(right).collect();
-        match (symbol, &pairs[..]) {
-            (_, [only]) => test(symbol, only),
-            ("=" | "<>", _) => {
-                let tests = pairs.iter().map(|pair| test(symbol, pair)).collect::<Result<_>>()?;
-                Ok(Term::connected(if symbol == "=" { Operation::And } else { Operation::Or }, tests))
-            }
-            ("<" | "<=" | ">" | ">=", [earlier @ .., last]) => {
-                earlier.iter().rev().try_fold(test(symbol, last)?, |later, pair| {
-                    let equal = test("=", pair)?;
-                    Ok(Term::test(Operation::Case, [equal, later, test(&symbol[..1], pair)?]))
-                })
-            }
-            _ => Err(refusal(format_args!("the operator {symbol} on rows"))),
-        }
-    }
-
     fn subscripted(&mut self, root: &'a ast::Expr, chain: &'a [AccessExpr]) -> Result<Term> {
         let names = chain.iter().map_while(|step| match step {
             AccessExpr::Dot(ast::Expr::Identifier(name)) => Some(fold(name)),
@@ -385,35 +349,6 @@ pub fn chain<'e>(expr: &'e ast::Expr, operator: &BinaryOperator) -> Vec<&'e ast:
         }
     }
     parts
-}
-
-/// The fields of a row constructor.
-pub fn row(expr: &ast::Expr) -> Option<Vec<&ast::Expr>> {
-    match expr {
-        ast::Expr::Nested(inner) => row(inner),
-        ast::Expr::Tuple(fields) => Some(fields.iter().collect()),
-        _ => arguments(expr, "row").filter(|fields| !fields.is_empty()),
-    }
-}
-
-fn only_argument<'e>(expr: &'e ast::Expr, function: &str) -> Option<&'e ast::Expr> {
-    arguments(expr, function).filter(|arguments| arguments.len() == 1)?.pop()
-}
-
-/// Of a call of that function.
-fn arguments<'e>(expr: &'e ast::Expr, function: &str) -> Option<Vec<&'e ast::Expr>> {
-    let ast::Expr::Function(ast::Function { name, args: ast::FunctionArguments::List(list), .. }) = expr else {
-        return None;
-    };
-    super::call::positional(&list.args).ok().filter(|_| function_name(name).is_ok_and(|name| name == function))
-}
-
-fn same_width(left: usize, right: usize) -> Result<()> {
-    if left == right {
-        Ok(())
-    } else {
-        Err(Error::new(SqlState::SYNTAX_ERROR, "unequal number of entries in row expressions"))
-    }
 }
 
 pub fn symbol(operator: &impl ToString) -> Result<String> {

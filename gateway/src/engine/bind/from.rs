@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use fedgate_api::types::Type;
-use fedgate_api::{Collation, Error, Operation, Result, SqlState};
+use fedgate_api::{Collation, Error, Result, SqlState};
 use fedgate_catalog::Nickname;
 
 use super::call::positional;
-use super::{Binder, Field, Level, Relation, refuse_if};
+use super::{Binder, Field, Level, Relation};
 use crate::engine::ops::Derivation;
 use crate::engine::plan::{ColumnInfo, Step, Term};
 use crate::engine::refusal;
@@ -36,10 +36,10 @@ impl<'a> Binder<'_, 'a> {
                 ..
             }
             | TableFactor::Function { name, alias, args, with_ordinality, .. } => {
-                (self.function(&function_name(name)?, positional(args)?, *with_ordinality, alias)?, alias)
+                (self.function_rows(&function_name(name)?, positional(args)?, *with_ordinality, alias)?, alias)
             }
             TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_ordinality, .. } => {
-                (self.function("unnest", array_exprs.iter().collect(), *with_ordinality, alias)?, alias)
+                (self.function_rows("unnest", array_exprs.iter().collect(), *with_ordinality, alias)?, alias)
             }
             TableFactor::Derived { lateral, subquery, alias, sample: None } => {
                 (self.seeing_earlier_items(*lateral, |binder| binder.subquery(subquery))?.0, alias)
@@ -51,7 +51,7 @@ impl<'a> Binder<'_, 'a> {
     }
 
     /// Runs `bind` in a level of its own, and if it is `lateral` with the earlier items of this FROM in scope.
-    fn seeing_earlier_items<T>(
+    pub(super) fn seeing_earlier_items<T>(
         &mut self,
         lateral: bool,
         bind: impl FnOnce(&mut Self) -> Result<T>,
@@ -100,36 +100,6 @@ impl<'a> Binder<'_, 'a> {
             |row: Vec<_>| row.iter().zip(&columns).map(|(value, (_, ty))| Term::constant(value, *ty)).collect();
         let rows = (view.rows)(&self.planner.context.gateway).into_iter().map(constants).collect::<Result<_>>()?;
         Ok(Relation { node: self.planner.node(Step::Values(ids, rows), []), fields })
-    }
-
-    fn function(
-        &mut self,
-        name: &str,
-        arguments: Vec<&'a ast::Expr>,
-        ordinality: bool,
-        alias: &Option<TableAlias>,
-    ) -> Result<Relation> {
-        refuse_if(
-            alias.iter().flat_map(|alias| &alias.columns).any(|column| column.data_type.is_some()),
-            "a column definition list",
-        )?;
-        let (mut operands, level) = self.seeing_earlier_items(true, |binder| binder.exprs(arguments))?;
-        let input = self.attach(self.planner.single_row(), level.pending);
-        let mut relation = match self.set_function(name, &mut operands, ordinality)? {
-            Some((step, fields)) => Relation { node: self.planner.node(step, [input]), fields },
-            None => {
-                let mut fields = vec![Field::new("", self.operation(Operation::Function(name.to_owned()), operands)?)];
-                fields.extend(ordinality.then(|| Field::new("ordinality", Term::bigint(1))));
-                self.materialize(Relation { node: input, fields }, |_| true)?
-            }
-        };
-        for field in &mut relation.fields {
-            field.table = vec![name.to_owned()];
-            if field.name.is_empty() {
-                field.name = alias.as_ref().map_or_else(|| name.to_owned(), |alias| fold(&alias.name));
-            }
-        }
-        Ok(relation)
     }
 }
 

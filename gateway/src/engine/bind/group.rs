@@ -192,10 +192,8 @@ impl<'a> Binder<'_, 'a> {
         for set in sets {
             let (own, absent): (Definitions, Definitions) =
                 groups.iter().cloned().partition(|(_, term)| set.contains(term));
-            let mut constants = Definitions::new();
-            for (id, term) in absent {
-                constants.push((id, Term { collation: term.collation, ..Term::constant(&Value::Null, term.ty)? }));
-            }
+            let nulls = absent.into_iter().map(|(id, _)| Ok((id, self.planner.null_like(id)?)));
+            let mut constants: Definitions = nulls.collect::<Result<_>>()?;
             for (id, operands) in groupings {
                 let bits = operands.iter().fold(0, |bits, operand| bits << 1 | i64::from(!set.contains(operand)));
                 constants.push((*id, Term::constant(&Value::Int(bits), Type::Int4)?));

@@ -2,7 +2,7 @@
 
 use fedgate_api::{Comparison, Error, Operation, Result, SqlState};
 
-use super::{Binder, Field, Level, Relation, refuse_if};
+use super::{Binder, Field, Level, Relation};
 use crate::engine::plan::{Apply, ApplyKind, Columns, JoinKind, Node, Step, Term};
 use crate::engine::refusal;
 use crate::sql::Name;
@@ -64,7 +64,9 @@ impl<'a> Binder<'_, 'a> {
             return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message));
         }
         let (mut fields, on) = self.using(constraint, &mut sides, nullable)?;
-        fields.extend(sides.into_iter().flatten());
+        for (side, nullable) in sides.into_iter().zip(nullable) {
+            fields.extend(side.into_iter().map(|field| Field { optional: field.optional || nullable, ..field }));
+        }
         let (node, level) = self.within(Level { fields, ..Level::default() }, |binder| match constraint {
             JoinConstraint::On(condition) => binder.joined_on(nodes, nullable, condition),
             _ => Ok(binder.joined(nodes, nullable, on)),
@@ -122,11 +124,30 @@ impl<'a> Binder<'_, 'a> {
             return Ok(self.joined(nodes, nullable, vec![on]));
         }
         // Its subqueries read both sides, so the side that may have no match is searched for each row of the other.
-        refuse_if(nullable == [true; 2], "a subquery on both sides of a FULL JOIN")?;
         let side = usize::from(nullable[1]);
+        let unmatched =
+            (nullable == [true; 2]).then(|| self.unmatched(&nodes, pending.clone(), on.clone())).transpose()?;
         let matches = self.attach(nodes[side].take(), pending);
         nodes[side] = self.planner.filter(matches, vec![on]);
-        Ok(self.joined(nodes, nullable, Vec::new()))
+        let joined = self.joined(nodes, [side == 0, side == 1], Vec::new());
+        let Some((columns, unmatched)) = unmatched else { return Ok(joined) };
+        Ok(self
+            .planner
+            .node(Step::Union(columns.into_iter().map(|id| (id, vec![id; 2])).collect()), [joined, unmatched]))
+    }
+
+    /// What a full join has beyond a left join, and the columns of both.
+    fn unmatched(
+        &mut self,
+        [left, right]: &[Node; 2],
+        pending: Vec<(Step, Option<Node>)>,
+        on: Term,
+    ) -> Result<(Columns, Node)> {
+        let (candidates, rows) = (self.copy(left)?, self.copy(right)?);
+        let candidates = self.attach(candidates, pending);
+        let rows = self.planner.where_exists(rows, self.planner.filter(candidates, vec![on]), true);
+        let nulls = left.columns.iter().map(|id| self.planner.null_like(*id).map(|null| (*id, null)));
+        Ok((&left.columns | &right.columns, self.planner.compute(rows, nulls.collect::<Result<_>>()?)))
     }
 
     fn joined(&mut self, [left, right]: [Node; 2], nullable: Nullable, on: Vec<Term>) -> Node {

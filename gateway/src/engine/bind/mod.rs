@@ -10,7 +10,9 @@ mod group;
 mod join;
 mod names;
 mod query;
+mod rows;
 mod select;
+mod sets;
 mod subquery;
 mod typing;
 mod window;
@@ -107,6 +109,8 @@ struct Field {
     table: Vec<String>,
     /// A column that USING has merged can be reached only through its table.
     merged: bool,
+    /// An outer join may leave its table's row out altogether.
+    optional: bool,
     value: Term,
 }
 
@@ -142,7 +146,7 @@ struct Aggregates {
 
 impl Field {
     fn new(name: impl Into<String>, value: Term) -> Self {
-        Self { name: name.into(), table: Vec::new(), merged: false, value }
+        Self { name: name.into(), table: Vec::new(), merged: false, optional: false, value }
     }
 }
 

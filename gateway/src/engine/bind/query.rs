@@ -234,12 +234,10 @@ impl<'a> Binder<'_, 'a> {
             (_, false) => first.only_if(Some(Term::test(Comparison::Equal, [second, Term::bigint(0)]))),
         };
         let node = self.planner.filter(node, vec![Term::test(Comparison::Greater, [copies.clone(), Term::bigint(0)])]);
-        let repeated =
-            if all { self.set_function("generate_series", &mut [Term::bigint(1), copies], false)? } else { None };
-        Ok(Relation {
-            node: repeated.into_iter().fold(node, |node, (step, _)| self.planner.node(step, [node])),
-            fields,
-        })
+        let repeats = if all { self.set_call("generate_series", &mut [Term::bigint(1), copies])? } else { None };
+        let node =
+            repeats.into_iter().fold(node, |node, (call, _)| self.planner.node(Step::Expand(vec![call], None), [node]));
+        Ok(Relation { node, fields })
     }
 
     fn values(&mut self, values: &'a ast::Values) -> Result<Relation> {

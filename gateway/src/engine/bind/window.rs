@@ -33,7 +33,7 @@ impl<'a> Binder<'_, 'a> {
     fn add_window(&mut self, call: Call, result: &Term) -> Term {
         let new = self.planner.column_for(&call.name, result);
         let pending = &mut self.level().pending;
-        let end = pending.iter().position(|(step, _)| matches!(step, Step::Expand { .. })).unwrap_or(pending.len());
+        let end = pending.iter().position(|(step, _)| matches!(step, Step::Expand(..))).unwrap_or(pending.len());
         let alike = |other: &Call| {
             other.over.iter().zip(&call.over).all(|(a, b)| (&a.partition, &a.order) == (&b.partition, &b.order))
         };

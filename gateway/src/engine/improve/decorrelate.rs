@@ -24,7 +24,7 @@ impl Planner<'_> {
         let correlated = !right.outer.is_disjoint(&left.columns);
         match apply.kind {
             ApplyKind::Lateral { keeps: false }
-                if matches!(right.step, Step::Expand { .. }) && right.inputs[0].is_single_row() && correlated =>
+                if matches!(right.step, Step::Expand(..)) && right.inputs[0].is_single_row() && correlated =>
             {
                 return self.node(right.step, [left]);
             }
@@ -122,7 +122,7 @@ impl Planner<'_> {
 /// Whether running it for rows that the query does not ask for can do no harm.
 fn is_harmless(node: &Node) -> bool {
     let may_fail = |node: &Node| match &node.step {
-        Step::Apply(Apply { kind: ApplyKind::Scalar(..), .. }) | Step::Expand { .. } | Step::Recursive { .. } => true,
+        Step::Apply(Apply { kind: ApplyKind::Scalar(..), .. }) | Step::Expand(..) | Step::Recursive { .. } => true,
         Step::Aggregate(_, calls) => calls.iter().any(|(_, call)| call.name.contains("object")),
         _ => false,
     };

@@ -56,7 +56,7 @@ impl Planner<'_> {
         match &node.step {
             Step::Filter(_) | Step::Sort(_) => Some(vec![term.clone()]),
             Step::Compute(definitions) => inlined(definitions),
-            Step::Apply(_) | Step::Expand { .. } => passes(&node.inputs[0].columns),
+            Step::Apply(_) | Step::Expand(..) => passes(&node.inputs[0].columns),
             Step::Aggregate(groups, _) if !groups.is_empty() => {
                 passes(&groups.iter().map(|(id, _)| *id).collect()).and_then(|_| inlined(groups))
             }

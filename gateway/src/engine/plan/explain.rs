@@ -101,7 +101,12 @@ impl Planner<'_> {
                 format!("Group by {groups}{}{}", if own.is_empty() { "" } else { ": " }, calls(own))
             }
             Step::Window(own) => format!("Window: {}", calls(own)),
-            Step::Expand { function, operands, .. } => format!("Rows of {function}({})", terms(operands, ", ")),
+            Step::Expand(calls, _) => {
+                format!(
+                    "Rows of {}",
+                    listed(calls.iter().map(|call| format!("{}({})", call.name, terms(&call.operands, ", "))), ", ")
+                )
+            }
             Step::Sort(keys) => format!("Sort: {}", self.shown_keys(keys)),
             Step::Limit { offset: 0, count: Some(count) } => format!("Limit {count}"),
             Step::Limit { offset, count: Some(count) } => format!("Limit {count} offset {offset}"),

@@ -1,11 +1,11 @@
 //! A query as a tree of relational steps with PostgreSQL's meaning. The same tree can be written as a source's SQL or
 //! compiled to DataFusion's operators, so any part of it can run on either side.
 
+mod call;
 mod explain;
 mod operation;
 mod size;
 mod term;
-mod window;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,10 +15,10 @@ use fedgate_api::{Collation, RemoteQuery};
 use fedgate_catalog::{Id, Nickname, Server};
 use parking_lot::Mutex;
 
+pub use call::{WINDOW_FUNCTIONS, options};
 pub use explain::{Explanation, Work};
 pub use size::{Size, sides};
 pub use term::{Form, Term};
-pub use window::{FUNCTIONS as WINDOW_FUNCTIONS, frame, options};
 
 use super::ops::Derivation;
 use crate::context::{Context, Resolved};
@@ -80,13 +80,8 @@ pub enum Step {
     Aggregate(Definitions, Vec<(ColumnId, Call)>),
     /// The calls have one partitioning and order.
     Window(Vec<(ColumnId, Call)>),
-    /// Joins each row with those of a set-returning function.
-    Expand {
-        function: String,
-        operands: Vec<Term>,
-        results: Vec<ColumnId>,
-        ordinality: Option<ColumnId>,
-    },
+    /// Joins each row with those of set-returning functions, which are read side by side. The column numbers them.
+    Expand(Vec<SetCall>, Option<ColumnId>),
     Sort(Vec<SortKey>),
     Limit {
         offset: usize,
@@ -113,6 +108,13 @@ pub enum Step {
 
 /// The only columns of a step, each with where it comes from in every input.
 pub type Outputs = Vec<(ColumnId, Vec<ColumnId>)>;
+
+#[derive(Clone)]
+pub struct SetCall {
+    pub name: String,
+    pub operands: Vec<Term>,
+    pub results: Vec<ColumnId>,
+}
 
 #[derive(Clone)]
 pub struct Join {
@@ -202,9 +204,8 @@ macro_rules! terms_of_step {
             }
             match self {
                 Self::Values(_, rows) => rows.into_iter().flatten().collect(),
-                Self::Filter(terms) | Self::Join(Join { on: terms, .. }) | Self::Expand { operands: terms, .. } => {
-                    terms.into_iter().collect()
-                }
+                Self::Filter(terms) | Self::Join(Join { on: terms, .. }) => terms.into_iter().collect(),
+                Self::Expand(calls, _) => calls.into_iter().flat_map(|SetCall { operands, .. }| operands).collect(),
                 Self::Compute(definitions) => definitions.into_iter().map(|(_, term)| term).collect(),
                 Self::Apply(Apply { guard, .. }) => guard.into_iter().collect(),
                 Self::Aggregate(groups, calls) => {
@@ -267,7 +268,9 @@ impl Step {
             Self::Join(_) | Self::Apply(_) => (Vec::new(), 2),
             Self::Aggregate(groups, calls) => ([ids(groups), ids(calls)].concat(), 0),
             Self::Window(calls) => (ids(calls), 1),
-            Self::Expand { results, ordinality, .. } => (results.iter().chain(ordinality).copied().collect(), 1),
+            Self::Expand(calls, ordinality) => {
+                (calls.iter().flat_map(|call| &call.results).chain(ordinality).copied().collect(), 1)
+            }
             Self::Union(outputs) | Self::Recursive { outputs, .. } | Self::Kept { outputs, .. } => (ids(outputs), 0),
         }
     }
@@ -371,6 +374,10 @@ impl<'a> Planner<'a> {
 
     pub fn reference(&self, id: ColumnId) -> Term {
         Term { form: Form::Column(id), ty: self.columns[id].ty, collation: self.columns[id].collation.clone() }
+    }
+
+    pub fn null_like(&self, id: ColumnId) -> fedgate_api::Result<Term> {
+        Ok(Term { collation: self.columns[id].collation.clone(), ..Term::constant(&Value::Null, self.columns[id].ty)? })
     }
 
     /// The source's description of a term that is a stored column.

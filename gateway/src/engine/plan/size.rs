@@ -1,8 +1,9 @@
 //! Guesses how many rows each step gives, from the nicknames' statistics.
 
+use fedgate_api::types::Value;
 use fedgate_api::{Comparison, Operation};
 
-use super::{Apply, ApplyKind, Join, JoinKind, Node, Planner, Step, Term};
+use super::{Apply, ApplyKind, Join, JoinKind, Node, Planner, SetCall, Step, Term};
 
 /// Of a table that has no estimate, such as a view: just too many to send its keys anywhere.
 const UNKNOWN_ROWS: f64 = 100_001.0;
@@ -41,7 +42,7 @@ impl Planner<'_> {
             Step::Aggregate(groups, _) => self.combinations(groups.iter().map(|(_, term)| term), input).min(input),
             Step::Limit { count: Some(count), .. } if (*count as f64) < input => return exactly(*count as f64),
             Step::Union(_) => inputs.iter().map(|input| input.size.rows).sum(),
-            Step::Expand { function, operands, .. } => input * series_length(function, operands).unwrap_or(GROWTH),
+            Step::Expand(calls, _) => input * series_length(&calls[0]).unwrap_or(GROWTH),
             Step::Recursive { .. } => input * GROWTH,
             _ => input,
         };
@@ -130,12 +131,12 @@ pub fn sides<'t>(condition: &'t Term, left: &Node, right: &Node) -> Option<[&'t 
     [[a, b], [b, a]].into_iter().find(|[a, b]| of(a, left, right) && of(b, right, left) && !condition.is_volatile())
 }
 
-fn series_length(function: &str, operands: &[Term]) -> Option<f64> {
+fn series_length(call: &SetCall) -> Option<f64> {
     let number = |term: &Term| match term.value()? {
-        fedgate_api::types::Value::Int(number) if term.ty.is_integer() => Some(number as f64),
+        Value::Int(number) if term.ty.is_integer() => Some(number as f64),
         _ => None,
     };
-    let ("generate_series", [start, end, step @ ..]) = (function, operands) else { return None };
+    let ("generate_series", [start, end, step @ ..]) = (&*call.name, &call.operands[..]) else { return None };
     let step = step.first().map_or(Some(1.0), number).filter(|step| *step != 0.0)?;
     Some((number(end)? - number(start)?) / step + 1.0)
 }

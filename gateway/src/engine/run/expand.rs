@@ -4,33 +4,30 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt32Array};
 use arrow::datatypes::{Schema, SchemaRef};
-use fedgate_api::types::{BatchBuilder, ColumnReader, Type};
+use fedgate_api::types::{BatchBuilder, ColumnReader, Type, Value};
 use fedgate_api::{Error, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::terms::evaluate_all;
 use super::{Compiler, Rows, batches};
 use crate::compute::checkpoint;
-use crate::engine::ops::sets::{self, SetBody, SetRows};
-use crate::engine::plan::{ColumnId, Term};
+use crate::engine::ops::sets::{self, SetBody, SetFunction, SetRows};
+use crate::engine::plan::{ColumnId, SetCall};
 use crate::engine::{Planned, to_datafusion};
 
 impl Compiler<'_, '_> {
-    pub(super) fn expand(
-        &self,
-        input: Rows,
-        name: &str,
-        operands: &[Term],
-        results: &[ColumnId],
-        ordinality: Option<ColumnId>,
-    ) -> Result<Rows> {
-        let operands: Vec<_> = operands.iter().map(|operand| self.typed(operand)).collect::<Result<_>>()?;
-        let function = sets::function(name, &operands, &self.planner.context.settings.zone)?;
-        let function = function.ok_or_else(|| Error::internal("a function no longer returns a set"))?;
+    /// `made` are the calls' results, and perhaps the column that numbers them.
+    pub(super) fn expand(&self, input: Rows, calls: &[SetCall], made: &[ColumnId]) -> Result<Rows> {
+        let function = |call: &SetCall| {
+            let operands: Vec<_> = call.operands.iter().map(|operand| self.typed(operand)).collect::<Result<_>>()?;
+            let function = sets::function(&call.name, &operands, &self.planner.context.settings.zone)?;
+            function.ok_or_else(|| Error::internal("a function no longer returns a set"))
+        };
+        let function = calls.iter().map(function).reduce(|a, b| Ok(side_by_side(a?, b?)));
+        let function = function.ok_or_else(|| Error::internal("no function returns a set"))??;
         let arguments = function.arguments.into_iter().map(|argument| self.physical(argument.expr, &input.schema));
         let arguments: Arc<[_]> = arguments.collect::<Result<_>>()?;
-        let made = self.schema(results.iter().chain(&ordinality));
-        let schema = Arc::new(Schema::new([&input.schema.fields()[..], made.fields()].concat()));
+        let schema = Arc::new(Schema::new([&input.schema.fields()[..], self.schema(made).fields()].concat()));
         let types: Vec<_> = function.columns.iter().map(|(_, ty)| *ty).collect();
         Ok(Rows::new(schema.clone(), move |run| {
             let (arguments, body, types, schema) =
@@ -51,6 +48,30 @@ impl Compiler<'_, '_> {
             };
             input.run(run).map(move |batch| batch.and_then(&expansion)).try_flatten().boxed()
         }))
+    }
+}
+
+/// The one that ends first goes on with NULLs.
+fn side_by_side(a: SetFunction, b: SetFunction) -> SetFunction {
+    let (split, widths, bodies) = (a.arguments.len(), [a.columns.len(), b.columns.len()], [a.body, b.body]);
+    let body = move |arguments: &[Value]| {
+        let mut both = [bodies[0](&arguments[..split])?.fuse(), bodies[1](&arguments[split..])?.fuse()];
+        let rows = std::iter::from_fn(move || {
+            let next = both.each_mut().map(Iterator::next);
+            next.iter().any(Option::is_some).then(|| {
+                let halves = next
+                    .into_iter()
+                    .zip(widths)
+                    .map(|(half, width)| half.unwrap_or_else(|| Ok(vec![Value::Null; width])));
+                Ok(halves.collect::<Result<Vec<_>>>()?.concat())
+            })
+        });
+        Ok(Box::new(rows) as SetRows)
+    };
+    SetFunction {
+        columns: [a.columns, b.columns].concat(),
+        arguments: [a.arguments, b.arguments].concat(),
+        body: Arc::new(body),
     }
 }
 

@@ -8,6 +8,7 @@ mod apply;
 mod batches;
 mod expand;
 mod feed;
+mod frame;
 mod group;
 mod join;
 mod kept;
@@ -196,9 +197,8 @@ impl Compiler<'_, '_> {
             Step::Apply(apply) => self.apply(node, apply, limited),
             Step::Aggregate(groups, calls) => self.aggregate(&inputs[0], groups, calls),
             Step::Window(calls) => self.window(&inputs[0], calls, limited),
-            Step::Expand { function, operands, results, ordinality } => {
-                let input = self.rows(&inputs[0], limited)?;
-                self.expand(input, function, operands, results, *ordinality)
+            Step::Expand(calls, _) => {
+                self.rows(&inputs[0], limited).and_then(|input| self.expand(input, calls, &node.step.makes().0))
             }
             Step::Sort(keys) => self.sort(&inputs[0], keys, None),
             Step::Limit { offset, count } => {

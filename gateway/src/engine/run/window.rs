@@ -14,10 +14,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::feed::Feed;
+use super::frame::frame;
 use super::{Batches, Compiler, Rows, batches};
 use crate::engine::Planned;
 use crate::engine::ops::keys::Purpose;
-use crate::engine::plan::{Call, ColumnId, Node, frame};
+use crate::engine::plan::{Call, ColumnId, Node};
 
 impl Compiler<'_, '_> {
     pub(super) fn window(&mut self, input: &Node, calls: &[(ColumnId, Call)], limited: bool) -> Result<Rows> {

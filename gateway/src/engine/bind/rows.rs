@@ -1,0 +1,141 @@
+//! Row values. The engine has no type for them, so their uses are taken apart into those of their fields.
+
+use fedgate_api::types::Type;
+use fedgate_api::{Error, Operation, Result, SqlState};
+
+use super::Binder;
+use super::expr::literal;
+use crate::engine::ops::cast::Coercion;
+use crate::engine::plan::{Call, Term};
+use crate::engine::refusal;
+use crate::sql::{ast, fold, function_name};
+
+impl<'a> Binder<'_, 'a> {
+    /// The fields of a row, or else the one value.
+    pub(super) fn row_or_value(&mut self, expr: &'a ast::Expr) -> Result<Vec<Term>> {
+        row(expr).unwrap_or_else(|| vec![expr]).into_iter().map(|field| self.repeatable(field)).collect()
+    }
+
+    pub(super) fn compare_rows(&mut self, left: &'a ast::Expr, symbol: &str, right: &'a ast::Expr) -> Result<Term> {
+        let left = self.row_or_value(left)?;
+        match (right, row(right)) {
+            (ast::Expr::Subquery(query), _) => self.compare_with_subquery(left, symbol, query),
+            (_, Some(_)) => self.row_or_value(right).and_then(|right| self.compare(left, symbol, right)),
+            _ => Err(refusal("comparing a row with a value")),
+        }
+    }
+
+    /// Rows are ordered by the first field in which they differ.
+    pub(super) fn compare(&mut self, left: Vec<Term>, symbol: &str, right: Vec<Term>) -> Result<Term> {
+        same_width(left.len(), right.len())?;
+        let mut test = |symbol: &str, (a, b): &(Term, Term)| {
+            self.operation(Operation::Operator(symbol.to_owned()), vec![a.clone(), b.clone()])
+        };
+        let pairs: Vec<_> = left.into_iter().zip(right).collect();
+        match (symbol, &pairs[..]) {
+            (_, [only]) => test(symbol, only),
+            ("=" | "<>", _) => {
+                let tests = pairs.iter().map(|pair| test(symbol, pair)).collect::<Result<_>>()?;
+                Ok(Term::connected(if symbol == "=" { Operation::And } else { Operation::Or }, tests))
+            }
+            ("<" | "<=" | ">" | ">=", [earlier @ .., last]) => {
+                earlier.iter().rev().try_fold(test(symbol, last)?, |later, pair| {
+                    let equal = test("=", pair)?;
+                    Ok(Term::test(Operation::Case, [equal, later, test(&symbol[..1], pair)?]))
+                })
+            }
+            _ => Err(refusal(format_args!("the operator {symbol} on rows"))),
+        }
+    }
+
+    /// The operands of a function that makes JSON, with a table's whole row as the object that it would become.
+    pub(super) fn operands(&mut self, function: &str, arguments: &[&'a ast::Expr]) -> Result<Vec<Term>> {
+        let makes_json = matches!(function, "row_to_json" | "to_json" | "to_jsonb" | "jsonb_agg" | "json_agg")
+            || function.starts_with("json") && function.contains("_build_");
+        let operand = |argument: &&'a ast::Expr| match argument {
+            ast::Expr::Identifier(name) if makes_json && let Some(fields) = self.whole_row(&fold(name)) => {
+                self.object(fields)
+            }
+            _ => self.expr(argument),
+        };
+        arguments.iter().map(operand).collect()
+    }
+
+    /// For a name that is a table's and no column's, unless a join may make its row NULL.
+    pub(super) fn whole_row(&mut self, name: &str) -> Option<Vec<(String, Term)>> {
+        let is_column = self.levels.iter().flat_map(|level| &level.fields).any(|field| field.name == name);
+        let is_own = |field: &&super::Field| field.table.last().is_some_and(|table| table == name);
+        let level = self
+            .levels
+            .iter_mut()
+            .rev()
+            .find(|level| !level.hidden && !is_column && level.fields.iter().any(|field| is_own(&field)))?;
+        level.references += 1;
+        level
+            .fields
+            .iter()
+            .filter(is_own)
+            .map(|field| (!field.optional).then(|| (field.name.clone(), field.value.clone())))
+            .collect()
+    }
+
+    fn object(&mut self, fields: Vec<(String, Term)>) -> Result<Term> {
+        let mut parts = Vec::new();
+        for (name, value) in fields {
+            let name = self.settle(literal(&name), Type::Text)?;
+            let [name, value] =
+                [name, value].map(|term| self.operation(Operation::Function("to_json".into()), vec![term]));
+            let value = vec![self.cast(value?, Type::Text, Coercion::Explicit)?, literal("null")];
+            parts.extend([literal(if parts.is_empty() { "{" } else { "," }), name?, literal(":")]);
+            parts.push(self.operation(Operation::Function("coalesce".into()), value)?);
+        }
+        // A function of PostgreSQL's takes at most 100 arguments.
+        let mut text = literal("");
+        parts.push(literal("}"));
+        for chunk in parts.chunks(96) {
+            text = self.operation(Operation::Function("concat".into()), [&[text], chunk].concat())?;
+        }
+        self.cast(text, Type::JSON, Coercion::Explicit)
+    }
+
+    /// json_agg starts a line for each row value, which it does for no other JSON.
+    pub(super) fn as_lines(&mut self, call: Call) -> Result<Call> {
+        let text = self.cast(call.operands[0].clone(), Type::Text, Coercion::Explicit)?;
+        Ok(Call { name: "string_agg".into(), operands: vec![text, literal(", \n ")], ..call })
+    }
+
+    pub(super) fn bracketed(&mut self, lines: Term) -> Result<Term> {
+        let opened = self.operation(Operation::Operator("||".into()), vec![literal("["), lines])?;
+        let closed = self.operation(Operation::Operator("||".into()), vec![opened, literal("]")])?;
+        self.cast(closed, Type::JSON, Coercion::Explicit)
+    }
+}
+
+/// The fields of a row constructor.
+pub fn row(expr: &ast::Expr) -> Option<Vec<&ast::Expr>> {
+    match expr {
+        ast::Expr::Nested(inner) => row(inner),
+        ast::Expr::Tuple(fields) => Some(fields.iter().collect()),
+        _ => arguments(expr, "row").filter(|fields| !fields.is_empty()),
+    }
+}
+
+pub fn only_argument<'e>(expr: &'e ast::Expr, function: &str) -> Option<&'e ast::Expr> {
+    arguments(expr, function).filter(|arguments| arguments.len() == 1)?.pop()
+}
+
+/// Of a call of that function.
+fn arguments<'e>(expr: &'e ast::Expr, function: &str) -> Option<Vec<&'e ast::Expr>> {
+    let ast::Expr::Function(ast::Function { name, args: ast::FunctionArguments::List(list), .. }) = expr else {
+        return None;
+    };
+    super::call::positional(&list.args).ok().filter(|_| function_name(name).is_ok_and(|name| name == function))
+}
+
+pub fn same_width(left: usize, right: usize) -> Result<()> {
+    if left == right {
+        Ok(())
+    } else {
+        Err(Error::new(SqlState::SYNTAX_ERROR, "unequal number of entries in row expressions"))
+    }
+}
