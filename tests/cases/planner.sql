@@ -155,3 +155,9 @@ SELECT ALL - + col.id * - 3 + + CAST(NULL AS integer) AS col0, - COUNT(*) * - - 
 SELECT row_to_json(b), to_jsonb(a), json_build_object('book', b) FROM books b JOIN authors a ON a.id = b.author_id ORDER BY b.id
 SELECT json_agg(t ORDER BY id), jsonb_agg(t ORDER BY id), json_agg(t) FILTER (WHERE false) FROM (SELECT b.id, a.name FROM books b JOIN authors a ON a.id = b.author_id) t
 SELECT a.id, b.id FROM authors a FULL JOIN books b ON b.author_id = a.id AND EXISTS (SELECT FROM loans l WHERE l.book_id = b.id AND l.id = a.id) ORDER BY 1, 2
+SELECT b.id, count(a), count(a.*), count(b.*), json_agg(a), count(DISTINCT (b.pages, a.country)) FROM books b LEFT JOIN authors a ON a.id = b.author_id GROUP BY b.id ORDER BY 1
+
+-- Frames that are always empty, and a recursion with a WITH of its own
+SELECT id, sum(id) OVER (ORDER BY id ROWS BETWEEN 9223372036854775807 FOLLOWING AND 1 FOLLOWING), count(*) OVER (ORDER BY pages RANGE BETWEEN 1 PRECEDING AND 300 PRECEDING) FROM books ORDER BY 1
+WITH RECURSIVE x (n) AS (SELECT min(id) FROM books UNION ALL (WITH z AS (SELECT * FROM x) SELECT n + 1 FROM z JOIN authors ON id = n)) SELECT * FROM x ORDER BY 1
+SELECT b.id, title, ARRAY[b.id, 'NaN']::float8[] FROM books b, authors GROUP BY GROUPING SETS ((b.id, pages), (b.id, price)) ORDER BY 1

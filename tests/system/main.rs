@@ -10,6 +10,7 @@ mod conformance;
 mod errors;
 mod examples;
 mod generated;
+mod joins;
 mod limits;
 mod load;
 mod memory;

@@ -75,3 +75,4 @@ SELECT repeat('ab', 2), repeat('a', -1), split_part('a,b', ',', 3), starts_with(
 SELECT * FROM others ORDER BY id
 SELECT id, duo::text, state::text, doc::text, key::text, raw::text, list IS NULL FROM others ORDER BY key, raw
 SELECT id FROM others WHERE key = 'F0000000-0000-0000-0000-00000000000A' OR raw = '' OR raw = '\000\377\\' ORDER BY id
+SELECT 958301663301247.25::float8, 131072.125::float4, 2097152.25::float4, 1125899906842624.25::float8, 0.375::float8

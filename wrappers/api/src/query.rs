@@ -17,7 +17,7 @@ pub struct RemoteQuery {
     pub tables: Vec<(TableName, Vec<Arc<Column>>)>,
 }
 
-/// Only rows whose `term` is among `values` are wanted. The source may return others too.
+/// Only rows whose `term` is among `values` are wanted.
 #[derive(Clone, Debug)]
 pub struct KeySet {
     pub term: Term,
@@ -185,6 +185,24 @@ impl RemoteQuery {
     pub fn shown(&self) -> Self {
         let keys = self.keys.iter().map(|keys| KeySet { term: keys.term.clone(), values: Vec::new() }).collect();
         Self { select: self.select.clone(), keys, tables: self.tables.clone() }
+    }
+}
+
+impl Term {
+    /// Itself and its operands, down to calls and subqueries.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            pending.pop().inspect(|term| {
+                if let Form::Operation(_, operands) = &term.form {
+                    pending.extend(operands);
+                }
+            })
+        })
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Call<Self>> {
+        self.parts().filter_map(|part| if let Form::Call(call) = &part.form { Some(&**call) } else { None })
     }
 }
 

@@ -50,6 +50,8 @@ pub struct Column {
     pub declared: String,
     pub not_null: bool,
     pub collation: Collation,
+    /// The source's name for the collation, if the column has one of its own.
+    pub declared_collation: Option<String>,
     /// The source's estimate of how many different values it holds, if it has one.
     pub distinct: Option<u64>,
     /// Whether an index is known to start with it.

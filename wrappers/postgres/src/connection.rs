@@ -39,6 +39,8 @@ pub struct PostgresConnection {
     pid: Option<i32>,
     /// Whether each transaction has to set [`WATCH_CLIENT`].
     watches_locally: bool,
+    /// Whether its database can hold any text.
+    unicode: bool,
 }
 
 impl PostgresConnection {
@@ -56,8 +58,9 @@ impl PostgresConnection {
         }
         // Servers before version 14, and those on Windows, refuse the setting.
         let watches = wire.ask(&set_config([WATCH_CLIENT], behind_pooler)).await.is_ok();
-        wire.check()?;
-        Ok(Self { wire, canceller, pid, watches_locally: watches && behind_pooler })
+        let encoding = wire.ask("SHOW server_encoding").await?.rows.concat().pop().flatten();
+        let unicode = matches!(encoding.as_deref(), Some("UTF8" | "SQL_ASCII"));
+        Ok(Self { wire, canceller, pid, watches_locally: watches && behind_pooler, unicode })
     }
 
     /// Comes before each transaction. Behind a pooler, it holds on to a backend in order to report its pid, and returns
@@ -132,7 +135,8 @@ impl Connection for PostgresConnection {
         if self.wire.transaction == Transaction::Failed {
             self.wire.ask("ROLLBACK TO scan").await?;
         }
-        scan::run(&mut self.wire, query, sink).await
+        let converted = (!self.unicode).then(|| scan::with_keys_as_bytes(query));
+        scan::run(&mut self.wire, converted.as_ref().unwrap_or(query), sink).await
     }
 
     async fn load(&mut self, request: &LoadRequest, rows: BoxStream<'static, RecordBatch>) -> Result<LoadCounts> {

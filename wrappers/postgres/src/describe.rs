@@ -24,7 +24,8 @@ SELECT c.relname,
         ORDER BY s.inherited DESC LIMIT 1),
        EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indpred IS NULL),
        CASE WHEN base.category = 'E' THEN
-           ARRAY(SELECT e.enumlabel FROM pg_enum e WHERE e.enumtypid = base.oid ORDER BY e.enumsortorder) END
+           ARRAY(SELECT e.enumlabel FROM pg_enum e WHERE e.enumtypid = base.oid ORDER BY e.enumsortorder) END,
+       l ->> 'collname'
 FROM pg_namespace n
 LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {selection}
 LEFT JOIN LATERAL (
@@ -76,7 +77,7 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
     let (name, size) = (name.clone()?, size.as_ref().and_then(|size| size.parse().ok()));
     let (mut columns, mut key, mut default) = (Vec::new(), Vec::new(), Collation::Bytes);
     for row in rows {
-        let (head, [provider, locale, ctype, encoding, distinct, indexed, labels]) = row.split_last_chunk()?;
+        let (head, [provider, locale, ctype, encoding, distinct, indexed, labels, own]) = row.split_last_chunk()?;
         let [_, _, name, oid, modifier, declared, not_null, key_position] = head else { return None };
         let text = |field: &Option<String>| field.clone().unwrap_or_default();
         let collation = collation(&text(provider), text(locale), &text(ctype), &text(encoding));
@@ -106,6 +107,7 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
             declared: declared.clone()?,
             not_null: not_null.as_ref()? == "t",
             collation,
+            declared_collation: own.clone(),
             distinct: (distinct >= 1.0).then_some(distinct as u64),
             indexed: indexed.as_ref()? == "t",
         });

@@ -39,8 +39,9 @@ fn select(select: &Select, output: fn(&Term) -> Option<String>, keys: Vec<String
     let outputs = if select.outputs.is_empty() { "NULL".to_owned() } else { joined(&select.outputs, ", ", output)? };
     let filters: Option<Vec<_>> = select.filters.iter().map(term).chain(keys.into_iter().map(Some)).collect();
     let groups = match select.groups.as_deref() {
+        // Where an aggregate says the same, `()` would only keep the source from working in parallel.
+        Some([]) if select.outputs.iter().flat_map(Term::calls).all(|call| call.over.is_some()) => "()".to_owned(),
         None => String::new(),
-        Some([]) => "()".to_owned(),
         Some(groups) => joined(groups, ", ", positionless)?,
     };
     let count = |count: usize| count.min(i64::MAX as usize).to_string();

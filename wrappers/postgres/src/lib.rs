@@ -13,6 +13,7 @@ mod connect;
 mod connection;
 mod describe;
 mod dialect;
+mod drift;
 mod error;
 mod load;
 mod relay;

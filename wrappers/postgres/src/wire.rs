@@ -336,7 +336,7 @@ impl Message {
         self.list(|rest| rest.try_get_u32().ok())
     }
 
-    fn text_row(&self) -> Option<Vec<Option<String>>> {
+    pub fn text_row(&self) -> Option<Vec<Option<String>>> {
         self.list(|rest| match usize::try_from(rest.try_get_i32().ok()?) {
             Ok(length) => Some(Some(Type::utf8(rest.split_off(..length)?).ok()?.to_owned())),
             Err(_) => Some(None),

@@ -40,7 +40,16 @@ fn table(session: &Session, name: String, stored: bool) -> Result<Table> {
         let declared: String = row.get(1)?;
         let ty = declared_type(&declared);
         let (name, not_null, indexed) = (row.get(0)?, row.get(2)?, row.get::<_, u32>(3)? == 1);
-        let column = Column { name, ty, declared, not_null, collation: Collation::Bytes, distinct: None, indexed };
+        let column = Column {
+            name,
+            ty,
+            declared,
+            not_null,
+            collation: Collation::Bytes,
+            declared_collation: None,
+            distinct: None,
+            indexed,
+        };
         Ok((column, row.get::<_, u32>(3)?))
     })?;
     let mut primary_key: Vec<_> = (0..described.len()).filter(|index| described[*index].1 > 0).collect();

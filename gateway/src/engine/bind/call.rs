@@ -10,7 +10,7 @@ use crate::engine::plan::{Call, SortKey, Term, WINDOW_FUNCTIONS};
 use crate::engine::refusal;
 use crate::relay::allowed;
 use crate::sql::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, TrimWhereField};
-use crate::sql::{fold, function_name};
+use crate::sql::function_name;
 
 /// A call's parts as the query wrote them.
 pub struct Written<'a> {
@@ -35,8 +35,9 @@ impl<'a> Binder<'_, 'a> {
             FunctionArguments::Subquery(query) if name == "array" => return self.array_subquery(query),
             FunctionArguments::Subquery(_) => return Err(refusal(format_args!("{name} of a subquery"))),
             FunctionArguments::List(list) => {
-                let star =
-                    name == "count" && matches!(list.args[..], [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]);
+                let star = name == "count"
+                    && (matches!(list.args[..], [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)])
+                        || counted_table(call).is_some_and(|table| self.whole_row(table).is_some()));
                 let order = match &list.clauses[..] {
                     [] => &call.within_group,
                     [FunctionArgumentClause::OrderBy(items)] if call.within_group.is_empty() => items,
@@ -48,7 +49,7 @@ impl<'a> Binder<'_, 'a> {
         };
         let modified = distinct || !order.is_empty() || call.filter.is_some();
         let of_rows = name == "json_agg"
-            && matches!(arguments[..], [ast::Expr::Identifier(table)] if self.whole_row(&fold(table)).is_some());
+            && matches!(arguments[..], [ast::Expr::Identifier(table)] if self.whole_row(table).is_some());
         let written = Written { name, arguments, distinct, order, of_rows, call };
         let Written { name, arguments, .. } = &written;
         refuse_if(of_rows && (distinct || call.over.is_some()), "this form of json_agg of whole rows")?;
@@ -72,7 +73,7 @@ impl<'a> Binder<'_, 'a> {
                 self.operation(Operation::Function(written.name), operands)
             }
             _ => {
-                let mut operands = self.operands(name, arguments)?;
+                let mut operands = self.operands(name, false, arguments)?;
                 match (&**name, operands.len()) {
                     // Midnight is the gateway's, not that of whichever source computes it.
                     ("age", 1) => {
@@ -162,10 +163,18 @@ impl<'a> Binder<'_, 'a> {
 
     /// All but the window.
     pub(super) fn call_parts(&mut self, written: &Written<'a>) -> Result<Call> {
-        let filter = written.call.filter.as_deref().map(|filter| self.condition(filter)).transpose()?;
+        let mut filters =
+            Vec::from_iter(written.call.filter.as_deref().map(|filter| self.condition(filter)).transpose()?);
+        if let Some(fields) =
+            counted_table(written.call).filter(|_| written.arguments.is_empty()).and_then(|table| self.whole_row(table))
+        {
+            filters.extend(Self::presence(&fields)?);
+        }
+        let filter = (!filters.is_empty()).then(|| Term::connected(Operation::And, filters));
         let before = self.level().guards.len();
         self.level().guards.extend(filter.clone());
-        let (operands, order) = (self.operands(&written.name, &written.arguments)?, self.sort_keys(written.order)?);
+        let (operands, order) =
+            (self.operands(&written.name, written.distinct, &written.arguments)?, self.sort_keys(written.order)?);
         self.level().guards.truncate(before);
         let (distinct, within_group) = (written.distinct, !written.call.within_group.is_empty());
         let call = Call { distinct, order, within_group, filter, ..Call::new(&written.name, operands) };
@@ -174,6 +183,18 @@ impl<'a> Binder<'_, 'a> {
 
     pub(super) fn sort_keys(&mut self, items: &'a [ast::OrderByExpr]) -> Result<Vec<SortKey>> {
         items.iter().map(|item| Ok(sort_key(self.settled(&item.expr)?, item))).collect()
+    }
+}
+
+/// The `t` of `count(t)` or `count(t.*)`, if that is a table.
+fn counted_table(call: &ast::Function) -> Option<&ast::Ident> {
+    let FunctionArguments::List(ast::FunctionArgumentList { args, duplicate_treatment: None, .. }) = &call.args else {
+        return None;
+    };
+    match &args[..] {
+        [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Identifier(table)))] => Some(table),
+        [FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table))] => table.0.last()?.as_ident(),
+        _ => None,
     }
 }
 

@@ -115,9 +115,7 @@ impl<'a> Binder<'_, 'a> {
                 self.named_cast(text, &format!("interval{fields}"))?
             }
             E::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, format: None, array: false } => {
-                // An empty array has no type but the cast's.
-                let is_empty = matches!(&**expr, E::Array(array) if array.elem.is_empty());
-                let term = if is_empty { literal("{}") } else { self.expr(expr)? };
+                let term = self.cast_operand(expr, data_type)?;
                 self.named_cast(term, &data_type.to_string())?
             }
             E::Collate { expr, collation } => self.applied(Operation::Collate(function_name(collation)?), [&**expr])?,
@@ -298,6 +296,24 @@ impl<'a> Binder<'_, 'a> {
             }
         }
         self.operation(if slices { Operation::Slice } else { Operation::Subscript }, operands)
+    }
+
+    /// The elements of `ARRAY[...]` take their type from a cast of it.
+    fn cast_operand(&mut self, expr: &'a ast::Expr, to: &ast::DataType) -> Result<Term> {
+        let (ast::Expr::Array(array), Some(element)) = (expr, Type::element_name(&to.to_string()).map(str::to_owned))
+        else {
+            return self.expr(expr);
+        };
+        let cast = |item: &'a ast::Expr| match self.cast_operand(item, to)? {
+            term if term.ty.element().is_some() => Ok(term),
+            term => self.named_cast(term, &element),
+        };
+        let elements: Vec<_> = array.elem.iter().map(cast).collect::<Result<_>>()?;
+        if elements.is_empty() {
+            self.named_cast(literal("{}"), &to.to_string())
+        } else {
+            self.operation(Operation::Array, elements)
+        }
     }
 
     pub(super) fn named_cast(&mut self, term: Term, spelling: &str) -> Result<Term> {

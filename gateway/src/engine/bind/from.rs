@@ -78,7 +78,11 @@ impl<'a> Binder<'_, 'a> {
             };
             let (name, origin) = (column.name.clone(), Some((nickname.clone(), index)));
             self.planner.columns.push(ColumnInfo { name: name.clone(), ty: column.ty, collation, origin });
-            fields.push(Field { table: table.clone(), ..Field::new(name, self.planner.reference(first + index)) });
+            fields.push(Field {
+                table: table.clone(),
+                witness: column.not_null,
+                ..Field::new(name, self.planner.reference(first + index))
+            });
         }
         let node = self.planner.node(Step::Scan(nickname.clone(), first), []);
         if !nickname.table.primary_key.is_empty() {

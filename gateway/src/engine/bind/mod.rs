@@ -111,6 +111,8 @@ struct Field {
     merged: bool,
     /// An outer join may leave its table's row out altogether.
     optional: bool,
+    /// It is NULL only where that happens.
+    witness: bool,
     value: Term,
 }
 
@@ -146,7 +148,7 @@ struct Aggregates {
 
 impl Field {
     fn new(name: impl Into<String>, value: Term) -> Self {
-        Self { name: name.into(), table: Vec::new(), merged: false, optional: false, value }
+        Self { name: name.into(), table: Vec::new(), merged: false, optional: false, witness: false, value }
     }
 }
 

@@ -179,7 +179,7 @@ impl<'a> Binder<'_, 'a> {
         for index in 0..width {
             let like = self.common(construct, branches.iter().map(|branch| &branch.fields[index].value))?;
             for field in branches.iter_mut().map(|branch| &mut branch.fields[index]) {
-                field.value = self.coerce(field.value.clone(), like.ty)?;
+                self.conform(&mut field.value, &like)?;
             }
             let id = self.planner.column_for(&branches[0].fields[index].name, &like);
             fields.push(Field::new(&branches[0].fields[index].name, self.planner.reference(id)));
@@ -261,7 +261,7 @@ impl<'a> Binder<'_, 'a> {
         for index in 0..width {
             let like = self.common("VALUES", rows.iter().map(|row| &row[index]))?;
             for row in &mut rows {
-                row[index] = self.coerce(row[index].clone(), like.ty)?;
+                self.conform(&mut row[index], &like)?;
             }
             columns.push(self.planner.column_for(&name(index), &like));
             fields.push(Field::new(name(index), self.planner.reference(columns[index])));

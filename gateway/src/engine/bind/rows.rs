@@ -3,9 +3,10 @@
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Operation, Result, SqlState};
 
-use super::Binder;
 use super::expr::literal;
+use super::{Binder, Field, refuse_if};
 use crate::engine::ops::cast::Coercion;
+use crate::engine::ops::keys::Purpose;
 use crate::engine::plan::{Call, Term};
 use crate::engine::refusal;
 use crate::sql::{ast, fold, function_name};
@@ -48,40 +49,71 @@ impl<'a> Binder<'_, 'a> {
         }
     }
 
-    /// The operands of a function that makes JSON, with a table's whole row as the object that it would become.
-    pub(super) fn operands(&mut self, function: &str, arguments: &[&'a ast::Expr]) -> Result<Vec<Term>> {
+    /// A function's operands. Where it makes JSON or counts, a row comes as something for which it gives the same.
+    pub(super) fn operands(
+        &mut self,
+        function: &str,
+        distinct: bool,
+        arguments: &[&'a ast::Expr],
+    ) -> Result<Vec<Term>> {
         let makes_json = matches!(function, "row_to_json" | "to_json" | "to_jsonb" | "jsonb_agg" | "json_agg")
             || function.starts_with("json") && function.contains("_build_");
         let operand = |argument: &&'a ast::Expr| match argument {
-            ast::Expr::Identifier(name) if makes_json && let Some(fields) = self.whole_row(&fold(name)) => {
-                self.object(fields)
+            ast::Expr::Identifier(name) if makes_json && let Some(fields) = self.whole_row(name) => self.object(fields),
+            _ if function == "count"
+                && distinct
+                && let Some(fields) = row(argument) =>
+            {
+                self.spelled_out(fields)
             }
             _ => self.expr(argument),
         };
         arguments.iter().map(operand).collect()
     }
 
-    /// For a name that is a table's and no column's, unless a join may make its row NULL.
-    pub(super) fn whole_row(&mut self, name: &str) -> Option<Vec<(String, Term)>> {
+    /// For a name that is a table's and no column's.
+    pub(super) fn whole_row(&mut self, name: &ast::Ident) -> Option<Vec<Field>> {
+        let name = fold(name);
         let is_column = self.levels.iter().flat_map(|level| &level.fields).any(|field| field.name == name);
-        let is_own = |field: &&super::Field| field.table.last().is_some_and(|table| table == name);
+        let is_own = |field: &&Field| field.table.last() == Some(&name) && !is_column;
         let level = self
             .levels
             .iter_mut()
             .rev()
-            .find(|level| !level.hidden && !is_column && level.fields.iter().any(|field| is_own(&field)))?;
+            .find(|level| !level.hidden && level.fields.iter().any(|field| is_own(&field)))?;
         level.references += 1;
-        level
-            .fields
-            .iter()
-            .filter(is_own)
-            .map(|field| (!field.optional).then(|| (field.name.clone(), field.value.clone())))
-            .collect()
+        Some(level.fields.iter().filter(is_own).cloned().collect())
     }
 
-    fn object(&mut self, fields: Vec<(String, Term)>) -> Result<Term> {
-        let mut parts = Vec::new();
-        for (name, value) in fields {
+    /// A condition that holds unless an outer join has left the row out. `None` if none does.
+    pub(super) fn presence(fields: &[Field]) -> Result<Option<Term>> {
+        if !fields.iter().any(|field| field.optional) {
+            return Ok(None);
+        }
+        let witness = fields.iter().find(|field| field.witness);
+        let witness =
+            witness.ok_or_else(|| refusal("the whole row of an outer-joined table without a NOT NULL column"))?;
+        Ok(Some(Term::test(Operation::IsNotNull, [witness.value.clone()])))
+    }
+
+    /// An array of the fields' texts, which tells rows apart if equal values are spelled alike.
+    fn spelled_out(&mut self, fields: Vec<&'a ast::Expr>) -> Result<Term> {
+        let mut texts = Vec::new();
+        for field in fields {
+            let field = self.settled(field)?;
+            let stand_in = self.stand_in(&field);
+            let alike =
+                matches!(field.ty, Type::Char(_)) || stand_in.clone().key(Purpose::Equality)?.expr == stand_in.expr;
+            refuse_if(!alike, &format!("count(DISTINCT ...) of a row with a field of type {}", field.ty))?;
+            let text = self.cast(field, Type::Text, Coercion::Explicit)?;
+            texts.push(self.operation(Operation::Collate("C".into()), vec![text])?);
+        }
+        self.operation(Operation::Array, texts)
+    }
+
+    fn object(&mut self, fields: Vec<Field>) -> Result<Term> {
+        let (presence, mut parts) = (Self::presence(&fields)?, Vec::new());
+        for Field { name, value, .. } in fields {
             let name = self.settle(literal(&name), Type::Text)?;
             let [name, value] =
                 [name, value].map(|term| self.operation(Operation::Function("to_json".into()), vec![term]));
@@ -95,13 +127,16 @@ impl<'a> Binder<'_, 'a> {
         for chunk in parts.chunks(96) {
             text = self.operation(Operation::Function("concat".into()), [&[text], chunk].concat())?;
         }
-        self.cast(text, Type::JSON, Coercion::Explicit)
+        Ok(self.cast(text, Type::JSON, Coercion::Explicit)?.only_if(presence))
     }
 
     /// json_agg starts a line for each row value, which it does for no other JSON.
     pub(super) fn as_lines(&mut self, call: Call) -> Result<Call> {
         let text = self.cast(call.operands[0].clone(), Type::Text, Coercion::Explicit)?;
-        Ok(Call { name: "string_agg".into(), operands: vec![text, literal(", \n ")], ..call })
+        let separator = Term::test(Operation::IsNull, [text.clone()]);
+        let separator = self.operation(Operation::Case, vec![separator, literal(", "), literal(", \n ")])?;
+        let text = self.operation(Operation::Function("coalesce".into()), vec![text, literal("null")])?;
+        Ok(Call { name: "string_agg".into(), operands: vec![text, separator], ..call })
     }
 
     pub(super) fn bracketed(&mut self, lines: Term) -> Result<Term> {

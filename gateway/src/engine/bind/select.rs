@@ -8,7 +8,7 @@ use super::group::Clauses;
 use super::names::missing_table;
 use super::query::output_position;
 use super::{Aggregates, Binder, Field, Level, Relation, refuse_if};
-use crate::engine::plan::{Form, SortKey};
+use crate::engine::plan::{Form, SortKey, Step};
 use crate::engine::refusal;
 use crate::sql::ast::{self, Distinct, GroupByExpr, OrderByExpr, SelectItem, SelectItemQualifiedWildcardKind};
 use crate::sql::{Name, fold};
@@ -59,6 +59,8 @@ impl<'a> Binder<'_, 'a> {
             Ok((node, Clauses { sets, aggregates, for_having, having, pending, outputs }, width, places))
         })?;
 
+        let expands = clauses.pending.iter().any(|(step, _)| matches!(step, Step::Expand(..)));
+        refuse_if(expands && !distinct_on.is_empty(), "a set-returning function with DISTINCT ON")?;
         let node = self.group(node, &mut clauses)?;
         let node = self.attach(node, clauses.pending);
         let mut relation = Relation { node, fields: clauses.outputs };

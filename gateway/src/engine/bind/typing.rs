@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use datafusion::logical_expr::ident;
-use fedgate_api::types::Type;
+use fedgate_api::types::{Type, Value};
 use fedgate_api::{self as remote, Error, Operation, RemoteQuery, Result, Select, SqlState};
 use fedgate_catalog::Id;
 
@@ -87,6 +87,15 @@ impl Binder<'_, '_> {
         Ok(Term { collation: Derivation::of_result(ty, &stand_ins), ..Term::new(Form::Literal(None), ty) })
     }
 
+    /// Makes a term fit the column from [`Self::common`].
+    pub(super) fn conform(&mut self, term: &mut Term, like: &Term) -> Result<()> {
+        *term = self.coerce(term.clone(), like.ty)?;
+        match (like.ty, term.value()) {
+            (Type::Enum, Some(Value::Text(label))) => like.collation.check_label(&label),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn stand_in(&self, term: &Term) -> Typed {
         match term.form {
             Form::Parameter(index) => {
@@ -123,7 +132,7 @@ impl Binder<'_, '_> {
                 let null = remote::Term { form: remote::Form::Literal(None), ty: term.ty };
                 remote::Form::Operation(Operation::CastTo(column.declared.clone()), vec![null])
             }
-            _ => remote::Form::Constant(fedgate_api::types::Value::Null),
+            _ => remote::Form::Constant(Value::Null),
         };
         remote::Term { form, ty: term.ty }
     }

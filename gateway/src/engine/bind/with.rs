@@ -19,6 +19,8 @@ pub struct Entry<'a> {
     /// For the rows that its mentions share.
     name: usize,
     state: State,
+    /// Tells apart the WITH clauses.
+    list: usize,
 }
 
 #[derive(Clone)]
@@ -32,10 +34,11 @@ enum State {
 
 impl<'a> Binder<'_, 'a> {
     pub(super) fn define(&mut self, with: &'a ast::With) {
+        let list = self.planner.unique();
         for (index, cte) in with.cte_tables.iter().enumerate() {
             let (depth, name) = (self.levels.len(), self.planner.unique());
             let sees = with.recursive.then(|| with.cte_tables.len() - index - 1);
-            self.with.push(Entry { cte, depth, sees, name, state: State::Unused });
+            self.with.push(Entry { cte, depth, sees, name, state: State::Unused, list });
         }
     }
 
@@ -43,7 +46,7 @@ impl<'a> Binder<'_, 'a> {
     pub(super) fn with_query(&mut self, name: &str) -> Result<Relation> {
         let index = self.with.iter().rposition(|entry| fold(&entry.cte.alias.name) == name);
         let index = index.ok_or_else(|| Error::internal("a table is neither a nickname nor a WITH query"))?;
-        let Entry { cte, depth, sees, name: shared, state } = self.with[index].clone();
+        let Entry { cte, depth, sees, name: shared, state, list } = self.with[index].clone();
         match state {
             State::Unused => {}
             State::Binding => {
@@ -51,10 +54,14 @@ impl<'a> Binder<'_, 'a> {
                     SqlState::INVALID_RECURSION,
                     format!("the recursive query \"{name}\" is malformed"),
                 )
-                .with_hint("It must be a UNION, of which only the second part refers to it, once."));
+                .with_hint("It must be a UNION, of which only the second part refers to it."));
             }
             State::Recursing(fields) => {
-                self.with[index].state = State::Binding;
+                let is_sibling = |entry: &Entry| entry.list == list && !matches!(entry.state, State::Unused);
+                refuse_if(
+                    self.with.iter().filter(|entry| is_sibling(entry)).count() > 1,
+                    "mutual recursion between WITH queries",
+                )?;
                 let columns = fields.iter().filter_map(|field| field.value.column()).collect();
                 return aliased(
                     Relation { node: self.planner.node(Step::Working(shared, columns), []), fields },
@@ -122,6 +129,7 @@ impl<'a> Binder<'_, 'a> {
         }
         self.with[index].state = State::Recursing(fields.clone());
         let step = self.set_expr(step)?;
+        self.with[index].state = State::Binding;
         let is_working = |node: &Node| matches!(node.step, Step::Working(own, _) if own == name);
         if !step.node.all().any(is_working) {
             return self.union(vec![start, step], distinct);
@@ -131,6 +139,9 @@ impl<'a> Binder<'_, 'a> {
             step.node.all().any(|node| hides(node) && node.all().any(is_working)),
             "an aggregate over a recursive reference",
         )?;
+        let query = &self.with[index].cte.query;
+        let limited = query.order_by.is_some() || query.limit_clause.is_some() || query.fetch.is_some();
+        refuse_if(limited, "ORDER BY or LIMIT in a recursive query")?;
         let mut branches = vec![start, step];
         for (index, like) in fields.iter().enumerate() {
             for branch in &mut branches {

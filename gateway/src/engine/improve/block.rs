@@ -11,6 +11,9 @@ use crate::engine::ops::Derivation;
 use crate::engine::plan::{Apply, ApplyKind, Call, ColumnId, Form, Join, JoinKind, Node, Planner, SortKey, Step, Term};
 use crate::relay::allowed;
 
+/// Of a term that may be written out more than once.
+const MOST_PARTS: usize = 200;
+
 /// Why a subtree cannot go to its server.
 pub type Refusal = String;
 type Scope = HashMap<ColumnId, remote::Term>;
@@ -127,7 +130,8 @@ impl<'a> Folder<'a> {
                     self.input(input, |block| block.sealed || !harmless && block.is_past(Stage::Order, true))?;
                 for (id, term) in definitions {
                     let written = self.term(&block.terms, term)?;
-                    block.sealed |= term.is_volatile() || is_large(&written, &mut 200);
+                    block.sealed |=
+                        term.is_volatile() || has_subquery(&written) || written.parts().nth(MOST_PARTS).is_some();
                     block.terms.insert(*id, written);
                 }
                 block
@@ -135,9 +139,9 @@ impl<'a> Folder<'a> {
             (Step::Join(join), _) => self.join(join, &node.inputs[0], &node.inputs[1])?,
             (Step::Apply(apply), _) => self.apply(apply, &node.inputs[0], &node.inputs[1])?,
             (Step::Aggregate(groups, calls), Some(input)) => {
-                let has_subquery =
-                    |block: &Block| block.terms.values().any(|term| is_large(term, &mut usize::MAX.clone()));
-                let mut block = self.input(input, |block| block.is_past(Stage::Where, false) || has_subquery(block))?;
+                let mut block = self.input(input, |block| {
+                    block.is_past(Stage::Where, false) || block.terms.values().any(has_subquery)
+                })?;
                 let keys = groups.iter().map(|(id, term)| Ok((*id, self.ordered(&block.terms, term)?)));
                 let keys: Vec<_> = keys.collect::<Result<_, Refusal>>()?;
                 block.select.groups = Some(keys.iter().map(|(_, key)| key.clone()).collect());
@@ -194,12 +198,7 @@ impl<'a> Folder<'a> {
         // Computed after the join, a term of a side without a match might not be NULL.
         let must_wrap = |nullable: bool| {
             move |block: &Block| {
-                let computes = || {
-                    !block
-                        .terms
-                        .values()
-                        .all(|term| matches!(term.form, remote::Form::Stored(..) | remote::Form::Derived(..)))
-                };
+                let computes = || block.terms.values().any(|term| alias(term).is_none());
                 let filters = kind == remote::JoinKind::Full && !block.select.filters.is_empty();
                 block.is_past(Stage::Where, false) || block.select.from.is_none() || filters || nullable && computes()
             }
@@ -268,7 +267,8 @@ impl<'a> Folder<'a> {
             }
             let written = call.try_map(|term| self.ordered(scope, term))?;
             // An aggregate of outer columns alone would belong to the outer query.
-            let operands = || written.operands.iter().chain(&written.filter).flat_map(aliases);
+            let operands =
+                || written.operands.iter().chain(&written.filter).flat_map(remote::Term::parts).filter_map(alias);
             if call.over.is_none() && operands().max().is_some_and(|alias| alias < self.outer.1) {
                 return Err("it aggregates an outer query's columns".to_owned());
             }
@@ -353,20 +353,10 @@ fn test(form: remote::Form) -> remote::Term {
     remote::Term { form, ty: Type::Bool }
 }
 
-/// Whether it has more parts than the budget, or a subquery.
-fn is_large(term: &remote::Term, budget: &mut usize) -> bool {
-    *budget = budget.saturating_sub(1);
-    match &term.form {
-        remote::Form::Exists(_) | remote::Form::Scalar(_) => true,
-        remote::Form::Operation(_, operands) => operands.iter().any(|operand| is_large(operand, budget)),
-        _ => *budget == 0,
-    }
+fn has_subquery(term: &remote::Term) -> bool {
+    term.parts().any(|part| matches!(part.form, remote::Form::Exists(_) | remote::Form::Scalar(_)))
 }
 
-fn aliases(term: &remote::Term) -> Vec<Alias> {
-    match &term.form {
-        remote::Form::Stored(alias, _) | remote::Form::Derived(alias, _) => vec![*alias],
-        remote::Form::Operation(_, operands) => operands.iter().flat_map(aliases).collect(),
-        _ => Vec::new(),
-    }
+fn alias(term: &remote::Term) -> Option<Alias> {
+    if let remote::Form::Stored(alias, _) | remote::Form::Derived(alias, _) = term.form { Some(alias) } else { None }
 }

@@ -89,7 +89,7 @@ impl Planner<'_> {
                 let output = term.column().and_then(|id| remote.columns.iter().position(|column| *column == id));
                 let Some(output) = output.filter(|_| self.context.pushes_down(&remote.server)) else { return false };
                 let (select, term) = (&remote.query.select, remote.query.select.outputs[output].clone());
-                let windowed = select.outputs.iter().any(has_window);
+                let windowed = select.outputs.iter().flat_map(remote::Term::calls).any(|call| call.over.is_some());
                 let mut query = remote.query.clone();
                 let fits = select.limit.is_none() && select.offset == 0 && !windowed && is_plain(&term);
                 let in_batches = wanted.in_batches && select.order.is_empty() && !has_limit(select);
@@ -122,14 +122,6 @@ fn is_plain(term: &remote::Term) -> bool {
     match &term.form {
         remote::Form::Stored(..) | remote::Form::Derived(..) => true,
         remote::Form::Operation(Operation::Cast(_), operands) => operands.iter().all(is_plain),
-        _ => false,
-    }
-}
-
-fn has_window(term: &remote::Term) -> bool {
-    match &term.form {
-        remote::Form::Call(call) => call.over.is_some(),
-        remote::Form::Operation(_, operands) => operands.iter().any(has_window),
         _ => false,
     }
 }

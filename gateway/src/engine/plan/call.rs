@@ -33,7 +33,10 @@ impl Planner<'_> {
     pub fn build_call(&self, call: Call<Typed>, register: Register) -> Result<Typed> {
         let zone = &self.context.settings.zone;
         let Call { name, operands, distinct, order, within_group, filter, over } = call;
-        if WINDOW_FUNCTIONS.contains(&&*name) && over.is_some() {
+        if WINDOW_FUNCTIONS.contains(&&*name) {
+            if within_group {
+                return Err(refusal(format_args!("{name} with WITHIN GROUP")));
+            }
             return window_function(&name, operands, zone, register);
         }
         let call = aggregate::Call {

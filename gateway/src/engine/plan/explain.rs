@@ -129,6 +129,9 @@ impl Planner<'_> {
     }
 
     fn shown_call(&self, call: &Call) -> String {
+        if call.operands.is_empty() && call.name == "count" {
+            return "count(*)".to_owned();
+        }
         format!("{}({})", call.name, listed(call.operands.iter().map(|operand| self.shown(operand)), ", "))
     }
 
@@ -140,6 +143,9 @@ impl Planner<'_> {
         };
         let all = |separator| listed(term.operands().iter().map(part), separator);
         match &term.form {
+            Form::Column(_) if let Some((nickname, column)) = self.stored(term) => {
+                format!("{}.{}", nickname.name, column.name)
+            }
             Form::Column(id) => self.columns[*id].name.clone(),
             Form::Literal(Some(text)) => format!("'{text}'"),
             Form::Operation { operation, operands, .. } => match operation {

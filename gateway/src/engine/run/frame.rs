@@ -16,6 +16,8 @@ use crate::engine::{Planned, refusal};
 
 /// Where NaN and the infinities go among decimals: far out of the reach of any offset.
 const FAR: i128 = 10_i128.pow(36);
+/// More than any partition has, and few enough to be added to a position.
+const MOST_ROWS: u64 = 1 << 60;
 const MOST_DIGITS: u16 = 25;
 /// DataFusion's calendar is sure to reach this far either way.
 const CALENDAR: i64 = 100_000 * 365 * DAY;
@@ -41,7 +43,7 @@ pub fn frame(over: &Over<Typed>, zone: &Zone) -> Result<(WindowFrame, Vec<(Expr,
     };
     let offset = |offset: &Option<(Type, Value)>| match (offset, line) {
         (None, None) => Ok(ScalarValue::UInt64(None)),
-        (Some((_, Value::Int(rows))), None) => Ok(ScalarValue::UInt64(Some(*rows as u64))),
+        (Some((_, Value::Int(rows))), None) => Ok(ScalarValue::UInt64(Some(MOST_ROWS.min(*rows as u64)))),
         (Some((ty, _)), None) => Err(ty.mismatch()),
         (None, Some(line)) => ScalarValue::try_from(line.arrow()).planned(),
         (Some((ty, value)), Some(line)) => {
@@ -55,7 +57,17 @@ pub fn frame(over: &Over<Typed>, zone: &Zone) -> Result<(WindowFrame, Vec<(Expr,
         FrameBound::CurrentRow => Ok(WindowFrameBound::CurrentRow),
         FrameBound::Following(by) => offset(by).map(WindowFrameBound::Following),
     };
-    Ok((WindowFrame::new_bounds(units, bound(start)?, bound(end)?), keys))
+    let (start, end) = (bound(start)?, bound(end)?);
+    let is_empty = match (&start, &end) {
+        (WindowFrameBound::Preceding(near), WindowFrameBound::Preceding(far))
+        | (WindowFrameBound::Following(far), WindowFrameBound::Following(near)) => !near.is_null() && near < far,
+        _ => false,
+    };
+    // DataFusion's sliding aggregates cannot follow a frame that ends before it starts.
+    let nowhere = || WindowFrameBound::Following(ScalarValue::UInt64(Some(MOST_ROWS)));
+    let (units, start, end) =
+        if is_empty { (WindowFrameUnits::Rows, nowhere(), nowhere()) } else { (units, start, end) };
+    Ok((WindowFrame::new_bounds(units, start, end), keys))
 }
 
 /// The type in which offsets are added to keys.

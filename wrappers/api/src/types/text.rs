@@ -164,7 +164,14 @@ fn write_float(number: f64, single: bool, out: &mut impl Write) -> fmt::Result {
         false => (1e15, [number.next_down(), number.next_up()]),
     };
     let plain_from = if single { 1e-4_f32.into() } else { 1e-4 };
+    // Of two shortest forms that are equally near, Rust takes the upper and PostgreSQL the even one.
+    let reads_back = |text: &String| if single { text.parse() == Ok(narrow) } else { text.parse() == Ok(number) };
     if number == 0.0 || (plain_from..plain_below).contains(&number.abs()) {
+        if number.fract() != 0.0 && (number * 2_f64.powi(32)).fract() == 0.0 {
+            let shortest = if single { narrow.to_string() } else { number.to_string() };
+            let decimals = shortest.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+            return out.write_str(&Some(format!("{number:.decimals$}")).filter(reads_back).unwrap_or(shortest));
+        }
         return if single { write!(out, "{narrow}") } else { write!(out, "{number}") };
     }
     // Rust's shortest form may lie exactly halfway to a neighbour, as 1e23 does. PostgreSQL then prints more digits.
@@ -175,6 +182,7 @@ fn write_float(number: f64, single: bool, out: &mut impl Write) -> fmt::Result {
     };
     let shortest = if single { format!("{narrow:e}") } else { format!("{number:e}") };
     let digits = shortest.bytes().take_while(|byte| *byte != b'e').filter(u8::is_ascii_digit).count();
+    let shortest = Some(format!("{number:.*e}", digits - 1)).filter(reads_back).unwrap_or(shortest);
     let mut candidates = std::iter::once(shortest).chain((digits..).map(|decimals| format!("{number:.decimals$e}")));
     let text = candidates.find(|text| number.abs() < 1.0 || !halfway(text)).ok_or(fmt::Error)?;
     let (mantissa, exponent) = text.split_once('e').ok_or(fmt::Error)?;

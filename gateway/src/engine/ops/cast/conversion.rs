@@ -22,7 +22,10 @@ pub fn conversion(from: Type, to: Type, coercion: Coercion, zone: &Zone) -> Resu
         _ if from.oid() == postgres_types::Type::CHAR.oid() => return Err(refusal(format_args!("a cast from {from}"))),
         _ if let Some((from, to)) = from.element().zip(to.element()) => return each_element(from, to, coercion, &zone),
         _ if let Some(conversion) = ops::dates::conversion(from, to, &zone) => conversion,
-        _ if is_number(from) && is_number(to) => (in_family, Function::new(name, to, move |a| number(a, from, to))),
+        _ if is_number(from) && is_number(to) => {
+            let function = Function::new(name, to, move |a| number(a, from, to));
+            (in_family, function.with_kernel(move |a| ops::kernels::cast(&a[0], from, to)))
+        }
         _ if is_moment(from) && (is_moment(to) || (to == Type::Time && from != Type::Date)) => {
             (in_family, Function::new(name, to, move |a| moment(a.int(0)?, from, to, &zone)))
         }
