@@ -78,12 +78,12 @@ async fn a_connection_keeps_only_so_many_statements_portals_and_cursors() {
 #[cfg(debug_assertions)]
 #[tokio::test]
 async fn a_panic_fails_only_its_statement() {
+    // Only the gateway has this function, so the query is not relayed.
+    const LOCAL: &str = "pg_cancel_backend(-id)";
     let script = "CREATE TABLE small AS SELECT generate_series(1, 3) AS id;
                   CREATE VIEW halfway AS SELECT generate_series(1, 30000) AS id UNION ALL SELECT 0 FROM pg_sleep(600)";
     let source = Source::new(script).await;
-    for (failpoint, columns) in
-        [("wrapper", "id"), ("planner", "user"), ("engine", "id + pg_backend_pid()"), ("connection", "user")]
-    {
+    for (failpoint, columns) in [("wrapper", "id"), ("planner", LOCAL), ("engine", LOCAL), ("connection", LOCAL)] {
         let (gateway, client) = Gateway::with(&[("FAILPOINTS", failpoint)]).await;
         let pushdown = if failpoint == "wrapper" { 'Y' } else { 'N' };
         gateway.attach("s", &source, &format!(", MAX_CONNECTIONS '1', PUSHDOWN '{pushdown}'")).await;

@@ -56,8 +56,8 @@ async fn the_relay_reaches_nothing_but_nicknames() {
         assert_eq!(client.fails(query).await.state, state, "{query}");
     }
     assert_contains(
-        &client.fails("SELECT pg_typeof(id) FROM pg.books").await.text,
-        &["function pg_typeof", "allow-list", "view"],
+        &client.fails("SELECT pg_relation_size(id) FROM pg.books").await.text,
+        &["function pg_relation_size", "allow-list", "view"],
     );
     let own = "SELECT current_user, current_schema, current_setting('server_version_num'), pg_backend_pid() FROM pg.books LIMIT 1";
     assert_eq!(client.run(own).await, "admin|public|150000|1");

@@ -69,7 +69,7 @@ async fn the_script_runs_until_it_has_succeeded_once() {
     command.args(["--init", "init.sql"]);
     assert_contains(&refusal(&mut command).await, &["init.sql"]);
     for (text, mention) in [
-        ("CREATE SCHEMA a;\n\nCREATE VIEW b;", "init.sql, line 3: CREATE"),
+        ("CREATE SCHEMA a;\n\nCREATE INDEX b;", "init.sql, line 3: CREATE"),
         ("CREATE SCHEMA a;\n\nCREATE SCHEMA;", "init.sql, line 3: syntax error"),
         ("CREATE SCHEMA a;\nCREATE NICKNAME t\nFOR nope.main.t;", "init.sql, line 2: server \"nope\""),
         ("BEGIN; CREATE SCHEMA a;", "COMMIT"),
