@@ -7,6 +7,7 @@ use fedgate_api::{Claim, Error, Lease, Parameter, Pool, Result, Scope, SqlState,
 use fedgate_catalog::{Id, Nickname, Server, Snapshot, User};
 
 use crate::gateway::{DATABASE, Gateway};
+use crate::relay::Extensions;
 use crate::session::Settings;
 use crate::sources::{self, Leases};
 use crate::sql::{self, Name, Query, TableReference};
@@ -32,6 +33,16 @@ pub struct Resolved {
     pub query: Arc<Query>,
     pub tables: HashMap<TableReference, Arc<Nickname>>,
     pub views: HashMap<TableReference, &'static View>,
+    /// Those of the server, if the query could be relayed.
+    pub extensions: Arc<Extensions>,
+}
+
+impl Resolved {
+    /// The server of all its tables, if it reads nothing else.
+    pub fn only_server(&self) -> Option<Id> {
+        let mut servers = self.tables.values().map(|nickname| nickname.server);
+        servers.next().filter(|first| self.views.is_empty() && servers.all(|other| other == *first))
+    }
 }
 
 /// What the name of a table stands for.
@@ -71,7 +82,12 @@ impl Context {
         query: &Arc<Query>,
         relations: Vec<(TableReference, Name, Relation)>,
     ) -> Result<Resolved> {
-        let mut resolved = Resolved { query: query.clone(), tables: HashMap::new(), views: HashMap::new() };
+        let mut resolved = Resolved {
+            query: query.clone(),
+            tables: HashMap::new(),
+            views: HashMap::new(),
+            extensions: Arc::default(),
+        };
         let mut used = HashMap::new();
         for (reference, _, relation) in relations {
             match relation {
@@ -80,7 +96,13 @@ impl Context {
                 Relation::View(view) => drop(used.insert(reference, view)),
             }
         }
-        if used.is_empty() { Ok(resolved) } else { views::expand(resolved, used, self).await }
+        if !used.is_empty() {
+            resolved = views::expand(resolved, used, self).await?;
+        }
+        if let Some(server) = resolved.only_server() {
+            resolved.extensions = Arc::new(Extensions::read(self.catalog.server_by_id(server)?, self).await?);
+        }
+        Ok(resolved)
     }
 
     async fn relation(&self, name: &Name) -> Result<Relation> {

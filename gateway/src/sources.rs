@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 const WRAPPERS: &[&dyn Wrapper] = &[&fedgate_postgres::Postgres, &fedgate_sqlite::Sqlite];
 pub const PUSHDOWN: OptionSpec = OptionSpec::optional("PUSHDOWN", OptionKind::Choice(&["Y", "N"]));
+pub const EXTENSIONS: OptionSpec = OptionSpec::optional("EXTENSIONS", OptionKind::Text);
 /// The server options that a connection may set for itself. None is an address, a credential or a limit.
 pub const SESSION_OPTIONS: &[OptionSpec] = &[PUSHDOWN];
 
@@ -27,7 +28,8 @@ pub fn wrapper(name: &str) -> Result<&'static dyn Wrapper> {
 
 /// Every option that a server of this wrapper takes.
 pub fn server_options(wrapper: &dyn Wrapper) -> Vec<OptionSpec> {
-    [wrapper.server_options(), Pool::OPTIONS, SESSION_OPTIONS].concat()
+    let relay: &[_] = if wrapper.relays() { &[EXTENSIONS] } else { &[] };
+    [wrapper.server_options(), relay, Pool::OPTIONS, SESSION_OPTIONS].concat()
 }
 
 pub struct Sources {

@@ -9,6 +9,7 @@ mod clients;
 mod conformance;
 mod errors;
 mod examples;
+mod extensions;
 mod generated;
 mod joins;
 mod limits;

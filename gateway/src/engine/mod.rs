@@ -65,7 +65,7 @@ impl Engine {
         if let Some(known) = self.types.lock().get(question) {
             return Ok(known.clone());
         }
-        let columns = match context.lease(question.0).await?.prepare(question.1.clone(), Vec::new()).await {
+        let columns = match context.lease(question.0).await?.prepare(question.1.clone(), Vec::new(), Vec::new()).await {
             Ok(signature) => signature.columns.unwrap_or_default(),
             Err(error) if ["0A", "22", "42"].contains(&&error.state.code()[..2]) => {
                 let bare = Error::new(error.state, &error.message);

@@ -72,7 +72,7 @@ impl<'a> FromItems<'a> {
                     *name = verbatim_name("ROWS FROM ".to_owned());
                     match args.first() {
                         Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Function(first)))) => {
-                            function(&first.name)?
+                            function(&first.name, self.resolved)?
                         }
                         _ => return require(false, || "this form of ROWS FROM".to_owned()),
                     }
@@ -81,11 +81,13 @@ impl<'a> FromItems<'a> {
                     alias.get_or_insert_with(|| alias_for(&own_name));
                     own_name
                 } else {
-                    function(name)?
+                    function(name, self.resolved)?
                 };
                 self.function(own_name, alias)
             }
-            TableFactor::UNNEST { alias, .. } => self.function("unnest".to_owned(), alias),
+            TableFactor::UNNEST { alias, .. } => {
+                self.function(function(&verbatim_name("unnest".to_owned()), self.resolved)?, alias)
+            }
             TableFactor::XmlTable { columns, .. } => {
                 columns.iter_mut().try_for_each(|column| match &mut column.option {
                     XmlTableColumnOption::NamedInfo { r#type, .. } => types::check(r#type, self.resolved),
@@ -154,6 +156,7 @@ impl<'a> FromItems<'a> {
         }
         let columns = || self.resolved.tables.values().flat_map(|nickname| &nickname.table.columns);
         for (alias, name) in &self.qualified {
+            self.resolved.extensions.check(name)?;
             let mut functions = self.function_columns.iter().filter(|(function, _)| function == alias);
             let of_function = allowed::field(name) || functions.all(|(_, columns)| columns.contains(name));
             let of_row =

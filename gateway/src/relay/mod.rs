@@ -3,6 +3,7 @@
 
 pub mod allowed;
 mod clauses;
+mod extensions;
 mod from;
 mod grouping;
 mod rewrite;
@@ -13,12 +14,13 @@ use std::sync::Arc;
 
 use fedgate_api::types::{BatchBuilder, Type};
 use fedgate_api::{
-    BatchStream, Collation, Error, Format, Lease, Parameter, RelayEvent, RelayRequest, Result, ResultColumn, Rows,
-    Signature,
+    BatchStream, Error, Format, Lease, Parameter, RelayEvent, RelayRequest, Result, ResultColumn, Rows, Signature,
 };
 use fedgate_catalog::Server;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+
+pub use extensions::Extensions;
 
 use crate::context::{Context, Resolved};
 use crate::sources;
@@ -31,6 +33,7 @@ pub struct RelayPlan {
     pub sql: String,
     parameters: Vec<Parameter>,
     time_zone: String,
+    schemas: Vec<String>,
     reads_user_types: bool,
 }
 
@@ -60,29 +63,31 @@ impl RelayPlan {
         parameters: &[Parameter],
         context: &Context,
     ) -> Result<Option<Result<Self, Declined>>> {
-        let mut nicknames = resolved.tables.values().filter(|_| resolved.views.is_empty());
-        let Some(first) = nicknames.next().filter(|first| nicknames.all(|other| other.server == first.server)) else {
-            return Ok(None);
-        };
-        let server = context.catalog.server_by_id(first.server)?.clone();
+        let Some(server) = resolved.only_server() else { return Ok(None) };
+        let server = context.catalog.server_by_id(server)?;
         let wrapper = sources::wrapper(&server.wrapper)?;
-        if !wrapper.relays() || !context.pushes_down(&server) {
+        if !wrapper.relays() || !context.pushes_down(server) {
             return Ok(None);
         }
-        let columns = || resolved.tables.values().flat_map(|nickname| &nickname.table.columns);
-        let sql = if let Some(column) = columns().find(|column| column.collation == Collation::Extension) {
-            Err(Declined(format!("column \"{}\" has the type {} of an extension", column.name, column.declared)))
-        } else if let Some(parameter) = parameters.iter().find(|parameter| !allowed::parameter_type(parameter.oid)) {
-            Err(Declined(format!("a parameter has the type with OID {}", parameter.oid)))
-        } else {
-            rewrite::remote_sql(resolved, wrapper.dialect(), context)
+        let plan = |resolved: &Resolved| {
+            if let Some(parameter) = parameters.iter().find(|parameter| !allowed::parameter_type(parameter.oid)) {
+                return Err(Declined(format!("a parameter has the type with OID {}", parameter.oid)));
+            }
+            types::check_columns(resolved).and_then(|()| resolved.extensions.check_implied())?;
+            Ok(Self {
+                server: server.clone(),
+                sql: rewrite::remote_sql(resolved, wrapper.dialect(), context)?,
+                parameters: parameters.to_vec(),
+                time_zone: context.settings.zone.name().to_owned(),
+                schemas: resolved.extensions.schemas.iter().cloned().collect(),
+                reads_user_types: types::user_types(resolved).next().is_some(),
+            })
         };
-        Ok(Some(sql.map(|sql| Self {
-            server,
-            sql,
-            parameters: parameters.to_vec(),
-            time_zone: context.settings.zone.name().to_owned(),
-            reads_user_types: types::user_types(resolved).next().is_some(),
+        // What stands in the way may be something in the extensions' schemas, which the query does not need.
+        Ok(Some(plan(resolved).or_else(|declined| {
+            let plain = (!resolved.extensions.schemas.is_empty())
+                .then(|| Resolved { extensions: Arc::default(), ..resolved.clone() });
+            plain.and_then(|plain| plan(&plain).ok()).ok_or(declined)
         })))
     }
 
@@ -133,11 +138,18 @@ impl RelayPlan {
     }
 
     async fn remote_signature(&self, lease: &Lease) -> Result<Signature> {
-        lease.prepare(self.sql.clone(), self.parameters.iter().map(|parameter| parameter.oid).collect()).await
+        let types = self.parameters.iter().map(|parameter| parameter.oid).collect();
+        lease.prepare(self.sql.clone(), types, self.schemas.clone()).await
     }
 
     fn request(self, result_formats: Vec<Format>) -> RelayRequest {
-        RelayRequest { sql: self.sql, parameters: self.parameters, result_formats, time_zone: self.time_zone }
+        RelayRequest {
+            sql: self.sql,
+            parameters: self.parameters,
+            result_formats,
+            time_zone: self.time_zone,
+            schemas: self.schemas,
+        }
     }
 
     async fn start(

@@ -165,6 +165,7 @@ impl Rewriter<'_> {
                         self.from.qualified(fold(table), name);
                         format!("{sql}.{field}")
                     } else if allowed::field(&name) {
+                        self.resolved.extensions.check(&name)?;
                         format!("{sql}.{field}")
                     } else {
                         self.from.qualified(String::new(), name);
@@ -209,8 +210,10 @@ impl Rewriter<'_> {
                     if !matches!(data_type, DataType::Custom(..) | DataType::Array(_))));
                 require(!moves || (!scalar && is_movable(expr)), || "this field selection".to_owned())
             }
-            Expr::Function(call) if self.shown_types.contains(&TableReference::of(&call.name)) => Ok(()),
-            Expr::Function(call) => function(&call.name).map(drop),
+            Expr::Function(call) if self.shown_types.contains(&TableReference::of(&call.name)) => {
+                self.resolved.extensions.check("pg_typeof")
+            }
+            Expr::Function(call) => function(&call.name, self.resolved).map(drop),
             Expr::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, .. } => {
                 if matches!(data_type, DataType::Text | DataType::Varchar(_)) {
                     self.show_type(expr);
@@ -220,9 +223,10 @@ impl Rewriter<'_> {
             Expr::TypedString(typed) => types::check(&mut typed.data_type, self.resolved),
             Expr::Prefixed { .. } => require(form_pieces(expr).is_some(), || "this kind of constant".to_owned()),
             Expr::BinaryOp { op, .. } | Expr::AnyOp { compare_op: op, .. } | Expr::AllOp { compare_op: op, .. } => {
-                operator(op)
+                operator(op).and_then(|()| self.resolved.extensions.check(&op.to_string()))
             }
-            Expr::UnaryOp { expr: operand, .. } => {
+            Expr::UnaryOp { op, expr: operand } => {
+                self.resolved.extensions.check(&op.to_string())?;
                 // `- -1` would be printed as the start of a comment.
                 if operand.to_string().starts_with(|first: char| "+-*/<>=~!@#%^&|?".contains(first)) {
                     **operand = Expr::Nested(operand.clone());
@@ -233,6 +237,11 @@ impl Rewriter<'_> {
                 require(function_name(collation).is_ok_and(|name| allowed::collation(&name)), || {
                     format!("collation {collation}")
                 })
+            }
+            Expr::Ceil { .. } => self.resolved.extensions.check("ceil"),
+            Expr::Floor { .. } => self.resolved.extensions.check("floor"),
+            Expr::Substring { .. } => {
+                ["substr", "substring"].iter().try_for_each(|name| self.resolved.extensions.check(name))
             }
             Expr::Value(_)
             | Expr::Nested(_)
@@ -256,10 +265,7 @@ impl Rewriter<'_> {
             | Expr::SimilarTo { .. }
             | Expr::AtTimeZone { .. }
             | Expr::Extract { .. }
-            | Expr::Ceil { .. }
-            | Expr::Floor { .. }
             | Expr::Position { .. }
-            | Expr::Substring { .. }
             | Expr::Trim { .. }
             | Expr::Overlay { .. }
             | Expr::Case { .. }
@@ -305,12 +311,14 @@ fn is_movable(expr: &Expr) -> bool {
     visit_expressions(expr, fixed).is_continue()
 }
 
-pub fn function(name: &ObjectName) -> Result<String, Declined> {
+pub fn function(name: &ObjectName, resolved: &Resolved) -> Result<String, Declined> {
     let folded = function_name(name).unwrap_or_default();
-    require(allowed::function(&folded), || format!("function {name}")).map(|()| folded)
+    resolved.extensions.check(&folded)?;
+    let known = allowed::function(&folded) || resolved.extensions.functions.contains(&folded);
+    require(known, || format!("function {name}")).map(|()| folded.rsplit('.').next().unwrap_or_default().to_owned())
 }
 
-/// With the source's search path pinned, an unqualified operator is a built-in one.
+/// With the source's search path pinned, an unqualified operator is a built-in one or an extension's.
 fn operator(operator: &BinaryOperator) -> Checked {
     let plain = match operator {
         BinaryOperator::Custom(symbol) => !symbol.contains("--") && !symbol.contains("/*"),

@@ -1,19 +1,35 @@
-//! The types that a relayed statement may name: the built-in ones on the allow-list, and those of its own columns.
+//! The types that a relayed statement may name: the built-in ones on the allow-list, those of its own columns, and
+//! those of the server's extensions.
 
 use std::collections::BTreeSet;
 
-use fedgate_api::quote_identifier;
+use fedgate_api::{Collation, quote_identifier};
 
-use super::allowed;
 use super::rewrite::{Checked, require};
+use super::{Declined, allowed};
 use crate::context::Resolved;
 use crate::sql::ast::{ArrayElemTypeDef, DataType, Ident};
 use crate::sql::{Name, function_name};
 
-/// The types of the statement's columns that the source's users made. They alone are spelled with a schema.
+/// Those of them that are not built in. They alone are spelled with a schema.
 pub fn user_types(resolved: &Resolved) -> impl Iterator<Item = &str> {
     let columns = resolved.tables.values().flat_map(|nickname| &nickname.table.columns);
-    columns.map(|column| column.declared.trim_end_matches("[]")).filter(|declared| declared.contains('.'))
+    let declared = columns.map(|column| column.declared.trim_end_matches("[]"));
+    declared.chain(resolved.extensions.types.iter().map(String::as_str)).filter(|declared| declared.contains('.'))
+}
+
+/// Without its extension's operators, a string type such as citext would silently get those of text.
+pub fn check_columns(resolved: &Resolved) -> Checked {
+    for column in resolved.tables.values().flat_map(|nickname| &nickname.table.columns) {
+        let (name, declared, extensions) = (&column.name, column.declared.trim_end_matches("[]"), &resolved.extensions);
+        let named = extensions.types.iter().any(|ty| ty == declared) || extensions.type_oids.contains(&column.ty.oid());
+        if !named && (column.collation == Collation::Extension || declared.ends_with(".citext")) {
+            return Err(Declined(format!(
+                "column \"{name}\" has the type {declared} of an extension that the server's EXTENSIONS do not name"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// It also gives a type of the source's own its schema.

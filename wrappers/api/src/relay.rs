@@ -9,7 +9,7 @@ use crate::{RelaySink, Result};
 #[async_trait]
 pub trait Relay: Send {
     /// The parameter and column types of `sql`. A zero in `parameter_types` leaves that one to the source.
-    async fn prepare(&mut self, sql: &str, parameter_types: &[u32]) -> Result<Signature>;
+    async fn prepare(&mut self, sql: &str, parameter_types: &[u32], schemas: &[String]) -> Result<Signature>;
 
     /// Runs a read-only statement in a transaction of its own. It sends `Columns` once, then the rows.
     async fn run(&mut self, request: &RelayRequest, events: &RelaySink) -> Result<()>;
@@ -22,6 +22,8 @@ pub struct RelayRequest {
     /// One for each column, or none for all text.
     pub result_formats: Vec<Format>,
     pub time_zone: String,
+    /// Where names are looked for after `pg_catalog`.
+    pub schemas: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

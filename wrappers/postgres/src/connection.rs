@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use fedgate_api::tcp::Keepalive;
 use fedgate_api::{
     BatchSink, Canceller, Connection, Dialect, Error, LoadCounts, LoadRequest, Monitor, ReadRequest, Relay,
-    RemoteQuery, Result, Scope, SqlState, Table, TableSelection, postgres_literal,
+    RemoteQuery, Result, Scope, SqlState, Table, TableSelection, postgres_literal, quote_identifier,
 };
 use futures::stream::BoxStream;
 
@@ -28,9 +28,6 @@ const TEXT_FORMS: [(&str, &str); 6] = [
     ("array_nulls", "on"),
     ("xmloption", "content"),
 ];
-
-/// Only built-in names resolve, and nothing can be written.
-const READING: [(&str, &str); 2] = [("search_path", "pg_catalog"), ("transaction_read_only", "on")];
 
 pub struct PostgresConnection {
     pub(crate) wire: Wire,
@@ -74,9 +71,11 @@ impl PostgresConnection {
         Ok(Some("ROLLBACK;"))
     }
 
-    /// The statement that opens each transaction which reads.
-    pub(crate) fn read_settings(&self, time_zone: &str) -> String {
-        self.settings(time_zone, &READING)
+    /// The statement that opens each transaction which reads. Nothing can be written in it, and only built-in names
+    /// and those in `schemas` resolve.
+    pub(crate) fn read_settings(&self, time_zone: &str, schemas: &[String]) -> String {
+        let path = schemas.iter().fold("pg_catalog".to_owned(), |path, schema| path + ", " + &quote_identifier(schema));
+        self.settings(time_zone, &[("search_path", &path), ("transaction_read_only", "on")])
     }
 
     fn settings(&self, time_zone: &str, more: &[(&str, &str)]) -> String {
@@ -104,13 +103,13 @@ impl Connection for PostgresConnection {
     }
 
     async fn describe(&mut self, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
-        let opening = self.claim_backend().await?.unwrap_or_default().to_owned() + &self.read_settings("UTC");
+        let opening = self.claim_backend().await?.unwrap_or_default().to_owned() + &self.read_settings("UTC", &[]);
         describe::tables(&mut self.wire, &opening, schema, selection).await
     }
 
     async fn begin_read(&mut self, request: &ReadRequest) -> Result<()> {
         let (first, settings) =
-            (self.claim_backend().await?.unwrap_or_default(), self.read_settings(&request.time_zone));
+            (self.claim_backend().await?.unwrap_or_default(), self.read_settings(&request.time_zone, &[]));
         if request.single {
             return self.wire.ask(&format!("{first} BEGIN ISOLATION LEVEL READ COMMITTED; {settings}")).await.map(drop);
         }

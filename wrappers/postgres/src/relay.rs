@@ -9,14 +9,14 @@ use crate::wire::{PARAMETER_DESCRIPTION, ROW_DESCRIPTION, Request, Wire};
 
 #[async_trait]
 impl Relay for PostgresConnection {
-    async fn prepare(&mut self, sql: &str, parameter_types: &[u32]) -> Result<Signature> {
-        self.send(sql, "UTC", |request| request.describe(sql, parameter_types)).await?;
+    async fn prepare(&mut self, sql: &str, parameter_types: &[u32], schemas: &[String]) -> Result<Signature> {
+        self.send(sql, "UTC", schemas, |request| request.describe(sql, parameter_types)).await?;
         signature(&mut self.wire).await.map_err(in_statement(&self.wire.server, sql))
     }
 
     async fn run(&mut self, relayed: &RelayRequest, events: &RelaySink) -> Result<()> {
-        let RelayRequest { sql, parameters, result_formats, time_zone } = relayed;
-        self.send(sql, time_zone, |request| request.select(sql, parameters, result_formats)).await?;
+        let RelayRequest { sql, parameters, result_formats, time_zone, schemas } = relayed;
+        self.send(sql, time_zone, schemas, |request| request.select(sql, parameters, result_formats)).await?;
         forward(&mut self.wire, events).await.map_err(in_statement(&self.wire.server, sql))
     }
 }
@@ -27,10 +27,11 @@ impl PostgresConnection {
         &mut self,
         sql: &str,
         time_zone: &str,
+        schemas: &[String],
         build: impl FnOnce(&mut Request) -> std::io::Result<()>,
     ) -> Result<()> {
         self.wire.monitor.running(sql);
-        let (first, settings) = (self.claim_backend().await?, self.read_settings(time_zone));
+        let (first, settings) = (self.claim_backend().await?, self.read_settings(time_zone, schemas));
         self.wire.request(|request| {
             first.into_iter().chain([&*settings]).try_for_each(|sql| request.command(sql))?;
             build(request)

@@ -63,9 +63,9 @@ impl Lease {
         received(receiver).chain(stream::once(ending).try_flatten()).boxed()
     }
 
-    pub async fn prepare(&self, sql: String, parameter_types: Vec<u32>) -> Result<Signature> {
-        let preparing = self.open((sql, parameter_types), |connection, (sql, parameter_types)| {
-            async move { relay_of(connection)?.prepare(sql, parameter_types).await }.boxed()
+    pub async fn prepare(&self, sql: String, parameter_types: Vec<u32>, schemas: Vec<String>) -> Result<Signature> {
+        let preparing = self.open((sql, parameter_types, schemas), |connection, (sql, parameter_types, schemas)| {
+            async move { relay_of(connection)?.prepare(sql, parameter_types, schemas).await }.boxed()
         });
         preparing.await
     }
