@@ -158,6 +158,9 @@ SELECT a.id, b.id FROM authors a FULL JOIN books b ON b.author_id = a.id AND EXI
 SELECT b.id, count(a), count(a.*), count(b.*), json_agg(a), count(DISTINCT (b.pages, a.country)) FROM books b LEFT JOIN authors a ON a.id = b.author_id GROUP BY b.id ORDER BY 1
 
 -- Frames that are always empty, and a recursion with a WITH of its own
-SELECT id, sum(id) OVER (ORDER BY id ROWS BETWEEN 9223372036854775807 FOLLOWING AND 1 FOLLOWING), count(*) OVER (ORDER BY pages RANGE BETWEEN 1 PRECEDING AND 300 PRECEDING) FROM books ORDER BY 1
+SELECT id, sum(id) OVER (ORDER BY id ROWS BETWEEN 9223372036854775807 FOLLOWING AND 1 FOLLOWING), count(*) OVER (ORDER BY pages GROUPS BETWEEN 1 PRECEDING AND 300 PRECEDING) FROM books ORDER BY 1
 WITH RECURSIVE x (n) AS (SELECT min(id) FROM books UNION ALL (WITH z AS (SELECT * FROM x) SELECT n + 1 FROM z JOIN authors ON id = n)) SELECT * FROM x ORDER BY 1
 SELECT b.id, title, ARRAY[b.id, 'NaN']::float8[] FROM books b, authors GROUP BY GROUPING SETS ((b.id, pages), (b.id, price)) ORDER BY 1
+SELECT b.id, a IS NULL, a IS NOT NULL, count(*) OVER (ORDER BY price / 3 RANGE BETWEEN 2.5 PRECEDING AND '1' FOLLOWING) FROM books b LEFT JOIN authors a ON a.id = b.author_id ORDER BY 1
+SELECT count(*) AS rows FROM (SELECT 2, rows FROM (SELECT id AS rows FROM books) b, authors) s
+SELECT (SELECT max(min(pages)) FROM authors) FROM books -- invalid

@@ -38,7 +38,8 @@ async fn the_small_sides_keys_keep_the_big_table_from_being_read_whole() {
         ("small.few p JOIN big.facts f ON p.tag = f.tag", 150),
         ("small.few p LEFT JOIN big.facts f ON p.id = f.amount", 150),
         ("small.few p JOIN big.facts f ON p.id = f.id AND p.tag = f.tag", 150),
-        ("small.hidden_few p JOIN big.hidden_facts f USING (id) JOIN small.few q USING (id)", 150),
+        ("small.hidden_few p JOIN big.facts f USING (id)", 150),
+        ("small.few p JOIN big.hidden_facts f USING (id)", 150),
         ("small.picks p JOIN big.facts f USING (id) WHERE p.tag LIKE 'ab%'", 150),
         ("small.few p JOIN (SELECT id, max(kind) FROM big.facts GROUP BY id) f USING (id)", 150),
         ("small.few p JOIN (SELECT id FROM big.facts UNION ALL SELECT 8) f USING (id)", 151),
@@ -52,6 +53,18 @@ async fn the_small_sides_keys_keep_the_big_table_from_being_read_whole() {
         let direct = source.admin.run(&query.replace("big.", "").replace("small.", "")).await;
         assert_eq!(client.run(&query).await, direct, "{query}");
         assert!(at_big(&client, &query, "rows").await <= most_rows, "{query}");
+    }
+}
+
+#[tokio::test]
+async fn keys_are_still_sent_where_the_estimates_are_missing_or_old() {
+    let source = Source::new(&format!("CREATE TABLE grown (id int); {FACTS}")).await;
+    let (_gateway, client) = scene(&source).await;
+    source.admin.run("INSERT INTO grown SELECT id FROM facts").await;
+    for tables in ["big.hidden_facts JOIN small.hidden_few", "big.grown JOIN small.few"] {
+        let query = format!("SELECT count(*) FROM {tables} USING (id)");
+        assert_eq!(client.run(&query).await, "151");
+        assert!(at_big(&client, &query, "rows").await < 50_000, "{query}");
     }
 }
 

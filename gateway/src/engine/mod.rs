@@ -42,6 +42,8 @@ use plan::{Form, Planner, Term};
 
 /// Each needs the query to be bound anew.
 const MAX_QUESTIONS: usize = 200;
+/// PostgreSQL cuts a longer name.
+const NAME_BYTES: usize = 63;
 /// How many types of sources' operations are remembered.
 const REMEMBERED_TYPES: usize = 4096;
 
@@ -150,7 +152,10 @@ impl EnginePlan {
             read.tables.extend(remote.query.tables.iter().map(|(table, _)| table.clone()));
             read.single = single;
         }
-        let columns = outputs.into_iter().map(|(name, term)| (name, term.ty)).collect();
+        let columns = outputs
+            .into_iter()
+            .map(|(name, term)| (name[..name.floor_char_boundary(NAME_BYTES)].to_owned(), term.ty))
+            .collect();
         let rows = run::compile(&planner, &root, &ids)?;
         Ok(Self { rows, reads, explanation: Explanation::new(root, planner), columns, parameter_types })
     }

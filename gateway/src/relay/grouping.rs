@@ -44,8 +44,17 @@ pub fn add_dependent_columns(select: &mut Select, order_by: Option<&OrderBy>, re
     let is_column = |name: &String| tables.iter().any(|(.., names)| names.contains(name));
     let result = |group: &Expr| by_position(group, select).or_else(|| by_alias(group, select, is_column));
     let whole = |group: &&Expr| !matches!(group, Expr::CompoundFieldAccess { .. });
-    let grouped: Vec<_> =
-        groups.iter().map(|group| result(group).unwrap_or(group)).filter(whole).filter_map(mention).collect();
+    let in_every_set =
+        groups.iter().filter_map(|group| if let Expr::GroupingSets(sets) = group { Some(sets) } else { None });
+    let in_every_set = in_every_set
+        .flat_map(|sets| sets.iter().take(1).flatten().filter(|item| sets.iter().all(|set| set.contains(item))));
+    let grouped: Vec<_> = groups
+        .iter()
+        .chain(in_every_set)
+        .map(|group| result(group).unwrap_or(group))
+        .filter(whole)
+        .filter_map(mention)
+        .collect();
     // A column of a grouping set is NULL in some groups, so it must not be added to all.
     let (mut in_sets, mut used) = (Vec::new(), Ungrouped::default());
     for group in groups.iter().filter(|group| matches!(group, Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_)))

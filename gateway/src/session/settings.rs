@@ -37,7 +37,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             search_path: vec!["$user".to_owned(), "public".to_owned()],
-            zone: Zone::utc(),
+            zone: Zone::default(),
             statement_timeout: Duration::ZERO,
             idle_in_transaction_timeout: Duration::ZERO,
             application_name: String::new(),

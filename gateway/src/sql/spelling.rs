@@ -98,6 +98,8 @@ struct Level {
     /// The start of the last pair that has closed in it.
     closed: usize,
     fetch: Option<usize>,
+    /// Whether it has come to a FROM, and no further.
+    tables: bool,
     grouping_sets: bool,
     /// Whether it is the list of GROUPING SETS, ROLLUP or CUBE.
     grouping: bool,
@@ -118,11 +120,18 @@ impl Speller<'_> {
         let (opens_1, opens_2, opens_3) = (opens(1), opens(2), opens(3));
         let begins = matches!(before, Token::EOF | Token::SemiColon);
         let (labels, after_group) = (is(before, "AS"), *before == Token::RParen);
-        let starts_table = is(before, "FROM JOIN LATERAL") || matches!(before, Token::Comma | Token::LParen);
+        let starts_table = match before {
+            Token::Comma => self.level.tables,
+            Token::LParen => self.outer.last().is_some_and(|outer| outer.tables),
+            _ => is(before, "FROM JOIN LATERAL"),
+        };
+        let tables = self.input.at("FROM") && !is(before, "DISTINCT")
+            || self.level.tables && !["SELECT", "WHERE", "GROUP", "ORDER"].iter().any(|word| self.input.at(word));
         let starts_body = begins
             || matches!(before, Token::LParen | Token::RParen)
             || is(before, "UNION INTERSECT EXCEPT ALL DISTINCT FOR EXPLAIN ANALYZE ANALYSE VERBOSE")
             || (labels && self.defining);
+        self.level.tables = tables;
         if begins {
             self.defining = self.input.at("CREATE");
         }

@@ -54,7 +54,7 @@ pub(super) async fn a_failing_sibling_stops_the_source<S: Subject>() {
             scene.until_clean().await;
         }
     }
-    let dividing = "SELECT 1 / (h.id - 20000) FROM s.halfway h JOIN other.many USING (id)";
+    let dividing = "SELECT 1 / (h.id - 20000) FROM s.halfway h JOIN other.many USING (id) LIMIT 25000";
     scene.observer.fails(dividing).await.is("22012", &[]);
     scene.until_clean().await;
 }

@@ -9,7 +9,21 @@ use fedgate_api::{
 use postgres_types::Type as Known;
 
 /// Functions whose names are keywords, with a syntax of their own unless they are quoted.
-const KEYWORDS: &[&str] = &["extract", "normalize", "overlaps", "overlay", "position", "substring"];
+const KEYWORDS: &[&str] = &[
+    "bit",
+    "char",
+    "extract",
+    "interval",
+    "normalize",
+    "numeric",
+    "overlaps",
+    "overlay",
+    "position",
+    "substring",
+    "time",
+    "timestamp",
+    "varchar",
+];
 /// The built-in types whose cast to text is not their text form.
 const ODD_CASTS: [Known; 3] = [Known::CHAR, Known::CIDR, Known::INET];
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
+use fedgate_api::types::BatchBuilder;
 use fedgate_api::{
     BatchSink, Caller, Canceller, Connection, Connector, Error, LoadCounts, LoadRequest, Login, Monitor, ReadRequest,
     RemoteQuery, Result, Scope, Table, TableSelection,
@@ -16,6 +17,7 @@ use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::timeout;
 
 use crate::session::Session;
 use crate::{describe, load, scan};
@@ -78,12 +80,22 @@ impl Connection for SqliteConnection {
 
     async fn scan(&mut self, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()> {
         let (query, (sender, mut receiver)) = (query.clone(), mpsc::channel(1));
-        let reading = self.run(move |session| scan::run(session, &query, &sender));
+        let filling = Arc::new(Mutex::new(query.batch_builder()));
+        let shared = filling.clone();
+        let reading = self.run(move |session| scan::run(session, &query, &shared, &sender));
         let passing = async move {
-            while let Some(batch) = receiver.recv().await {
+            loop {
+                let batch = match timeout(BatchBuilder::LULL, receiver.recv()).await {
+                    Ok(Some(batch)) => batch,
+                    Ok(None) => return Ok(()),
+                    // The next row may be long in coming. Rows that are in the channel by now go first.
+                    Err(_) => match filling.try_lock().filter(|batch| !batch.is_empty() && receiver.is_empty()) {
+                        Some(mut batch) => batch.finish()?,
+                        None => continue,
+                    },
+                };
                 sink.send(batch).await?;
             }
-            Ok(())
         };
         tokio::try_join!(reading, passing).map(drop)
     }

@@ -1,10 +1,9 @@
 //! Reads a query's rows into Arrow batches.
 
-use std::time::Instant;
-
 use arrow::array::RecordBatch;
 use fedgate_api::types::BatchBuilder;
 use fedgate_api::{Column, Dialect, Error, RemoteQuery, Result};
+use parking_lot::Mutex;
 use rusqlite::types::ValueRef;
 use tokio::sync::mpsc;
 
@@ -15,36 +14,47 @@ use crate::types::Codec;
 /// How much of a value an error shows.
 const SHOWN: usize = 60;
 
-pub fn run(session: &Session, query: &RemoteQuery, batches: &mpsc::Sender<RecordBatch>) -> Result<()> {
+/// Full batches go to `batches`. The reader may take the rows that are in `filling` at any time.
+pub fn run(
+    session: &Session,
+    query: &RemoteQuery,
+    filling: &Mutex<BatchBuilder>,
+    batches: &mpsc::Sender<RecordBatch>,
+) -> Result<()> {
     let (sql, shown) = (SqliteDialect.statement(query)?, SqliteDialect.statement(&query.shown())?);
     let in_statement =
         |error: Error| error.with_context(format_args!("Remote SQL on server \"{}\": {shown}", session.server));
     session.monitor.running(&shown);
     // Takes the read lock, which the transaction then keeps, so that no later step can find the file locked.
     session.execute("PRAGMA schema_version")?;
-    read(session, &sql, query, batches).map_err(in_statement)
+    read(session, &sql, query, filling, batches).map_err(in_statement)
 }
 
-fn read(session: &Session, sql: &str, query: &RemoteQuery, batches: &mpsc::Sender<RecordBatch>) -> Result<()> {
+fn read(
+    session: &Session,
+    sql: &str,
+    query: &RemoteQuery,
+    filling: &Mutex<BatchBuilder>,
+    batches: &mpsc::Sender<RecordBatch>,
+) -> Result<()> {
     let columns = selected(query).ok_or_else(|| Error::internal("a scan computes a column"))?;
     let codecs: Vec<_> = columns.iter().map(|column| Codec::new(column)).collect();
-    let mut batch = query.batch_builder();
     let mut statement = session.database.prepare(sql).map_err(|error| session.error(error))?;
-    let (mut rows, mut sent) = (statement.raw_query(), Instant::now());
+    let mut rows = statement.raw_query();
     while let Some(row) = rows.next().map_err(|error| session.error(error))? {
         let value = |index: usize| {
             let stored = row.get_ref(index).map_err(|error| session.error(error))?;
             codecs[index].read(stored).map_err(|cause| does_not_fit(session, query, columns[index], stored, &cause))
         };
         (query.select.outputs.len()..columns.len()).try_for_each(|index| value(index).map(drop))?;
-        batch.push_row(|index, _| value(index))?;
-        if batch.is_full() || sent.elapsed() > BatchBuilder::LULL {
-            if batches.blocking_send(batch.finish()?).is_err() {
-                return Ok(());
-            }
-            sent = Instant::now();
+        let mut batch = filling.lock();
+        // A row that is half added must not be taken.
+        batch.push_row(|index, _| value(index)).inspect_err(|_| *batch = query.batch_builder())?;
+        if batch.is_full() && batches.blocking_send(batch.finish()?).is_err() {
+            return Ok(());
         }
     }
+    let mut batch = filling.lock();
     if !batch.is_empty() {
         // A reader that has left needs no rows.
         drop(batches.blocking_send(batch.finish()?));

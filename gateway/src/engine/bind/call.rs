@@ -6,7 +6,7 @@ use fedgate_api::{Error, Operation, Result, SqlState};
 use super::expr::literal;
 use super::{Binder, Level, refuse_if};
 use crate::engine::ops::aggregate;
-use crate::engine::plan::{Call, SortKey, Term, WINDOW_FUNCTIONS};
+use crate::engine::plan::{Call, SortKey, Step, Term, WINDOW_FUNCTIONS};
 use crate::engine::refusal;
 use crate::relay::allowed;
 use crate::sql::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, TrimWhereField};
@@ -66,6 +66,8 @@ impl<'a> Binder<'_, 'a> {
             _ if WINDOW_FUNCTIONS.contains(&&**name) => {
                 Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("window function {name} requires an OVER clause")))
             }
+            // Its second argument is a keyword.
+            ("normalize", _) if arguments.len() > 1 => Err(refusal("normalize to a named form")),
             ("grouping", _) => self.grouping(arguments),
             ("coalesce", _) => {
                 let operands =
@@ -128,7 +130,7 @@ impl<'a> Binder<'_, 'a> {
             }
             _ => Vec::new(),
         };
-        let is_text = name == "position" && operands[0].ty.is_string();
+        let is_text = name == "position" && operands.iter().all(|operand| operand.ty.is_string());
         self.operation(Operation::Function(if is_text { "strpos" } else { name }.to_owned()), operands)
     }
 
@@ -150,10 +152,14 @@ impl<'a> Binder<'_, 'a> {
         let result = self.call_result(&mut call)?;
         let owner = self.levels.iter().zip(before).rposition(|(level, before)| level.references > before);
         let owner = owner.unwrap_or(self.levels.len() - 1);
-        let aggregates = self.levels[owner].aggregates.as_mut().ok_or_else(|| {
-            Error::new(SqlState::GROUPING_ERROR, "aggregate functions are not allowed here")
-                .with_hint("They may stand in the select list, HAVING and ORDER BY, but not inside each other.")
-        })?;
+        let step = Step::Aggregate(Vec::new(), vec![(0, call.clone())]);
+        let reads =
+            |(id, _): &(usize, Call)| step.terms().into_iter().flat_map(Term::columns).any(|column| column == *id);
+        let aggregates =
+            self.levels[owner].aggregates.as_mut().filter(|known| !known.calls.iter().any(reads)).ok_or_else(|| {
+                Error::new(SqlState::GROUPING_ERROR, "aggregate functions are not allowed here")
+                    .with_hint("They may stand in the select list, HAVING and ORDER BY, but not inside each other.")
+            })?;
         aggregates.pending.extend(pending);
         let known = aggregates.calls.iter().find(|(_, known)| *known == call).map(|(id, _)| *id);
         let id = known.unwrap_or_else(|| self.planner.column_for(&call.name, &result));

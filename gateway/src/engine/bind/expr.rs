@@ -136,8 +136,13 @@ impl<'a> Binder<'_, 'a> {
             E::BinaryOp { left, op, right } => self.applied(Operation::Operator(symbol(op)?), [&**left, right])?,
             E::IsNull(operand) | E::IsNotNull(operand) => {
                 let test = if let E::IsNull(_) = expr { Operation::IsNull } else { Operation::IsNotNull };
-                let fields = row(operand).unwrap_or_else(|| vec![operand]);
-                let tests = fields.into_iter().map(|field| self.applied(test.clone(), [field]));
+                let fields = match &**operand {
+                    E::Identifier(table) if let Some(fields) = self.whole_row(table) => {
+                        fields.into_iter().map(|field| field.value).collect()
+                    }
+                    _ => self.exprs(row(operand).unwrap_or_else(|| vec![operand]))?,
+                };
+                let tests = fields.into_iter().map(|field| self.operation(test.clone(), vec![field]));
                 Term::connected(Operation::And, tests.collect::<Result<_>>()?)
             }
             E::IsTrue(operand) => self.condition(operand)?.is(true),

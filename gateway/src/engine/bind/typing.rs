@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use datafusion::logical_expr::ident;
 use fedgate_api::types::{Type, Value};
-use fedgate_api::{self as remote, Error, Operation, RemoteQuery, Result, Select, SqlState};
+use fedgate_api::{self as remote, Collation, Error, Operation, RemoteQuery, Result, Select, SqlState};
 use fedgate_catalog::Id;
 
 use super::Binder;
@@ -32,7 +32,10 @@ impl Binder<'_, '_> {
             Err(error) if is_beyond_engine(&error, &operands) && may_go_remote(&operation, &operands).is_ok() => {
                 let probed = operands.iter().map(|operand| self.probed(operand)).collect();
                 let ty = self.ask(remote::Form::Operation(operation.clone(), probed), &operands, error)?;
-                (ty, self.derived(ty, &operands), false)
+                match operation {
+                    Operation::Collate(_) => (ty, Derivation::Explicit(Collation::SourceOnly), false),
+                    _ => (ty, self.derived(ty, &operands), false),
+                }
             }
             Err(error) => return Err(error),
         };

@@ -129,6 +129,10 @@ impl<'a> Binder<'_, 'a> {
         match value.ok_or_else(|| refusal("a frame offset that is NULL or not a constant"))? {
             Value::Int(..0) | Value::Decimal(..0) => Err(negative_offset()),
             Value::Interval(interval) if interval.span() < 0 => Err(negative_offset()),
+            Value::Float(number) if number < 0.0 || number.is_nan() => Err(negative_offset()),
+            Value::Text(text) if text.starts_with(['-', 'N']) => Err(negative_offset()),
+            Value::Text(text) if text.starts_with('I') => Err(refusal("an infinite frame offset")),
+            Value::Float(f64::INFINITY) => Err(refusal("an infinite frame offset")),
             value => Ok(Some((offset.ty, value))),
         }
     }

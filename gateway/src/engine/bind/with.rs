@@ -6,6 +6,7 @@ use fedgate_api::{Error, Result, SqlState};
 use super::from::aliased;
 use super::{Binder, Field, Relation, refuse_if};
 use crate::engine::plan::{Node, Step, Term};
+use crate::engine::refusal;
 use crate::sql::ast::{self, SetExpr, SetOperator, SetQuantifier};
 use crate::sql::fold;
 
@@ -30,6 +31,8 @@ enum State {
     Binding,
     /// Its recursive part is being bound, and reads these columns.
     Recursing(Vec<Field>),
+    /// And has done so.
+    Referred,
 }
 
 impl<'a> Binder<'_, 'a> {
@@ -56,7 +59,9 @@ impl<'a> Binder<'_, 'a> {
                 )
                 .with_hint("It must be a UNION, of which only the second part refers to it."));
             }
+            State::Referred => return Err(refusal("a second reference to a recursive query within itself")),
             State::Recursing(fields) => {
+                self.with[index].state = State::Referred;
                 let is_sibling = |entry: &Entry| entry.list == list && !matches!(entry.state, State::Unused);
                 refuse_if(
                     self.with.iter().filter(|entry| is_sibling(entry)).count() > 1,

@@ -314,7 +314,10 @@ impl<'a> Folder<'a> {
     fn check_collation(&self, operands: &[Term]) -> Result<(), Refusal> {
         let mut strings = operands.iter().filter(|operand| operand.ty.is_string()).peekable();
         let no_column = strings.peek().is_some()
-            && strings.all(|text| matches!(text.collation, Derivation::Fallback(_) | Derivation::None));
+            && strings.all(|text| {
+                matches!(text.collation, Derivation::Fallback(_) | Derivation::None)
+                    || text.operation() == Some(&Operation::Collate("default".into()))
+            });
         let only_strings = operands.iter().all(|operand| operand.ty.is_string() || !operands.iter().any(Term::is_open));
         match !self.same_collation && no_column && only_strings {
             true => Err("the server would use its own collation for text that comes from no column".to_owned()),
@@ -334,6 +337,9 @@ pub fn may_go_remote(operation: &Operation, operands: &[Term]) -> Result<(), Ref
             if symbol.contains("--") || symbol.contains("/*") =>
         {
             Err(format!("operator {symbol} is not on the allow-list"))
+        }
+        Operation::Collate(name) if !allowed::collation(name) => {
+            Err(format!("collation {name} is not on the allow-list"))
         }
         Operation::IsNull | Operation::IsNotNull | Operation::Cast(_) => Ok(()),
         _ if operands.iter().any(extension) => Err("it computes on an extension's string type".to_owned()),

@@ -28,7 +28,7 @@ impl Planner<'_> {
         self.push_down(&mut root)?;
         prune::prune(&mut root, &mut outputs.clone());
         self.keep_repeated_inputs(&mut root, false);
-        self.plan_shipments(&mut root, false)?;
+        self.plan_shipments(&mut root, false, false);
         Ok(root)
     }
 }

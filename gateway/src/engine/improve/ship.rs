@@ -1,7 +1,7 @@
 //! Chooses the input that each local join holds, and arranges for its keys to go to the other input's sources.
 
 use fedgate_api::types::Type;
-use fedgate_api::{self as remote, KeySet, Operation, Result};
+use fedgate_api::{self as remote, KeySet, Operation};
 
 use crate::engine::ops::compare::unify_pair;
 use crate::engine::plan::{JoinKind, Keys, Node, Planner, Shipment, Size, Step, Term, Wanted, sides};
@@ -10,30 +10,44 @@ use crate::sources;
 pub const MOST_KEYS: usize = 100_000;
 /// This many keys cost so little that they are sent whatever the statistics say, which may be old.
 const FEW_KEYS: f64 = 1000.0;
-/// Where a join cannot change sides once it runs, an input of unknown size counts as this many rows.
+/// An input of unknown size is held unless the other is known to have less than this share of its guessed rows. If it
+/// proves large, the join changes sides.
+const WORTH_A_TRY: f64 = 0.1;
+/// Where the join cannot change sides, or a LIMIT may spare reading it, such an input counts as this many rows.
 const TOO_MANY_TO_HOLD: f64 = 10e6;
 
 impl Planner<'_> {
-    /// `repeated` says that the node runs more than once, while what is kept below it does not.
-    pub(super) fn plan_shipments(&self, node: &mut Node, repeated: bool) -> Result<()> {
+    /// `repeated` says that the node runs more than once, while what is kept below it does not. `limited` says that a
+    /// LIMIT above may need only its first rows.
+    pub(super) fn plan_shipments(&self, node: &mut Node, repeated: bool, limited: bool) {
         let repeats = matches!(node.step, Step::Apply(_) | Step::Recursive { .. });
-        let repeated = repeated && !matches!(node.step, Step::Kept { .. });
+        let (repeated, limited) = match node.step {
+            Step::Kept { .. } => (false, false),
+            Step::Sort(_) | Step::Aggregate(..) => (repeated, false),
+            _ => (repeated, limited || matches!(node.step, Step::Limit { count: Some(_), .. })),
+        };
         for (index, input) in node.inputs.iter_mut().enumerate() {
-            self.plan_shipments(input, repeated || (repeats && index == 1))?;
+            self.plan_shipments(input, repeated || (repeats && index == 1), limited);
         }
         match (&mut node.step, &mut node.inputs[..]) {
             (Step::Join(join), [first, second]) => {
                 let apart = first.servers.is_disjoint(&second.servers);
-                let weight = |Size { rows, known }| if known || apart { rows } else { rows.max(TOO_MANY_TO_HOLD) };
+                let weight = |Size { rows, known }| match known {
+                    true => rows,
+                    false if apart && !limited => rows * WORTH_A_TRY,
+                    false => rows.max(TOO_MANY_TO_HOLD),
+                };
                 // Between equals, the table that the query names first is mostly the larger.
                 join.held = usize::from(weight(first.size) >= weight(second.size));
-                let (held, streamed) = if join.held == 0 { (first, second) } else { (second, first) };
-                if matches!(join.kind, JoinKind::Inner | JoinKind::Semi)
-                    || (join.held == 0 && join.kind != JoinKind::Full)
-                {
-                    let pairs: Vec<_> =
-                        join.on.iter().filter_map(|condition| sides(condition, held, streamed)).collect();
-                    join.shipments = pairs.into_iter().filter_map(|pair| self.shipment(pair, held, streamed)).collect();
+                for side in [0, 1] {
+                    let (held, streamed) = if side == 0 { (&*first, &mut *second) } else { (&*second, &mut *first) };
+                    let spare = side != join.held;
+                    let drops_unmatched = matches!(join.kind, JoinKind::Inner | JoinKind::Semi)
+                        || (side == 0 && join.kind != JoinKind::Full);
+                    let pairs = join.on.iter().filter(|_| drops_unmatched && (apart || !spare));
+                    let pairs: Vec<_> = pairs.filter_map(|condition| sides(condition, held, streamed)).collect();
+                    join.shipments[side] =
+                        pairs.into_iter().filter_map(|pair| self.shipment(pair, held, streamed, spare)).collect();
                 }
             }
             (Step::Apply(apply), [rows, subquery]) if !repeated && rows.size.rows <= MOST_KEYS as f64 => {
@@ -48,17 +62,16 @@ impl Planner<'_> {
                     let ours = lookup
                         .iter()
                         .filter(|[_, outer]| private && outer.reads_only(&rows.columns) && outer.is_harmless());
-                    apply
-                        .shipments
-                        .extend(ours.filter_map(|[own, outer]| self.shipment([outer, own], rows, &mut inputs[0])));
+                    apply.shipments.extend(
+                        ours.filter_map(|[own, outer]| self.shipment([outer, own], rows, &mut inputs[0], false)),
+                    );
                 }
             }
             _ => {}
         }
-        Ok(())
     }
 
-    fn shipment(&self, [own, other]: [&Term; 2], held: &Node, streamed: &mut Node) -> Option<Shipment> {
+    fn shipment(&self, [own, other]: [&Term; 2], held: &Node, streamed: &mut Node, spare: bool) -> Option<Shipment> {
         let zone = &self.context.settings.zone;
         let [compared, _] = unify_pair(self.stand_in(own), self.stand_in(other), zone).ok()?;
         let as_is = compared.ty.unbounded() == other.ty.unbounded()
@@ -70,12 +83,12 @@ impl Planner<'_> {
         let count = self.combinations([own].into_iter(), held.size.rows).min(held.size.rows);
         let among = self.combinations([other].into_iter(), streamed.size.rows);
         // Nearly all rows would come anyway, and the sources could no longer work side by side.
-        if held.size.known && streamed.size.known && count >= 0.9 * among && among > FEW_KEYS {
+        if !spare && held.size.known && streamed.size.known && count >= 0.9 * among && among > FEW_KEYS {
             return None;
         }
-        let most = if streamed.size.known { (among / 2.0).max(FEW_KEYS) as usize } else { MOST_KEYS };
+        let most = if streamed.size.known && !spare { (among / 2.0).max(FEW_KEYS) as usize } else { MOST_KEYS };
         let in_batches = self.stored(other).is_some_and(|(_, column)| column.indexed);
-        let wanted = Wanted { keys: Keys::default(), most, in_batches };
+        let wanted = Wanted { keys: Keys::default(), most, in_batches, spare };
         // A numeric goes as text, which suits a column of any scale.
         let ty = compared.ty.unbounded();
         let term = Term::known(Operation::Cast(ty), vec![own.clone()], ty);

@@ -153,7 +153,6 @@ impl fmt::Debug for Call {
 pub trait Arguments {
     fn int(&self, index: usize) -> Result<i64>;
     fn float(&self, index: usize) -> Result<f64>;
-    fn decimal(&self, index: usize) -> Result<i128>;
     fn text(&self, index: usize) -> Result<&str>;
     fn interval(&self, index: usize) -> Result<Interval>;
 }
@@ -174,7 +173,6 @@ macro_rules! accessors {
 accessors! {
     int -> i64: Value::Int(number) => *number;
     float -> f64: Value::Float(number) => *number;
-    decimal -> i128: Value::Decimal(number) => *number;
     text -> &str: Value::Text(text) => text;
     interval -> Interval: Value::Interval(interval) => *interval;
 }

@@ -52,7 +52,11 @@ impl Explanation {
             let mut own = vec![planner.title(node)];
             own.extend(node.reason.iter().map(|reason| format!("  Stays local: {reason}")));
             if let Step::Remote(remote) = &node.step {
-                let sql = sources::wrapper(&remote.server.wrapper)?.dialect().statement(&remote.query)?;
+                let (mut query, mut wanted) = (remote.query.clone(), remote.wanted.iter());
+                query
+                    .keys
+                    .retain(|_| wanted.next().is_some_and(|wanted| !wanted.spare || wanted.keys.lock().is_some()));
+                let sql = sources::wrapper(&remote.server.wrapper)?.dialect().statement(&query)?;
                 own.push(format!("  Remote SQL: {sql}"));
                 own.extend(analyzed.then(|| format!("  {}", remote.work.lock())));
             }
@@ -84,7 +88,7 @@ impl Planner<'_> {
                     if let JoinKind::Mark(_) = join.kind { "Mark".to_owned() } else { format!("{:?}", join.kind) };
                 let on = if join.on.is_empty() { "true".to_owned() } else { terms(&join.on, " AND ") };
                 let held = ["first", "second"][join.held];
-                format!("{kind} join, holding the {held} input{}: {on}", sent(join.shipments.len()))
+                format!("{kind} join, holding the {held} input{}: {on}", sent(join.shipments[join.held].len()))
             }
             Step::Apply(apply) => {
                 let kind = match apply.kind {

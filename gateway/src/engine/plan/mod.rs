@@ -122,7 +122,8 @@ pub struct Join {
     pub on: Vec<Term>,
     /// The input that is held in memory while the other streams past it.
     pub held: usize,
-    pub shipments: Vec<Shipment>,
+    /// For each input, should it be the one that is held.
+    pub shipments: [Vec<Shipment>; 2],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -185,6 +186,8 @@ pub struct Wanted {
     pub most: usize,
     /// Whether they may be spread over several statements.
     pub in_batches: bool,
+    /// They come only if their join changes sides.
+    pub spare: bool,
 }
 
 macro_rules! terms_of_step {
@@ -228,7 +231,7 @@ impl Step {
     terms_of_step!(terms_mut, mut);
 
     pub fn join(kind: JoinKind, on: Vec<Term>) -> Self {
-        Self::Join(Join { kind, on, held: 1, shipments: Vec::new() })
+        Self::Join(Join { kind, on, held: 1, shipments: Default::default() })
     }
 
     pub fn apply(kind: ApplyKind, guard: Option<Term>) -> Self {

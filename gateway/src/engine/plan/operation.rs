@@ -45,7 +45,11 @@ impl Planner<'_> {
             (Operation::Cast(ty), [only]) => only.clone().cast(*ty, Coercion::Explicit, zone)?,
             (Operation::CastTo(name), _) => named(&format!("::{name}"), "the cast ")?,
             (Operation::Collate(name), [only]) if only.ty.is_string() => {
-                let collation = Derivation::Explicit(named_collation(name)?);
+                let collation = Derivation::Explicit(if name == "default" {
+                    self.collation.clone()
+                } else {
+                    named_collation(name)?
+                });
                 Typed { collation, ..only.clone().settle(Type::Text, zone)? }
             }
             (Operation::And | Operation::Or, parts) => {

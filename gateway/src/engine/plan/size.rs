@@ -5,8 +5,8 @@ use fedgate_api::{Comparison, Operation};
 
 use super::{Apply, ApplyKind, Join, JoinKind, Node, Planner, SetCall, Step, Term};
 
-/// Of a table that has no estimate, such as a view: just too many to send its keys anywhere.
-const UNKNOWN_ROWS: f64 = 100_001.0;
+/// Of a table that has no estimate, such as a view.
+const UNKNOWN_ROWS: f64 = 100_000.0;
 /// The share of rows that an equality keeps without statistics, and that any other test keeps.
 const EQUAL: f64 = 0.05;
 const OTHER: f64 = 0.3;

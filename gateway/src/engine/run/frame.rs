@@ -4,11 +4,11 @@ use arrow::compute::SortOptions;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits};
 use fedgate_api::types::datetime::{DAY, is_finite};
-use fedgate_api::types::{DECIMAL_DIGITS, Type, Value, Zone};
+use fedgate_api::types::{DECIMAL_DIGITS, Numeric, Type, Value, Zone};
 use fedgate_api::{Frame, FrameBound, FrameUnits, Over, Result, SortKey};
 
 use crate::engine::ops::Typed;
-use crate::engine::ops::cast::{Coercion, digits, is_moment};
+use crate::engine::ops::cast::{Coercion, is_moment, is_number};
 use crate::engine::ops::function::{Arguments, Function};
 use crate::engine::ops::keys::Purpose;
 use crate::engine::plan::options;
@@ -18,7 +18,8 @@ use crate::engine::{Planned, refusal};
 const FAR: i128 = 10_i128.pow(36);
 /// More than any partition has, and few enough to be added to a position.
 const MOST_ROWS: u64 = 1 << 60;
-const MOST_DIGITS: u16 = 25;
+/// Enough for the digits of a quotient.
+const FREE_SCALE: i16 = 20;
 /// DataFusion's calendar is sure to reach this far either way.
 const CALENDAR: i64 = 100_000 * 365 * DAY;
 
@@ -64,6 +65,9 @@ pub fn frame(over: &Over<Typed>, zone: &Zone) -> Result<(WindowFrame, Vec<(Expr,
         _ => false,
     };
     // DataFusion's sliding aggregates cannot follow a frame that ends before it starts.
+    if is_empty && line.is_some() {
+        return Err(refusal("a RANGE frame that ends before it starts"));
+    }
     let nowhere = || WindowFrameBound::Following(ScalarValue::UInt64(Some(MOST_ROWS)));
     let (units, start, end) =
         if is_empty { (WindowFrameUnits::Rows, nowhere(), nowhere()) } else { (units, start, end) };
@@ -81,6 +85,7 @@ fn line(key: Type, offsets: &[&(Type, Value)], zone: &Zone) -> Result<Type> {
         Type::TimestampTz if zone.name() != "UTC" && any(|months, days| (months, days) != (0, 0)) => {
             Err(refusal("a RANGE offset of days or months in a time zone other than UTC"))
         }
+        Type::Numeric(_) if key.decimal_scale().is_none() => Ok(Type::decimal(DECIMAL_DIGITS, FREE_SCALE)),
         _ if is_moment(key) && any(|months, _| months != 0) => Ok(Type::Timestamp),
         _ => Ok(Type::decimal(DECIMAL_DIGITS, scales.max().unwrap_or(0) as i16)),
     }
@@ -98,8 +103,27 @@ fn placed(value: Typed, line: Type, zone: &Zone) -> Result<Typed> {
             moment if moment.saturating_abs() < CALENDAR => Ok(Value::Int(moment)),
             _ => Err(refusal("a RANGE offset of months from a date so far away")),
         }),
-        _ if digits(ty).is_some_and(|digits| digits.precision <= MOST_DIGITS) => {
-            Function::new("placed", line, |a| Ok(Value::Decimal(a.decimal(0)?.min(FAR))))
+        _ if is_number(ty) => {
+            let exactly = move |a: &[Value]| {
+                let number = Numeric::from_value(&a[0], ty)?;
+                let placed = match number.to_value(line) {
+                    _ if !matches!(number, Numeric::Finite(_)) => {
+                        FAR * if number == Numeric::NegativeInfinity {
+                            -1
+                        } else {
+                            1 + i128::from(number == Numeric::NaN)
+                        }
+                    }
+                    Ok(value @ Value::Decimal(near))
+                        if near.abs() < FAR / 10 && Numeric::from_value(&value, line)? == number =>
+                    {
+                        near
+                    }
+                    _ => return Err(refusal("a RANGE offset on a number of so many digits")),
+                };
+                Ok(Value::Decimal(placed))
+            };
+            return Ok(Function::new("placed", line, exactly).call([value]));
         }
         _ if is_moment(ty) || ty == Type::Interval => {
             let micros = move |a: &[Value]| match a[0] {

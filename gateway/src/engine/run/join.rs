@@ -9,7 +9,6 @@ use arrow::compute::concat_batches;
 use datafusion::common::JoinType::{Full, Inner, Right, RightAnti, RightMark, RightSemi};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryReservation;
-use fedgate_api::types::BatchBuilder;
 use futures::channel::oneshot;
 use futures::future::{MaybeDone, maybe_done};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -23,6 +22,7 @@ use crate::engine::plan::{self, Node, Size};
 
 /// The sides are exchanged when the held one has this many rows more than twice those expected of the other.
 const SURPRISE: f64 = 10_000.0;
+const WAIT_FOR_KEYS: Duration = Duration::from_secs(2);
 const FIRST_ROUND: Duration = Duration::from_millis(20);
 /// A round ends when rows come that are this many times as wide as its first.
 const WIDENING: usize = 4;
@@ -31,7 +31,7 @@ struct Join {
     matcher: Matcher,
     sizes: [Size; 2],
     held: usize,
-    shipper: Shipper,
+    shippers: [Shipper; 2],
     /// Whether its inputs share no connection, and whether both have one.
     apart: bool,
     remote: bool,
@@ -43,10 +43,11 @@ impl Compiler<'_, '_> {
         let [first, second] = [0, 1].map(|side| &node.inputs[side]);
         let inputs = [self.rows(first, limited && join.held != 0)?, self.rows(second, limited && join.held != 1)?];
         let matcher = self.matcher(node, join, inputs)?;
+        let shipper = |side: usize| self.shipper(&join.shipments[side], &matcher.inputs[side]);
         let join = Arc::new(Join {
             sizes: [first.size, second.size],
             held: join.held,
-            shipper: self.shipper(&join.shipments, &matcher.inputs[join.held])?,
+            shippers: [shipper(0)?, shipper(1)?],
             apart: first.servers.is_disjoint(&second.servers),
             remote: !first.servers.is_empty() && !second.servers.is_empty(),
             limited,
@@ -59,26 +60,31 @@ impl Compiler<'_, '_> {
 async fn start(join: Arc<Join>, run: Run) -> Result<Batches> {
     let (began, side, inputs) = (Instant::now(), join.held, &join.matcher.inputs);
     let mut starting = Box::pin(maybe_done(batches::sample(inputs[1 - side].run(&run), 0)));
-    // The other input starts at once if that takes no connection from the held one, and it is not to wait for keys. The
-    // sources then work side by side, and a failure of one does not wait for the other. Where nothing is known of their
-    // sizes, neither is worth waiting for.
-    let waits = !join.shipper.is_empty() && join.sizes.iter().any(|size| size.known);
-    let side_by_side = join.apart && join.remote && !waits;
+    // The other input starts early if that takes no connection from the held one. The sources then work side by side, and
+    // a failure of one does not wait for the other. But keys are worth a wait, the more so if estimates promise few.
+    let (early, mut has_started) = (join.apart && join.remote, false);
+    let starting_early = async {
+        if !join.shippers[side].is_empty() {
+            sleep(if join.sizes.iter().any(|size| size.known) { WAIT_FOR_KEYS } else { WAIT_FOR_KEYS / 10 }).await;
+        }
+        has_started = true;
+        scan_failure(starting.as_mut()).await
+    };
     let holding = tokio::select! {
         biased;
         holding = hold(&join, side, inputs[side].run(&run), join.apart, &run) => holding?,
-        Some(error) = scan_failure(starting.as_mut()), if side_by_side => return Err(error),
+        Some(error) = starting_early, if early => return Err(error),
     };
     let started = batches::after(async move {
         starting.as_mut().await;
         starting.as_mut().take_output().expect("it has just finished").map(|(_, streamed)| streamed)
     });
     let (side, held, streamed) = match holding {
-        Ok(held) if held.rows.num_rows() > 0 && join.shipper.send(&held.rows)? && side_by_side => {
-            (side, held, again_if_large(started, inputs[1 - side].run(&run)))
-        }
+        // An input that has started without its keys starts again.
+        Ok(held) if join.shippers[side].send(&held.rows)? && has_started => (side, held, inputs[1 - side].run(&run)),
         Ok(held) => (side, held, started),
         Err(too_large) => match hold(&join, 1 - side, started, false, &run).await? {
+            Ok(held) if join.shippers[1 - side].send(&held.rows)? => (1 - side, held, inputs[side].run(&run)),
             Ok(held) => (1 - side, held, too_large),
             Err(_) => return Err(DataFusionError::Internal("a join changed sides twice".to_owned())),
         },
@@ -88,16 +94,6 @@ async fn start(join: Arc<Join>, run: Run) -> Result<Batches> {
     }
     let began = join.limited.then_some(began);
     Ok(in_rounds(join, side, held, streamed, run, began))
-}
-
-/// For an input that started before its keys were known: unless it proves small, it starts again with them.
-fn again_if_large(mut started: Batches, again: Batches) -> Batches {
-    batches::after(async move {
-        let Some(first) = started.try_next().await? else { return Ok(started) };
-        let large =
-            first.num_rows() >= BatchBuilder::FULL_ROWS || batches::bytes(&first) >= BatchBuilder::FULL_BYTES / 2;
-        Ok(if large { again } else { stream::iter([Ok(first)]).chain(started).boxed() })
-    })
 }
 
 /// An error of the gateway's own is left until its rows are needed, which may be never.
