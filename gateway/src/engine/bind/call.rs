@@ -3,7 +3,7 @@
 use fedgate_api::types::{Type, Value};
 use fedgate_api::{Error, Operation, Result, SqlState};
 
-use super::expr::literal;
+use super::constants::literal;
 use super::{Binder, Level, refuse_if};
 use crate::engine::ops::aggregate;
 use crate::engine::plan::{Call, SortKey, Step, Term, WINDOW_FUNCTIONS};

@@ -4,6 +4,7 @@
 //! expressions for as long as they may: a subquery in FROM then leaves no trace, and its joins mix with those around it.
 
 mod call;
+mod constants;
 mod expr;
 mod from;
 mod group;

@@ -3,7 +3,7 @@
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Operation, Result, SqlState};
 
-use super::expr::literal;
+use super::constants::literal;
 use super::{Binder, Field, refuse_if};
 use crate::engine::ops::cast::Coercion;
 use crate::engine::ops::keys::Purpose;

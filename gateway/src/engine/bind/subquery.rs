@@ -3,7 +3,8 @@
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Operation, Result, SqlState};
 
-use super::expr::{chain, literal, symbol};
+use super::constants::literal;
+use super::expr::{chain, symbol};
 use super::{Binder, Field, Relation};
 use crate::engine::ops::cast::Coercion;
 use crate::engine::plan::{ApplyKind, Call, Node, Step, Term};

@@ -4,9 +4,9 @@
 //! plans do not have. And several of its rules give wrong answers: they compute `10 / n` before the filter `n <> 0`,
 //! move a sort below an OFFSET, or lift a correlated filter past a window.
 
-mod block;
 mod decorrelate;
 mod filters;
+mod fold;
 mod joins;
 mod keep;
 mod prune;
@@ -16,7 +16,7 @@ mod sink;
 
 use fedgate_api::Result;
 
-pub use block::{may_go_remote, remote_form};
+pub use fold::{may_go_remote, remote_form};
 pub use ship::MOST_KEYS;
 
 use super::plan::{Columns, Node, Planner};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fedgate_api::{Fidelity, Operation, RemoteQuery, Result};
 use fedgate_catalog::Server;
 
-use super::block::{Folder, Refusal};
+use super::fold::{Folder, Refusal};
 use crate::compute::checkpoint;
 use crate::engine::plan::{Apply, ApplyKind, Join, JoinKind, Node, Planner, Remote, SortKey, Step, Term};
 use crate::sources;

@@ -8,7 +8,7 @@ mod regex;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use fedgate_api::types::{Type, Value, Zone};
+use fedgate_api::types::{Type, Value, Zone, within_limit};
 use fedgate_api::{Error, Result, SqlState};
 
 use super::cast::Coercion;
@@ -17,9 +17,6 @@ use super::letters::Letters;
 use super::operands::fitted;
 use super::sets::{SetFunction, SetRows};
 use super::{Typed, no_variant};
-
-/// The longest string that a function will make.
-const MAX_LENGTH: usize = 1 << 28;
 
 type Body = fn(&[Value]) -> Result<Value<'static>>;
 
@@ -207,10 +204,6 @@ fn split_part(arguments: &[Value]) -> Result<Value<'static>> {
         number => parts.len().checked_sub(number.unsigned_abs() as usize),
     };
     text_value(index.and_then(|index| parts.get(index).copied()).unwrap_or(""))
-}
-
-fn within_limit(length: usize) -> Result<()> {
-    if length <= MAX_LENGTH { Ok(()) } else { Err(Error::new(SqlState::LIMIT_EXCEEDED, "requested length too large")) }
 }
 
 /// `lower`, `upper` or `initcap`.
