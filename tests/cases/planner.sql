@@ -164,3 +164,36 @@ SELECT b.id, title, ARRAY[b.id, 'NaN']::float8[] FROM books b, authors GROUP BY 
 SELECT b.id, a IS NULL, a IS NOT NULL, count(*) OVER (ORDER BY price / 3 RANGE BETWEEN 2.5 PRECEDING AND '1' FOLLOWING) FROM books b LEFT JOIN authors a ON a.id = b.author_id ORDER BY 1
 SELECT count(*) AS rows FROM (SELECT 2, rows FROM (SELECT id AS rows FROM books) b, authors) s
 SELECT (SELECT max(min(pages)) FROM authors) FROM books -- invalid
+
+-- Subqueries that stand for one value within ANY and IN
+SELECT b.id FROM books b JOIN authors a ON a.id = b.author_id WHERE b.id = ANY (ARRAY(SELECT book_id FROM loans)) ORDER BY 1
+SELECT id NOT IN (z), born FROM (SELECT id, (SELECT id FROM books WHERE id > 99) AS z FROM books) q JOIN authors USING (id) ORDER BY 2
+
+-- ANY and ALL in an order
+SELECT id FROM books WHERE price >= ALL (SELECT fee FROM loans) OR pages < ANY (SELECT born - 1800 FROM authors) ORDER BY 1
+SELECT id, id > ALL (SELECT days FROM loans), id <= ANY (SELECT days FROM loans), id < ALL (SELECT days FROM loans WHERE false), pages > ANY (SELECT rating FROM books), published >= ALL (SELECT published FROM books WHERE id < 3) FROM books ORDER BY 1
+SELECT id FROM authors WHERE NOT id < ALL (SELECT author_id FROM books) AND born > ALL (SELECT days * 50 FROM loans WHERE days > 0) ORDER BY 1
+
+-- Volatile functions run as often as in PostgreSQL
+SELECT id, (WITH c AS (SELECT random() AS r, b.id) SELECT id FROM c WHERE r < 2) FROM books b JOIN (SELECT min(born) FROM authors) a ON true ORDER BY 1
+WITH RECURSIVE r AS (SELECT min(id) AS n FROM books UNION ALL (WITH w AS (SELECT n, random() FROM r) SELECT n + 1 FROM w JOIN authors ON id = n)) SELECT * FROM r ORDER BY 1
+SELECT sum(n) FILTER (WHERE whole = 0) = sum(n) FILTER (WHERE whole = 1) FROM (SELECT grouping(b.id) AS whole, count(*) AS n FROM loans l, books b, authors WHERE random() < 0.5 GROUP BY ROLLUP (b.id)) s
+SELECT count(*) BETWEEN 1 AND 299 FROM loans l, authors WHERE EXISTS (SELECT FROM books b WHERE b.id = sign(l.id) AND random() < 0.5)
+SELECT count(DISTINCT (SELECT max(r) FROM (SELECT random() AS r FROM books) s WHERE a.id > 0)) FROM authors a
+SELECT count(DISTINCT (SELECT max(b.id) + (SELECT random()) FROM books b WHERE b.id > a.id)) FROM authors a
+SELECT count(DISTINCT 1 IN (SELECT id + a.id * 0 FROM books)), count(DISTINCT a.id * 0 + 1 IN (SELECT id FROM books WHERE random() < 0.5)), sum(random()) = sum(random()) FROM authors a, loans
+SELECT bool_and(total >= before) FROM (SELECT total, lag(total) OVER () AS before FROM (SELECT sum(random()) AS total FROM books b, authors GROUP BY b.id ORDER BY sum(random())) s) t
+
+-- Errors that PostgreSQL does not reach
+SELECT id, (SELECT count(*) FROM books b WHERE b.pages / 2 <> 0 AND 640 / b.pages = a.id) FROM authors a ORDER BY 1
+SELECT id, (SELECT count(*) FROM books b WHERE a.id <> 2 AND b.id = 6 / (a.id - 2)) FROM authors a ORDER BY 1
+SELECT n, (SELECT id FROM books WHERE author_id = n) FROM (VALUES (3), (9), (1)) v (n), (SELECT min(id) FROM authors) a LIMIT 2
+SELECT to_json(g), g, g IS NULL FROM generate_series(1, 2) g (x), books, authors WHERE books.id = authors.born - 1949 ORDER BY 2
+WITH c AS (SELECT (SELECT random()) AS r, min(id) FROM books) SELECT DISTINCT x.r = y.r FROM c x, c y, authors
+SELECT count(*) FROM (SELECT name COLLATE "C" AS x FROM authors) a, books b, (SELECT name COLLATE "en-x-icu" AS y FROM authors) c WHERE x = b.title AND b.title = y
+SELECT id FROM (SELECT id FROM books EXCEPT SELECT id - 1 FROM authors) s WHERE 10 / id > 1 ORDER BY 1
+SELECT b.id FROM books b, authors a WHERE a.id = 1 AND (b.pages = 96 AND 192 / b.pages::text::int > 1 OR b.id = 1 AND 192 / b.pages::text::int > 1) ORDER BY 1
+
+-- The order of a subquery's rows, and an outer row on the side of a join that has no match
+SELECT id, ARRAY(SELECT l.id FROM loans l JOIN books b ON b.id = l.book_id WHERE b.author_id = a.id ORDER BY l.fee DESC, l.id) FROM authors a ORDER BY 1
+SELECT a.id, z, b.id FROM authors a, LATERAL (SELECT z FROM loans l LEFT JOIN (SELECT a.id AS z FROM loans) q ON false WHERE l.id = 1) s, (SELECT min(id) AS id FROM books) b ORDER BY 1

@@ -159,4 +159,28 @@ async fn deep_statements_are_answered_or_refused_and_never_overflow_the_stack() 
     let doubling: String =
         (1..40).map(|n| format!(", w{n} AS (SELECT * FROM w{0} UNION ALL SELECT * FROM w{0})", n - 1)).collect();
     client.fails(&format!("WITH w0 AS (SELECT 1){doubling} SELECT * FROM w39")).await.is("54001", &[]);
+    let (text, list) = ("x".repeat(1_000_000), ", z".repeat(1500));
+    client.fails(&format!("SELECT z{list} FROM (SELECT '{text}' AS z) s")).await.is("54001", &["expand"]);
+    client.fails(&format!("SELECT z{list}{list} FROM (SELECT 1 AS z) s")).await.is("54011", &["1664"]);
+}
+
+#[tokio::test]
+async fn long_chains_of_steps_and_subqueries_are_answered() {
+    let (source, (gateway, client)) = (Source::new("CREATE TABLE t AS SELECT 1 AS n").await, Gateway::new().await);
+    gateway.attach("one", &source, "").await;
+    gateway.attach("two", &source, "").await;
+    let unions = " UNION SELECT n FROM one.t UNION SELECT n FROM two.t".repeat(75);
+    assert_eq!(client.run(&format!("SELECT 1{unions}")).await, "1");
+    // Each level names the one before it twice.
+    let levels: String = (1..40)
+        .map(|n| {
+            format!(
+                ", w{n} AS (SELECT EXISTS (SELECT FROM one.t WHERE (n = 1) = m AND (n > 0) = m) AS m FROM w{})",
+                n - 1
+            )
+        })
+        .collect();
+    let sql =
+        client.remote_sql(&format!("WITH w0 AS (SELECT n = 1 AS m FROM one.t){levels} SELECT m FROM w39, two.t")).await;
+    assert!(sql.concat().len() < 20_000, "{sql:?}");
 }

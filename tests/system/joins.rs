@@ -83,6 +83,30 @@ async fn many_keys_go_in_batches_to_an_index_and_all_at_once_to_a_table_without(
 }
 
 #[tokio::test]
+async fn equal_keys_that_are_spelled_differently_fetch_a_row_once() {
+    let script = "CREATE INDEX ON facts (amount); CREATE TABLE twice AS
+                  SELECT round(n, places) AS amount FROM generate_series(1, 12000) n, generate_series(0, 1) places";
+    let source = Source::new(&format!("{FACTS}; {script}; ANALYZE")).await;
+    let (_gateway, client) = scene(&source).await;
+    let query = "SELECT count(*) FROM big.facts JOIN small.twice USING (amount)";
+    assert_eq!(client.run(query).await, "24000");
+    assert_eq!(at_big(&client, query, "rows").await, 12000);
+}
+
+#[tokio::test]
+async fn a_types_modifier_is_no_way_to_send_sql() {
+    let source = Source::new(FACTS).await;
+    let (_gateway, client) = scene(&source).await;
+    for query in [
+        "SELECT tag::bpchar('3)) is null and (length(version()) in (1') FROM big.few",
+        "SELECT p.tag::bpchar('3)) is null and (length(version()) in (1') FROM big.few p, small.few",
+        "SELECT localtime(length(version())) FROM big.few p, small.few",
+    ] {
+        client.fails(query).await.is("0A000", &["a cast to"]);
+    }
+}
+
+#[tokio::test]
 async fn batches_of_keys_share_a_snapshot() {
     let gate = "CREATE FUNCTION passes(id int) RETURNS bool LANGUAGE sql
                 AS $$ SELECT CASE WHEN id = 4 THEN pg_advisory_xact_lock_shared(1)::text = '' ELSE true END $$;

@@ -179,7 +179,12 @@ fn type_name(ty: Type) -> Option<String> {
 }
 
 fn operation(operation: &Operation, operands: &[Term]) -> Option<String> {
-    let operands: Vec<_> = operands.iter().map(term).collect::<Option<_>>()?;
+    let operand = |operand: &Term| match (operation, &operand.form) {
+        // Bare, it would be read as the rows to search.
+        (Operation::Quantified(_) | Operation::In, Form::Scalar(_)) => Some(format!("coalesce({})", term(operand)?)),
+        _ => term(operand),
+    };
+    let operands: Vec<_> = operands.iter().map(operand).collect::<Option<_>>()?;
     Some(match (operation, &operands[..]) {
         (Operation::Function(name), all) if KEYWORDS.contains(&name.as_str()) => {
             format!("\"{name}\"({})", all.join(", "))

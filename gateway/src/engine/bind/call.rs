@@ -161,7 +161,8 @@ impl<'a> Binder<'_, 'a> {
                     .with_hint("They may stand in the select list, HAVING and ORDER BY, but not inside each other.")
             })?;
         aggregates.pending.extend(pending);
-        let known = aggregates.calls.iter().find(|(_, known)| *known == call).map(|(id, _)| *id);
+        let volatile = step.terms().into_iter().any(Term::is_volatile);
+        let known = aggregates.calls.iter().find(|(_, known)| *known == call && !volatile).map(|(id, _)| *id);
         let id = known.unwrap_or_else(|| self.planner.column_for(&call.name, &result));
         aggregates.calls.extend(known.is_none().then_some((id, call)));
         Ok(self.planner.reference(id))

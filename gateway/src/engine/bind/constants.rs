@@ -33,7 +33,12 @@ impl<'a> Binder<'_, 'a> {
     pub(super) fn named_cast(&mut self, term: Term, spelling: &str) -> Result<Term> {
         let spelling = spelling.to_ascii_lowercase();
         let name = spelling.strip_prefix("pg_catalog.").unwrap_or(&spelling);
-        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" (),[]".contains(&byte));
+        // The spelling goes to a source as it is, and the parser drops the quotes around a modifier.
+        let (before, rest) = name.split_once('(').unwrap_or((name, ")"));
+        let only = |text: &str, others: &[u8]| text.bytes().all(|byte| byte.is_ascii_digit() || others.contains(&byte));
+        let words = |text| only(text, b"abcdefghijklmnopqrstuvwxyz []");
+        let plain =
+            words(before) && rest.split_once(')').is_some_and(|(list, after)| only(list, b", ") && words(after));
         match Type::from_name(name) {
             Some(ty) => self.cast(term, ty, Coercion::Explicit),
             None if plain && name.split([' ', '(', '[']).next().is_some_and(allowed::type_name) => {

@@ -32,19 +32,27 @@ impl<'a> Binder<'_, 'a> {
     }
 
     pub(super) fn expr(&mut self, expr: &'a ast::Expr) -> Result<Term> {
+        let is_same =
+            |known: &ast::Expr| if let ast::Expr::Value(_) = expr { std::ptr::eq(known, expr) } else { known == expr };
+        let known = self.level().known.iter().find(|(known, _)| is_same(known)).map(|(_, term)| term.clone());
+        let before = self.term_bytes;
+        let term = known.map_or_else(|| self.deeper(|binder| binder.node(expr)), Ok)?;
+        // Only at the leaves, where terms are made or copied.
+        if self.term_bytes == before {
+            self.count_term(&term)?;
+        }
+        Ok(term)
+    }
+
+    pub(super) fn deeper<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth == MAX_DEPTH {
             return Err(too_deep());
         }
         checkpoint()?;
-        let is_same =
-            |known: &ast::Expr| if let ast::Expr::Value(_) = expr { std::ptr::eq(known, expr) } else { known == expr };
-        if let Some((_, term)) = self.level().known.iter().find(|(known, _)| is_same(known)) {
-            return Ok(term.clone());
-        }
         self.depth += 1;
-        let value = self.node(expr);
+        let outcome = bind(self);
         self.depth -= 1;
-        value
+        outcome
     }
 
     /// Binds each item on the understanding that it is computed only where `goes_on` holds for all before it.
@@ -64,9 +72,10 @@ impl<'a> Binder<'_, 'a> {
     }
 
     /// Where the expression being bound is computed, if that is not everywhere.
-    pub(super) fn guard(&mut self) -> Option<Term> {
+    pub(super) fn guard(&mut self) -> Result<Option<Term>> {
         let guards: Vec<_> = self.level().guards.iter().filter(|guard| !guard.is_volatile()).cloned().collect();
-        (!guards.is_empty()).then(|| Term::connected(Operation::And, guards))
+        guards.iter().try_for_each(|guard| self.count_term(guard))?;
+        Ok((!guards.is_empty()).then(|| Term::connected(Operation::And, guards)))
     }
 
     /// Binds an operand that the plan will hold more than once. A large or volatile one becomes a column.
@@ -75,7 +84,7 @@ impl<'a> Binder<'_, 'a> {
         if term.is_repeatable() {
             return Ok(term);
         }
-        let (id, guard) = (self.planner.column_for("operand", &term), self.guard());
+        let (id, guard) = (self.planner.column_for("operand", &term), self.guard()?);
         self.level().pending.push((Step::Compute(vec![(id, term.only_if(guard))]), None));
         Ok(self.planner.reference(id))
     }
@@ -130,7 +139,10 @@ impl<'a> Binder<'_, 'a> {
                 let parts = self.in_turn(chain(expr, op), Self::condition, |part| part.is(is_or).negated())?;
                 Term::connected(if is_or { Operation::Or } else { Operation::And }, parts)
             }
-            E::BinaryOp { left, op, right } if row(left).is_some() => self.compare_rows(left, &symbol(op)?, right)?,
+            E::BinaryOp { left, op, right } if row(left).is_some() => {
+                let fields = self.row_or_value(left)?;
+                self.compare_row(fields, &symbol(op)?, right)?
+            }
             E::BinaryOp { left, op, right } => self.applied(Operation::Operator(symbol(op)?), [&**left, right])?,
             E::IsNull(operand) | E::IsNotNull(operand) => {
                 let test = if let E::IsNull(_) = expr { Operation::IsNull } else { Operation::IsNotNull };
@@ -167,7 +179,8 @@ impl<'a> Binder<'_, 'a> {
                 unless(negated, Term::connected(Operation::And, bounds))
             }
             E::InList { expr, list, negated } if row(expr).is_some() => {
-                let tests = list.iter().map(|item| self.compare_rows(expr, "=", item));
+                let fields = self.row_or_value(expr)?;
+                let tests = list.iter().map(|item| self.compare_row(fields.clone(), "=", item));
                 unless(negated, Term::connected(Operation::Or, tests.collect::<Result<_>>()?))
             }
             E::InList { expr, list, negated } => {

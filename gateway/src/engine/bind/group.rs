@@ -5,7 +5,7 @@ use fedgate_api::{Error, Result, SqlState};
 
 use super::query::output_position;
 use super::select::Item;
-use super::{Aggregates, Binder, Field, Relation};
+use super::{Aggregates, Binder, Field, Relation, refuse_if};
 use crate::engine::ops::keys::Purpose;
 use crate::engine::plan::{Call, ColumnId, Columns, Definitions, Form, Node, Step, Term};
 use crate::sql::{ast, fold};
@@ -174,7 +174,7 @@ impl<'a> Binder<'_, 'a> {
 
     fn grouped_by_sets(
         &mut self,
-        input: Node,
+        mut input: Node,
         sets: &[Vec<Term>],
         groups: &Definitions,
         calls: &[(ColumnId, Call)],
@@ -188,6 +188,8 @@ impl<'a> Binder<'_, 'a> {
             let message = "arguments to GROUPING must be grouping expressions of the associated query level";
             return Err(Error::new(SqlState::GROUPING_ERROR, message));
         }
+        let volatile = Step::Aggregate(groups.clone(), calls.to_vec()).terms().into_iter().any(Term::is_volatile);
+        refuse_if(volatile && sets.len() > 1, "a volatile group or aggregate with several grouping sets")?;
         let mut branches = Vec::new();
         for set in sets {
             let (own, absent): (Definitions, Definitions) =
@@ -198,7 +200,7 @@ impl<'a> Binder<'_, 'a> {
                 let bits = operands.iter().fold(0, |bits, operand| bits << 1 | i64::from(!set.contains(operand)));
                 constants.push((*id, Term::constant(&Value::Int(bits), Type::Int4)?));
             }
-            let input = if sets.len() > 1 { self.copy(&input)? } else { input.clone() };
+            let input = if sets.len() > 1 { self.copy(&mut input)? } else { input.clone() };
             let grouped = self.planner.node(Step::Aggregate(own, calls.to_vec()), [input]);
             branches.push(self.planner.compute(grouped, constants));
         }

@@ -126,7 +126,7 @@ impl<'a> Binder<'_, 'a> {
         // Its subqueries read both sides, so the side that may have no match is searched for each row of the other.
         let side = usize::from(nullable[1]);
         let unmatched =
-            (nullable == [true; 2]).then(|| self.unmatched(&nodes, pending.clone(), on.clone())).transpose()?;
+            (nullable == [true; 2]).then(|| self.unmatched(&mut nodes, pending.clone(), on.clone())).transpose()?;
         let matches = self.attach(nodes[side].take(), pending);
         nodes[side] = self.planner.filter(matches, vec![on]);
         let joined = self.joined(nodes, [side == 0, side == 1], Vec::new());
@@ -139,7 +139,7 @@ impl<'a> Binder<'_, 'a> {
     /// What a full join has beyond a left join, and the columns of both.
     fn unmatched(
         &mut self,
-        [left, right]: &[Node; 2],
+        [left, right]: &mut [Node; 2],
         pending: Vec<(Step, Option<Node>)>,
         on: Term,
     ) -> Result<(Columns, Node)> {

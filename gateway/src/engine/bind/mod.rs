@@ -34,6 +34,8 @@ use crate::sql::ast;
 
 /// WITH queries, grouping sets and some subqueries are copied for each use, which nesting can make exponential.
 const MAX_SELECTS: usize = 2000;
+/// So are a subquery's expressions, and the conditions that guard a subquery.
+const MAX_TERM_BYTES: usize = 256 << 20;
 
 pub struct Bound {
     pub node: Node,
@@ -61,6 +63,7 @@ pub fn query<'a>(
         parameters: parameters.iter().map(slot).collect(),
         subquery_names: HashMap::new(),
         selects: 0,
+        term_bytes: 0,
         depth: 0,
         keyed_tables: Vec::new(),
         with: Vec::new(),
@@ -87,6 +90,7 @@ struct Binder<'p, 'a> {
     /// The column name of each scalar subquery that has been bound, by its place in the tree.
     subquery_names: HashMap<*const ast::Query, String>,
     selects: usize,
+    term_bytes: usize,
     /// Of the expression being bound.
     depth: usize,
     /// For each mention of a nickname that has a primary key: the key's columns, and all its columns.
@@ -114,6 +118,8 @@ struct Field {
     optional: bool,
     /// It is NULL only where that happens.
     witness: bool,
+    /// It is the only result of a function, and so what its table's name stands for.
+    scalar: bool,
     value: Term,
 }
 
@@ -149,7 +155,15 @@ struct Aggregates {
 
 impl Field {
     fn new(name: impl Into<String>, value: Term) -> Self {
-        Self { name: name.into(), table: Vec::new(), merged: false, optional: false, witness: false, value }
+        Self {
+            name: name.into(),
+            table: Vec::new(),
+            merged: false,
+            optional: false,
+            witness: false,
+            scalar: false,
+            value,
+        }
     }
 }
 
@@ -200,8 +214,23 @@ impl<'a> Binder<'_, 'a> {
         Ok(())
     }
 
-    /// A copy that counts toward the limit.
-    fn copy(&mut self, node: &Node) -> Result<Node> {
+    fn count_term(&mut self, term: &Term) -> Result<()> {
+        self.term_bytes += term.bytes();
+        if self.term_bytes > MAX_TERM_BYTES {
+            let message = format!("the query's expressions expand to more than {} MiB", MAX_TERM_BYTES >> 20);
+            return Err(Error::new(SqlState::TOO_COMPLEX, message)
+                .with_hint("Compute a large expression once, in a subquery with OFFSET 0."));
+        }
+        Ok(())
+    }
+
+    /// A copy that gives the same rows, and counts toward the limit.
+    fn copy(&mut self, node: &mut Node) -> Result<Node> {
+        if node.is_volatile() {
+            refuse_if(!node.is_invariant(), "this use of a volatile subquery that reads outer rows")?;
+            *node = self.planner.kept(node.take(), true);
+        }
+        node.all_terms().try_for_each(|term| self.count_term(term))?;
         self.count_selects(node.all().filter(|node| node.inputs.is_empty()).count()).map(|()| node.clone())
     }
 }

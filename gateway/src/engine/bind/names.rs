@@ -3,7 +3,7 @@
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Result, SqlState};
 
-use super::{Binder, Field, Level};
+use super::{Binder, Field};
 use crate::engine::plan::Term;
 use crate::engine::refusal;
 use crate::sql::{Name, ast, fold};
@@ -31,10 +31,12 @@ impl Binder<'_, '_> {
                 (None, _) => {}
             }
         }
-        let is_table =
-            |level: &Level| level.fields.iter().any(|field| field.table.last().is_some_and(|last| last == name));
+        let mut fields = self.levels.iter().rev().flat_map(|level| &level.fields);
         match table {
-            [] if self.levels.iter().any(is_table) => Err(refusal("a whole-row reference")),
+            [] if let Some(field) = fields.find(|field| field.table.last().is_some_and(|last| last == name)) => {
+                let Field { scalar, table, name, .. } = field.clone();
+                if scalar { self.column(&table, &name) } else { Err(refusal("a whole-row reference")) }
+            }
             [_, ..] if !table_seen => Err(missing_table(table)),
             _ => Err(Error::new(SqlState::UNDEFINED_COLUMN, format!("column \"{name}\" does not exist"))
                 .with_hint("Check the name. If the remote table has changed, run ALTER NICKNAME ... REFRESH.")),

@@ -235,8 +235,12 @@ impl<'a> Binder<'_, 'a> {
         };
         let node = self.planner.filter(node, vec![Term::test(Comparison::Greater, [copies.clone(), Term::bigint(0)])]);
         let repeats = if all { self.set_call("generate_series", &mut [Term::bigint(1), copies])? } else { None };
-        let node =
+        let mut node =
             repeats.into_iter().fold(node, |node, (call, _)| self.planner.node(Step::Expand(vec![call], None), [node]));
+        // As in PostgreSQL, a filter does not reach the rows that EXCEPT takes away.
+        if operator == SetOperator::Except {
+            node = self.planner.fence(node);
+        }
         Ok(Relation { node, fields })
     }
 

@@ -17,8 +17,7 @@ impl<'a> Binder<'_, 'a> {
         row(expr).unwrap_or_else(|| vec![expr]).into_iter().map(|field| self.repeatable(field)).collect()
     }
 
-    pub(super) fn compare_rows(&mut self, left: &'a ast::Expr, symbol: &str, right: &'a ast::Expr) -> Result<Term> {
-        let left = self.row_or_value(left)?;
+    pub(super) fn compare_row(&mut self, left: Vec<Term>, symbol: &str, right: &'a ast::Expr) -> Result<Term> {
         match (right, row(right)) {
             (ast::Expr::Subquery(query), _) => self.compare_with_subquery(left, symbol, query),
             (_, Some(_)) => self.row_or_value(right).and_then(|right| self.compare(left, symbol, right)),
@@ -40,10 +39,12 @@ impl<'a> Binder<'_, 'a> {
                 Ok(Term::connected(if symbol == "=" { Operation::And } else { Operation::Or }, tests))
             }
             ("<" | "<=" | ">" | ">=", [earlier @ .., last]) => {
-                earlier.iter().rev().try_fold(test(symbol, last)?, |later, pair| {
-                    let equal = test("=", pair)?;
-                    Ok(Term::test(Operation::Case, [equal, later, test(&symbol[..1], pair)?]))
-                })
+                let mut parts = Vec::new();
+                for pair in earlier {
+                    parts.extend([test("=", pair)?.is(true).negated(), test(&symbol[..1], pair)?]);
+                }
+                parts.push(test(symbol, last)?);
+                Ok(Term::test(Operation::Case, parts))
             }
             _ => Err(refusal(format_args!("the operator {symbol} on rows"))),
         }
@@ -75,7 +76,7 @@ impl<'a> Binder<'_, 'a> {
     pub(super) fn whole_row(&mut self, name: &ast::Ident) -> Option<Vec<Field>> {
         let name = fold(name);
         let is_column = self.levels.iter().flat_map(|level| &level.fields).any(|field| field.name == name);
-        let is_own = |field: &&Field| field.table.last() == Some(&name) && !is_column;
+        let is_own = |field: &&Field| field.table.last() == Some(&name) && !field.scalar && !is_column;
         let level = self
             .levels
             .iter_mut()

@@ -13,6 +13,9 @@ use crate::engine::refusal;
 use crate::sql::ast::{self, Distinct, GroupByExpr, OrderByExpr, SelectItem, SelectItemQualifiedWildcardKind};
 use crate::sql::{Name, fold};
 
+/// As in PostgreSQL.
+const MAX_ITEMS: usize = 1664;
+
 /// An item of the select list, or one column of a `*`.
 pub enum Item<'a> {
     Written(&'a ast::Expr, Option<String>),
@@ -48,11 +51,11 @@ impl<'a> Binder<'_, 'a> {
             let level = binder.level();
             let for_having = std::mem::take(&mut level.pending);
             (level.allows_windows, level.allows_sets) = (true, true);
-            let mut outputs: Vec<_> = items.into_iter().map(|item| binder.output(item)).collect::<Result<_>>()?;
+            let mut outputs: Vec<_> = items.iter().map(|item| binder.output(item)).collect::<Result<_>>()?;
             let width = outputs.len();
             let sorted = order_by.iter().map(|item| &item.expr).chain(distinct_on);
             let places: Vec<_> =
-                sorted.map(|expr| binder.sort_field(expr, &mut outputs, width)).collect::<Result<_>>()?;
+                sorted.map(|expr| binder.sort_field(expr, &mut outputs, &items)).collect::<Result<_>>()?;
             let level = binder.level();
             let (aggregates, pending) =
                 (level.aggregates.take().unwrap_or_default(), std::mem::take(&mut level.pending));
@@ -116,23 +119,30 @@ impl<'a> Binder<'_, 'a> {
                 }
                 _ => return Err(refusal(format_args!("the select item {item}"))),
             }
+            if items.len() > MAX_ITEMS {
+                let message = format!("target lists can have at most {MAX_ITEMS} entries");
+                return Err(Error::new(SqlState::TOO_MANY_COLUMNS, message));
+            }
         }
         Ok(items)
     }
 
     /// A constant stays open for a set operation to type. A parameter cannot wait, since it has no value yet.
-    fn output(&mut self, item: Item<'a>) -> Result<Field> {
+    fn output(&mut self, item: &Item<'a>) -> Result<Field> {
         let (expr, alias) = match item {
             Item::Written(expr, alias) => (expr, alias),
-            Item::Column(field) => return Ok(Field::new(field.name, field.value)),
+            Item::Column(field) => {
+                return self.count_term(&field.value).map(|()| Field::new(&field.name, field.value.clone()));
+            }
         };
         let value = self.expr(expr)?;
         let value = if let Form::Parameter(_) = value.form { self.coerce(value, Type::Text)? } else { value };
-        Ok(Field::new(alias.unwrap_or_else(|| self.column_name(expr).0), value))
+        Ok(Field::new(alias.clone().unwrap_or_else(|| self.column_name(expr).0), value))
     }
 
-    fn sort_field(&mut self, expr: &'a ast::Expr, outputs: &mut Vec<Field>, width: usize) -> Result<usize> {
-        let value = match output_position(expr, &outputs[..width], "ORDER BY")? {
+    fn sort_field(&mut self, expr: &'a ast::Expr, outputs: &mut Vec<Field>, items: &[Item]) -> Result<usize> {
+        let repeated = || items.iter().position(|item| matches!(item, Item::Written(written, _) if *written == expr));
+        let value = match output_position(expr, &outputs[..items.len()], "ORDER BY")?.or_else(repeated) {
             Some(position) => outputs[position].value.clone(),
             None => self.settled(expr)?,
         };

@@ -81,8 +81,9 @@ impl<'a> Binder<'_, 'a> {
                 self.materialize(Relation { node: input, fields }, |_| true)?
             }
         };
+        let only = relation.fields.len() == 1;
         for field in &mut relation.fields {
-            field.table = vec![name.to_owned()];
+            (field.table, field.scalar) = (vec![name.to_owned()], only);
             if field.name.is_empty() {
                 field.name =
                     alias.as_ref().filter(|_| !several).map_or_else(|| name.to_owned(), |alias| fold(&alias.name));

@@ -6,7 +6,7 @@ use fedgate_api::{Error, Operation, Result, SqlState};
 use super::constants::literal;
 use super::expr::{chain, symbol};
 use super::{Binder, Field, Relation};
-use crate::engine::ops::cast::Coercion;
+use crate::engine::ops::cast::{Coercion, is_moment, is_number};
 use crate::engine::plan::{ApplyKind, Call, Node, Step, Term};
 use crate::sql::ast::{self, BinaryOperator};
 
@@ -62,11 +62,11 @@ impl<'a> Binder<'_, 'a> {
     ) -> Result<Test> {
         let (symbol, any, negated) =
             if (symbol, any) == ("<>", false) { ("=", true, !negated) } else { (symbol, any, negated) };
-        let (rows, test) = self.tested_rows(value, symbol, query)?;
+        let (mut rows, test) = self.tested_rows(value, symbol, any, query)?;
         Ok(match any != negated {
             true => (Some((self.planner.filter(rows, vec![if any { test } else { test.negated() }]), false)), None),
             // An equality can be hashed, which "is not false" cannot.
-            false if any && let Some(doubt) = self.in_doubt(&rows, &test)? => {
+            false if any && let Some(doubt) = self.in_doubt(&mut rows, &test)? => {
                 (Some((self.planner.filter(rows, vec![test]), true)), Some(doubt.negated()))
             }
             false => (Some((self.planner.filter(rows, vec![test.is(!any).negated()]), true)), None),
@@ -84,31 +84,50 @@ impl<'a> Binder<'_, 'a> {
         if (symbol, any) == ("<>", false) {
             return Ok(self.any_of(value, "=", true, query)?.negated());
         }
-        let (rows, test) = self.tested_rows(value, symbol, query)?;
-        let (found, doubt) = if any && let Some(doubt) = self.in_doubt(&rows, &test)? {
-            (self.found(self.planner.filter(rows, vec![test])), doubt)
+        let (mut rows, test) = self.tested_rows(value, symbol, any, query)?;
+        let (found, doubt) = if any && let Some(doubt) = self.in_doubt(&mut rows, &test)? {
+            (self.found(self.planner.filter(rows, vec![test]))?, doubt)
         } else {
             let unknown = self
-                .copy(&rows)
+                .copy(&mut rows)
                 .map(|rows| self.planner.filter(rows, vec![Term::test(Operation::IsNull, [test.clone()])]))?;
-            (self.found(self.planner.filter(rows, vec![test.is(any)])), self.found(unknown))
+            (self.found(self.planner.filter(rows, vec![test.is(any)]))?, self.found(unknown)?)
         };
         Ok(Term::test(Operation::Case, [found, Term::truth(any), doubt, Term::null(), Term::truth(!any)]))
     }
 
     /// The subquery's rows, and the comparison of the value with one of them.
-    fn tested_rows(&mut self, value: &'a ast::Expr, symbol: &str, query: &'a ast::Query) -> Result<(Node, Term)> {
-        let (value, Relation { node, fields }) = (self.row_or_value(value)?, self.subquery(query)?);
+    fn tested_rows(
+        &mut self,
+        value: &'a ast::Expr,
+        symbol: &str,
+        any: bool,
+        query: &'a ast::Query,
+    ) -> Result<(Node, Term)> {
+        let (value, Relation { mut node, mut fields }) = (self.row_or_value(value)?, self.subquery(query)?);
         if fields.len() != value.len() {
             let amount = if fields.len() > value.len() { "many" } else { "few" };
             return Err(Error::new(SqlState::SYNTAX_ERROR, format!("subquery has too {amount} columns")));
+        }
+        // In an order only the least or greatest member counts, and whether one is NULL.
+        if let ([own], [Field { value: member, .. }], "<" | "<=" | ">" | ">=") = (&value[..], &mut fields[..], symbol)
+            && (is_number(own.ty) && is_number(member.ty) || is_moment(own.ty) && own.ty == member.ty)
+            && node.is_invariant()
+            && member.reads_only(&node.columns)
+        {
+            let mut call = Call::new(if symbol.starts_with('<') == any { "max" } else { "min" }, vec![member.clone()]);
+            let (result, is_null) = (self.call_result(&mut call)?, Term::test(Operation::IsNull, [member.clone()]));
+            let (id, group) =
+                (self.planner.column_for(&call.name, &result), self.planner.column("is_null", Type::Bool));
+            node = self.planner.node(Step::Aggregate(vec![(group, is_null)], vec![(id, call)]), [node]);
+            *member = self.planner.reference(id);
         }
         Ok((node, self.compare(value, symbol, fields.into_iter().map(|field| field.value).collect())?))
     }
 
     /// For a plain equality: whether a NULL on either side leaves open that the value is among the rows.
-    fn in_doubt(&mut self, rows: &Node, test: &Term) -> Result<Option<Term>> {
-        let Some([value, member]) = test.equality().filter(|_| !rows.all_terms().any(Term::is_volatile)) else {
+    fn in_doubt(&mut self, rows: &mut Node, test: &Term) -> Result<Option<Term>> {
+        let Some([value, member]) = test.equality().filter(|_| !rows.is_volatile() || rows.is_invariant()) else {
             return Ok(None);
         };
         let is_null = |term: &Term| Term::test(Operation::IsNull, [term.clone()]);
@@ -153,19 +172,19 @@ impl<'a> Binder<'_, 'a> {
 
     pub(super) fn exists(&mut self, query: &'a ast::Query) -> Result<Term> {
         let rows = self.rows_that_exist(query)?;
-        Ok(self.found(rows))
+        self.found(rows)
     }
 
-    fn found(&mut self, rows: Node) -> Term {
-        let (id, guard) = (self.planner.column("exists", Type::Bool), self.guard());
+    fn found(&mut self, rows: Node) -> Result<Term> {
+        let (id, guard) = (self.planner.column("exists", Type::Bool), self.guard()?);
         self.level().pending.push((Step::apply(ApplyKind::Exists(id), guard), Some(rows)));
-        self.planner.reference(id)
+        Ok(self.planner.reference(id))
     }
 
     fn only_value(&mut self, node: Node, field: Field) -> Result<Term> {
         let Relation { node, fields } = self.materialize(Relation { node, fields: vec![field] }, |_| true)?;
         let source = fields[0].value.column().ok_or_else(|| Error::internal("a computed field is no column"))?;
-        let (id, guard) = (self.planner.column_for(&fields[0].name, &fields[0].value), self.guard());
+        let (id, guard) = (self.planner.column_for(&fields[0].name, &fields[0].value), self.guard()?);
         self.level().pending.push((Step::apply(ApplyKind::Scalar(id, source), guard), Some(node)));
         Ok(self.planner.reference(id))
     }

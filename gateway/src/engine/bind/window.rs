@@ -58,7 +58,9 @@ impl<'a> Binder<'_, 'a> {
     fn named_window(&mut self, name: &ast::Ident, visible: usize) -> Result<Over<Term>> {
         let mut definitions = self.level().named_windows.iter().enumerate().take(visible);
         match definitions.find(|(_, window)| fold(&window.0) == fold(name)) {
-            Some((index, NamedWindowDefinition(_, NamedWindowExpr::WindowSpec(spec)))) => self.over(spec, index),
+            Some((index, NamedWindowDefinition(_, NamedWindowExpr::WindowSpec(spec)))) => {
+                self.deeper(|binder| binder.over(spec, index))
+            }
             _ => Err(Error::new(SqlState::UNDEFINED_OBJECT, format!("window \"{}\" does not exist", fold(name)))),
         }
     }

@@ -20,6 +20,7 @@ pub struct Entry<'a> {
     /// For the rows that its mentions share.
     name: usize,
     state: State,
+    mentioned: bool,
     /// Tells apart the WITH clauses.
     list: usize,
 }
@@ -41,7 +42,7 @@ impl<'a> Binder<'_, 'a> {
         for (index, cte) in with.cte_tables.iter().enumerate() {
             let (depth, name) = (self.levels.len(), self.planner.unique());
             let sees = with.recursive.then(|| with.cte_tables.len() - index - 1);
-            self.with.push(Entry { cte, depth, sees, name, state: State::Unused, list });
+            self.with.push(Entry { cte, depth, sees, name, state: State::Unused, mentioned: false, list });
         }
     }
 
@@ -49,7 +50,8 @@ impl<'a> Binder<'_, 'a> {
     pub(super) fn with_query(&mut self, name: &str) -> Result<Relation> {
         let index = self.with.iter().rposition(|entry| fold(&entry.cte.alias.name) == name);
         let index = index.ok_or_else(|| Error::internal("a table is neither a nickname nor a WITH query"))?;
-        let Entry { cte, depth, sees, name: shared, state, list } = self.with[index].clone();
+        let Entry { cte, depth, sees, name: shared, state, list, .. } = self.with[index].clone();
+        let mentioned = std::mem::replace(&mut self.with[index].mentioned, true);
         match state {
             State::Unused => {}
             State::Binding => {
@@ -85,17 +87,16 @@ impl<'a> Binder<'_, 'a> {
         let mut relation = relation?.0;
         if cte.materialized == Some(ast::CteAsMaterialized::Materialized) {
             relation = self.materialize(relation, |_| true)?;
-            relation.node = self.planner.node(Step::Limit { offset: 0, count: None }, [relation.node]);
+            relation.node = self.planner.fence(relation.node);
         }
         // All mentions must see the same rows.
-        let volatile =
-            relation.node.all_terms().chain(relation.fields.iter().map(|field| &field.value)).any(Term::is_volatile);
-        if volatile && relation.node.outer.is_empty() {
+        if relation.node.is_volatile() {
             let (outputs, inputs, fields) = self.stacked("WITH", vec![relation])?;
-            relation = Relation {
-                node: self.planner.node(Step::Kept { outputs, name: shared, lookup: Vec::new() }, inputs),
-                fields,
-            };
+            let once = inputs[0].is_invariant();
+            refuse_if(mentioned && !once, "a second mention of a volatile WITH query that reads outer rows")?;
+            let kept = Step::Kept { outputs: outputs.clone(), name: shared, shared: true, lookup: Vec::new() };
+            relation =
+                Relation { node: self.planner.node(if once { kept } else { Step::Union(outputs) }, inputs), fields };
         }
         aliased(relation, &cte.alias)
     }

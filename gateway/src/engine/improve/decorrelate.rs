@@ -62,6 +62,10 @@ impl Planner<'_> {
             return None;
         }
         let (input, mut on) = self.lifted(&node.inputs[0], outer)?;
+        // A grouping may sort its rows anew, and `array_agg` would show that.
+        if input.all().any(|node| matches!(node.step, Step::Sort(_))) {
+            return None;
+        }
         let mut groups = Vec::new();
         for condition in &mut on {
             let [a, b] = condition.equality()?.map(Term::clone);
@@ -100,6 +104,10 @@ impl Planner<'_> {
             | Step::Join(crate::engine::plan::Join { kind: JoinKind::Inner, on: conditions, .. }) => {
                 *conditions = conditions.drain(..).flat_map(conjuncts).collect();
                 lifted = extract(conditions, |condition| condition.reads_any(outer));
+                // It is tested anew for each outer row.
+                if !lifted.is_empty() && conditions.iter().any(Term::is_volatile) {
+                    return None;
+                }
                 2
             }
             Step::Join(join) if join.kind != JoinKind::Full => 1,

@@ -6,6 +6,9 @@ use super::extract;
 use crate::compute::checkpoint;
 use crate::engine::plan::{Columns, Definitions, Join, JoinKind, Node, Planner, Step, Term};
 
+/// A condition does not grow past this many operations on its way down.
+const MOST_INLINED: usize = 250;
+
 impl Planner<'_> {
     /// The node with the conditions applied, and its joins put in order.
     pub(super) fn place_filters(&self, mut node: Node, mut conditions: Vec<Term>) -> Result<Node> {
@@ -49,7 +52,8 @@ impl Planner<'_> {
         let inlined = |definitions: &Definitions| {
             let used = |(id, _): &&(_, Term)| term.columns().any(|column| column == *id);
             let lowered = term.inlined(definitions);
-            let small = lowered.parts().count() <= term.parts().count() + 1000;
+            let operations = |term: &Term| term.parts().filter_map(Term::operation).count();
+            let small = operations(&lowered) <= operations(term).max(MOST_INLINED);
             (small && !definitions.iter().filter(used).any(|(_, term)| term.is_volatile())).then(|| vec![lowered])
         };
         let passes = |columns: &Columns| term.reads_only(columns).then(|| vec![term.clone()]);

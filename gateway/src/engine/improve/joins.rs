@@ -7,6 +7,7 @@ use fedgate_api::{Comparison, Result};
 use super::extract;
 use super::filters::{conjuncts, implied, withheld};
 use crate::compute::checkpoint;
+use crate::engine::ops::Derivation;
 use crate::engine::plan::{ColumnId, Columns, Join, JoinKind, Node, Planner, Step, Term};
 
 /// A server does a join first unless that gives this many times the rows of its inputs.
@@ -170,7 +171,10 @@ impl Region {
         let (mut classes, mut linked) = (Vec::<Vec<&Term>>::new(), BTreeSet::new());
         let is_own = |term: &Term| term.column().is_some_and(|id| owners.contains_key(&id));
         for [a, b] in self.conditions.iter().filter_map(Term::equality) {
-            if is_own(a) && is_own(b) && (a.ty.is_integer() && b.ty.is_integer() || a.ty == b.ty) {
+            // Two columns with collations of their own could not be compared with each other.
+            let agree = a.collation == b.collation
+                || ![a, b].iter().any(|side| matches!(side.collation, Derivation::Column(_)));
+            if is_own(a) && is_own(b) && (a.ty.is_integer() && b.ty.is_integer() || a.ty == b.ty && agree) {
                 linked.extend([(a.column(), b.column()), (b.column(), a.column())]);
                 let mut merged = extract(&mut classes, |class| class.contains(&a) || class.contains(&b)).concat();
                 merged.extend([a, b]);

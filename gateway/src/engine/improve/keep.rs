@@ -1,45 +1,53 @@
 //! Within a subquery or a recursion that runs many times, whatever is the same in each run is computed once and kept.
 //! So no source is ever asked once for each row.
 
-use super::extract;
-use crate::engine::plan::{Node, Planner, Step, Term};
+use crate::engine::plan::{Columns, Node, Planner, Step, Term};
 
 impl Planner<'_> {
     pub(super) fn keep_repeated_inputs(&mut self, node: &mut Node, repeated: bool) {
-        if repeated && is_invariant(node) && !node.is_single_row() {
-            self.keep_repeated_inputs(node, false);
-            if !matches!(node.step, Step::Kept { .. }) {
-                let (outputs, name) = (node.columns.iter().map(|id| (*id, vec![*id])).collect(), self.unique());
-                *node = self.node(Step::Kept { outputs, name, lookup: Vec::new() }, [node.take()]);
-            }
-            return;
+        if repeated && node.is_invariant() && !node.varies() {
+            return self.keep(node);
         }
-        let repeats = matches!(node.step, Step::Apply(_) | Step::Recursive { .. });
+        let (applies, recurs) = (matches!(node.step, Step::Apply(_)), matches!(node.step, Step::Recursive { .. }));
         for (index, input) in node.inputs.iter_mut().enumerate() {
-            self.keep_repeated_inputs(input, repeated || (repeats && index == 1));
+            match index {
+                1 if applies && input.is_invariant() => self.keep(input),
+                _ => self.keep_repeated_inputs(input, repeated || (index == 1 && (applies || recurs))),
+            }
         }
         if let (Step::Filter(conditions), [Node { step: Step::Kept { lookup, .. }, columns, .. }]) =
             (&mut node.step, &mut node.inputs[..])
         {
-            let oriented = |condition: &Term| {
-                let [a, b] = condition.equality().filter(|_| !condition.is_volatile())?;
-                let fits = |[own, outer]: &[&Term; 2]| {
-                    own.reads_any(columns)
-                        && own.reads_only(columns)
-                        && !outer.reads_any(columns)
-                        && outer.columns().next().is_some()
-                };
-                [[a, b], [b, a]].into_iter().find(fits).map(|pair| pair.map(Term::clone))
-            };
-            lookup.extend(extract(conditions, |condition| oriented(condition).is_some()).iter().filter_map(oriented));
+            let pairs: Vec<_> =
+                conditions.iter().map(|condition| lookup_pair(condition, conditions, columns)).collect();
+            *conditions =
+                conditions.drain(..).zip(&pairs).filter(|(_, pair)| pair.is_none()).map(|rest| rest.0).collect();
+            lookup.extend(pairs.into_iter().flatten());
             if conditions.is_empty() {
                 *node = Node { outer: node.outer.clone(), ..node.inputs.remove(0) };
             }
         }
     }
+
+    fn keep(&mut self, node: &mut Node) {
+        self.keep_repeated_inputs(node, false);
+        if !matches!(node.step, Step::Kept { .. }) && !node.is_single_row() {
+            *node = self.kept(node.take(), false);
+        }
+    }
 }
 
-fn is_invariant(node: &Node) -> bool {
-    let owns = |name| node.all().any(|other| matches!(other.step, Step::Recursive { name: own, .. } if own == name));
-    node.outer.is_empty() && node.all().all(|node| !matches!(node.step, Step::Working(name, _) if !owns(name)))
+/// The sides of an equality between a term of the kept `columns` and one of outer columns. Both are computed before
+/// `all` conditions are tested, so neither may have a guard among those.
+fn lookup_pair(condition: &Term, all: &[Term], columns: &Columns) -> Option<[Term; 2]> {
+    let [a, b] = condition.equality().filter(|_| !condition.is_volatile())?;
+    let is_own = |term: &Term| term.reads_any(columns) && term.reads_only(columns);
+    let is_outer = |term: &Term| !term.reads_any(columns) && term.columns().next().is_some();
+    let fits = |[own, outer]: &[&Term; 2]| {
+        is_own(own)
+            && is_outer(outer)
+            && (own.is_harmless() || !all.iter().any(is_own))
+            && (outer.is_harmless() || !all.iter().any(is_outer))
+    };
+    [[a, b], [b, a]].into_iter().find(fits).map(|pair| pair.map(Term::clone))
 }

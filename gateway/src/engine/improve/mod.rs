@@ -25,7 +25,7 @@ impl Planner<'_> {
     pub fn improve(&mut self, root: Node, outputs: &Columns) -> Result<Node> {
         let mut root = self.place_filters(root, Vec::new())?;
         prune::prune(&mut root, &mut outputs.clone());
-        self.push_down(&mut root)?;
+        self.push_down(&mut root, false)?;
         prune::prune(&mut root, &mut outputs.clone());
         self.keep_repeated_inputs(&mut root, false);
         self.plan_shipments(&mut root, false, false);

@@ -14,9 +14,11 @@ use crate::sources;
 const BLOW_UP: (f64, f64) = (10.0, 10_000.0);
 
 impl Planner<'_> {
-    pub(super) fn push_down(&mut self, node: &mut Node) -> Result<()> {
+    /// `repeated` says that the node runs for each row of an outer query.
+    pub(super) fn push_down(&mut self, node: &mut Node, repeated: bool) -> Result<()> {
         checkpoint()?;
         let reason = match self.folded(node) {
+            Ok(_) if repeated && node.varies() => "it is volatile, and runs for each outer row".to_owned(),
             Ok((server, query)) => {
                 let columns = node.columns.iter().copied().collect();
                 node.step =
@@ -28,7 +30,14 @@ impl Planner<'_> {
         };
         self.split(node);
         self.sink_unknown_terms(node);
-        node.inputs.iter_mut().try_for_each(|input| self.push_down(input))?;
+        for (index, input) in node.inputs.iter_mut().enumerate() {
+            let repeated = match node.step {
+                Step::Apply(_) if index == 1 => !input.outer.is_empty(),
+                Step::Kept { .. } => false,
+                _ => repeated,
+            };
+            self.push_down(input, repeated)?;
+        }
         // What lies above a local step has no choice, so only the lowest are told.
         if node.inputs.iter().any(|input| matches!(input.step, Step::Remote(_))) {
             node.reason = Some(reason);

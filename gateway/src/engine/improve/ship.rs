@@ -4,6 +4,7 @@ use fedgate_api::types::Type;
 use fedgate_api::{self as remote, KeySet, Operation};
 
 use crate::engine::ops::compare::unify_pair;
+use crate::engine::ops::keys;
 use crate::engine::plan::{JoinKind, Keys, Node, Planner, Shipment, Size, Step, Term, Wanted, sides};
 use crate::sources;
 
@@ -53,15 +54,13 @@ impl Planner<'_> {
             (Step::Apply(apply), [rows, subquery]) if !repeated && rows.size.rows <= MOST_KEYS as f64 => {
                 let mut pending = vec![subquery];
                 while let Some(node) = pending.pop() {
-                    let (Step::Kept { lookup, outputs, .. }, inputs) = (&node.step, &mut node.inputs) else {
+                    let (Step::Kept { lookup, shared, .. }, inputs) = (&node.step, &mut node.inputs) else {
                         pending.extend(&mut node.inputs);
                         continue;
                     };
-                    // A WITH query's rows are kept for its other uses too.
-                    let private = outputs.iter().all(|(id, sources)| sources[0] == *id);
                     let ours = lookup
                         .iter()
-                        .filter(|[_, outer]| private && outer.reads_only(&rows.columns) && outer.is_harmless());
+                        .filter(|[_, outer]| !shared && outer.reads_only(&rows.columns) && outer.is_harmless());
                     apply.shipments.extend(
                         ours.filter_map(|[own, outer]| self.shipment([outer, own], rows, &mut inputs[0], false)),
                     );
@@ -87,11 +86,13 @@ impl Planner<'_> {
             return None;
         }
         let most = if streamed.size.known && !spare { (among / 2.0).max(FEW_KEYS) as usize } else { MOST_KEYS };
-        let in_batches = self.stored(other).is_some_and(|(_, column)| column.indexed);
-        let wanted = Wanted { keys: Keys::default(), most, in_batches, spare };
         // A numeric goes as text, which suits a column of any scale.
         let ty = compared.ty.unbounded();
         let term = Term::known(Operation::Cast(ty), vec![own.clone()], ty);
+        // Keys such as 1 and 1.0 would fetch the same row twice from two batches.
+        let spelled_alike = matches!(keys::Keys::new(ty, &term.collation, keys::Purpose::Equality), Ok(None));
+        let in_batches = spelled_alike && self.stored(other).is_some_and(|(_, column)| column.indexed);
+        let wanted = Wanted { keys: Keys::default(), most, in_batches, spare };
         self.deliver(streamed, other, &wanted).then_some(Shipment { term, keys: wanted.keys })
     }
 
@@ -102,10 +103,9 @@ impl Planner<'_> {
                 let output = term.column().and_then(|id| remote.columns.iter().position(|column| *column == id));
                 let Some(output) = output.filter(|_| self.context.pushes_down(&remote.server)) else { return false };
                 let (select, term) = (&remote.query.select, remote.query.select.outputs[output].clone());
-                let windowed = select.outputs.iter().flat_map(remote::Term::calls).any(|call| call.over.is_some());
                 let mut query = remote.query.clone();
-                let fits = select.limit.is_none() && select.offset == 0 && !windowed && is_plain(&term);
-                let in_batches = wanted.in_batches && select.order.is_empty() && !has_limit(select);
+                let fits = select.limit.is_none() && select.offset == 0 && !has_window(select) && is_plain(&term);
+                let in_batches = wanted.in_batches && select.order.is_empty() && !may_differ(select);
                 query.keys.push(KeySet { term, values: Vec::new() });
                 let dialect = sources::wrapper(&remote.server.wrapper).map(|wrapper| wrapper.dialect());
                 if !fits || !dialect.is_ok_and(|dialect| dialect.write(&query).is_some()) {
@@ -139,14 +139,18 @@ fn is_plain(term: &remote::Term) -> bool {
     }
 }
 
-/// Such a query may give other rows each time it runs.
-fn has_limit(select: &remote::Select) -> bool {
+fn has_window(select: &remote::Select) -> bool {
+    select.outputs.iter().flat_map(remote::Term::calls).any(|call| call.over.is_some())
+}
+
+/// Whether ties may make it give other rows each time it runs.
+fn may_differ(select: &remote::Select) -> bool {
     fn within(source: &remote::Source) -> bool {
         match source {
             remote::Source::Table(..) => false,
-            remote::Source::Derived { branches, .. } => branches.iter().any(has_limit),
+            remote::Source::Derived { branches, .. } => branches.iter().any(may_differ),
             remote::Source::Join { sides, .. } => sides.iter().any(within),
         }
     }
-    select.limit.is_some() || select.offset > 0 || select.from.iter().any(within)
+    select.limit.is_some() || select.offset > 0 || has_window(select) || select.from.iter().any(within)
 }

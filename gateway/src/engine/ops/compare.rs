@@ -158,7 +158,7 @@ fn as_in_list(mut operands: Vec<Typed>, zone: &Zone) -> Result<Vec<Typed>> {
 
 /// The operand of IS NULL. For a row value that test looks at the fields, which the engine holds only as text.
 pub fn null_tested(operand: Typed) -> Expr {
-    if operand.ty.is_readable() || operand.ty.internal_name().is_some() {
+    if operand.ty.is_readable() || operand.ty.internal_name().is_some_and(|name| name != "record") {
         return operand.expr;
     }
     let checked = |a: &[Value]| match a.text(0)? {

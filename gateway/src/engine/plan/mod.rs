@@ -81,6 +81,28 @@ impl Node {
         self.all().filter_map(|node| if let Step::Remote(remote) = &node.step { Some(&**remote) } else { None })
     }
 
+    /// Whether it reads neither an outer row nor the rows of a recursion around it.
+    pub fn is_invariant(&self) -> bool {
+        let owns =
+            |name| self.all().any(|other| matches!(other.step, Step::Recursive { name: own, .. } if own == name));
+        self.outer.is_empty() && self.all().all(|node| !matches!(node.step, Step::Working(name, _) if !owns(name)))
+    }
+
+    /// Whether a copy may give other rows.
+    pub fn is_volatile(&self) -> bool {
+        self.all_terms().any(Term::is_volatile)
+    }
+
+    /// Whether another run may give other rows. What is kept, or is an uncorrelated subquery, runs only once.
+    pub fn varies(&self) -> bool {
+        let own = || self.step.terms().into_iter().any(Term::is_volatile);
+        match (&self.step, &self.inputs[..]) {
+            (Step::Kept { .. }, _) => false,
+            (Step::Apply(_), [rows, subquery]) if subquery.outer.is_empty() => own() || rows.varies(),
+            (_, inputs) => own() || inputs.iter().any(Self::varies),
+        }
+    }
+
     /// Whether it is what a SELECT without FROM reads.
     pub fn is_single_row(&self) -> bool {
         matches!(&self.step, Step::Values(columns, rows) if columns.is_empty() && rows.len() == 1)
@@ -141,6 +163,17 @@ impl<'a> Planner<'a> {
 
     pub fn first_rows(&self, input: Node, count: usize) -> Node {
         self.node(Step::Limit { offset: 0, count: Some(count) }, [input])
+    }
+
+    /// The same rows, with nothing moved past them.
+    pub fn fence(&self, input: Node) -> Node {
+        self.node(Step::Limit { offset: 0, count: None }, [input])
+    }
+
+    /// The same rows under the same ids, made only once.
+    pub fn kept(&mut self, input: Node, shared: bool) -> Node {
+        let (outputs, name) = (input.columns.iter().map(|id| (*id, vec![*id])).collect(), self.unique());
+        self.node(Step::Kept { outputs, name, shared, lookup: Vec::new() }, [input])
     }
 
     /// A new column for values like the term's.

@@ -45,6 +45,8 @@ pub enum Step {
     Kept {
         outputs: Outputs,
         name: usize,
+        /// Whether there may be other uses, which need all its rows.
+        shared: bool,
         /// Only the rows are given for which the first term of each pair equals the second, of outer columns.
         lookup: Vec<[Term; 2]>,
     },

@@ -22,8 +22,25 @@ const VOLATILE: &[&str] = &[
 ];
 /// What is in the name of each function that can make a value of NULL.
 const TAKES_NULL: &[&str] = &[
-    "_build_", "_lax", "_to_", "array", "coalesce", "concat", "format", "greatest", "least", "null", "overlaps",
-    "populate", "range", "row", "typeof", "xml",
+    "_build_",
+    "_lax",
+    "_to_",
+    "array",
+    "coalesce",
+    "collation",
+    "concat",
+    "enum",
+    "escape",
+    "format",
+    "greatest",
+    "least",
+    "null",
+    "overlaps",
+    "populate",
+    "range",
+    "row",
+    "typeof",
+    "xml",
 ];
 const NEVER_FAILS: &[&str] = &["coalesce", "greatest", "least", "length", "lower", "nullif", "upper"];
 
@@ -189,6 +206,16 @@ impl Term {
     pub fn is_repeatable(&self) -> bool {
         const MOST_PARTS: usize = 100;
         self.parts().nth(MOST_PARTS).is_none() && !self.is_volatile()
+    }
+
+    /// About what a copy takes.
+    pub fn bytes(&self) -> usize {
+        let held = |part: &Self| match &part.form {
+            Form::Constant(constant) => constant.size(),
+            Form::Literal(Some(text)) => text.len(),
+            _ => 0,
+        };
+        self.parts().map(|part| size_of::<Self>() + held(part)).sum()
     }
 
     pub fn is_volatile(&self) -> bool {

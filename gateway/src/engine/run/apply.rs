@@ -18,7 +18,7 @@ use super::terms::{Cell, Computed, Identity, evaluate, identities};
 use super::{Batches, Compiler, Rows, Run, batches};
 use crate::compute::checkpoint;
 use crate::engine::improve::MOST_KEYS;
-use crate::engine::plan::{Apply, ApplyKind, Node, Term};
+use crate::engine::plan::{Apply, ApplyKind, Node};
 use crate::engine::{Planned, to_datafusion};
 
 /// The answers are forgotten when they take this much, counting as much again as the last for each.
@@ -76,7 +76,7 @@ impl Compiler<'_, '_> {
             kind: apply.kind,
             rows,
             guard,
-            repeatable: cells.is_empty() || !inner.all_terms().any(Term::is_volatile),
+            repeatable: cells.is_empty() || !inner.varies(),
             cells,
             stores: self.kept[first_store..]
                 .iter()
@@ -188,7 +188,14 @@ impl Answers {
                 let answer = match self.known.get(&key).filter(|_| subquery.repeatable) {
                     Some(answer) => answer.clone(),
                     None => {
-                        let answer = subquery.answer(&outer, row, &self.run, &self.memory).await?;
+                        let answer = match subquery.answer(&outer, row, &self.run, &self.memory).await {
+                            // The rows before it may satisfy a LIMIT. If not, it fails again.
+                            Err(_) if !origins.is_empty() && subquery.repeatable => {
+                                todo.push(Some(key));
+                                break;
+                            }
+                            answer => answer?,
+                        };
                         self.memory.try_grow(key.len() + ANSWER_BYTES)?;
                         self.known.insert(key.clone(), answer.clone());
                         answer

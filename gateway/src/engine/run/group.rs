@@ -76,7 +76,8 @@ impl Compiler<'_, '_> {
                 call.try_map(|term| self.typed(term))?,
                 &mut |function, arguments, distinct| {
                     let wanted = (function, arguments, distinct);
-                    let index = functions.iter().position(|known| *known == wanted).unwrap_or(functions.len());
+                    let known = functions.iter().position(|known| *known == wanted);
+                    let index = known.filter(|_| !wanted.1.iter().any(Expr::is_volatile)).unwrap_or(functions.len());
                     functions.extend((index == functions.len()).then_some(wanted));
                     ident(format!("call {index}"))
                 },

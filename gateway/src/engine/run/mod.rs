@@ -32,14 +32,13 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionConfig;
 use fedgate_api::types::BatchBuilder;
 use fedgate_api::{Error, Result};
 use futures::future::ready;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use tokio::task::coop::consume_budget;
 
 pub use batches::Batches;
 
@@ -175,9 +174,10 @@ impl Compiler<'_, '_> {
         checkpoint()?;
         let rows = self.step(node, limited)?.select(node.columns.iter().copied(), self.schema(&node.columns))?;
         Ok(Rows::new(rows.schema.clone(), move |run| {
-            let checked = rows.run(run).map(|batch| checkpoint().map_err(to_datafusion).and(batch));
-            // A join can produce rows for long without reading any, and timers must get their turn.
-            make_cooperative(Box::pin(RecordBatchStreamAdapter::new(rows.schema.clone(), checked))).boxed()
+            // A join can produce rows for long without reading any, and timers must get their turn. The budget is spent
+            // after a batch has come: spent on the way down, it would run out above the leaves of a deep plan.
+            let checked = |batch| consume_budget().map(|()| checkpoint().map_err(to_datafusion).and(batch));
+            rows.run(run).then(checked).boxed()
         }))
     }
 

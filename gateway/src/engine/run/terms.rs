@@ -114,9 +114,12 @@ pub fn identities(arrays: &[ArrayRef], rows: usize) -> datafusion::common::Resul
 /// The order in which PostgreSQL tests the parts of a WHERE or ON.
 pub fn cheapest_first<'t>(conditions: impl Iterator<Item = &'t Term>) -> Vec<&'t Term> {
     let mut conditions: Vec<_> = conditions.collect();
-    let costs = |part: &&Term| {
-        matches!(part.operation(), Some(Operation::Function(_) | Operation::Operator(_) | Operation::Cast(_)))
+    let cost = |part: &Term| match part.operation() {
+        // It writes the value as text and reads that.
+        Some(Operation::Cast(ty)) if ty.is_string() != part.operands()[0].ty.is_string() => 2,
+        Some(Operation::Function(_) | Operation::Operator(_) | Operation::Cast(_)) => 1,
+        _ => 0,
     };
-    conditions.sort_by_cached_key(|condition| condition.parts().filter(costs).count());
+    conditions.sort_by_cached_key(|condition| condition.parts().map(cost).sum::<usize>());
     conditions
 }

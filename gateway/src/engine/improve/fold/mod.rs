@@ -189,7 +189,10 @@ impl<'a> Folder<'a> {
                 inner.select.filters.extend(self.terms(&inner.terms, &join.on)?);
                 let exists = test(remote::Form::Exists(Box::new(inner.select)));
                 match join.kind {
-                    JoinKind::Mark(id) => drop(block.terms.insert(id, exists)),
+                    JoinKind::Mark(id) => {
+                        block.sealed |= nests(right, join.on.iter().flat_map(Term::columns), &block.terms);
+                        block.terms.insert(id, exists);
+                    }
                     JoinKind::Anti => {
                         block.select.filters.push(test(remote::Form::Operation(Operation::Not, vec![exists])))
                     }
@@ -199,9 +202,10 @@ impl<'a> Folder<'a> {
             }
         };
         // Computed after the join, a term of a side without a match might not be NULL.
+        let first_own = self.outer.1;
         let must_wrap = |nullable: bool| {
             move |block: &Block| {
-                let computes = || block.terms.values().any(|term| alias(term).is_none());
+                let computes = || block.terms.values().any(|term| alias(term).is_none_or(|alias| alias < first_own));
                 let filters = kind == remote::JoinKind::Full && !block.select.filters.is_empty();
                 block.is_past(Stage::Where, false) || block.select.from.is_none() || filters || nullable && computes()
             }
@@ -256,7 +260,7 @@ impl<'a> Folder<'a> {
                 ty,
             };
         }
-        block.sealed |= right.all_terms().any(Term::is_volatile)
+        block.sealed |= nests(right, right.outer.iter().copied(), &block.terms)
             || apply.guard.is_some()
             || !right.outer.iter().all(|id| self.planner.columns[*id].origin.is_some());
         block.terms.insert(id, term);
@@ -266,6 +270,13 @@ impl<'a> Folder<'a> {
 
 fn test(form: remote::Form) -> remote::Term {
     remote::Term { form, ty: Type::Bool }
+}
+
+/// Whether a subquery is volatile, or has another within it or in a column that it reads. Written out more than once at
+/// each level, that would grow exponentially.
+fn nests(subquery: &Node, mut read: impl Iterator<Item = ColumnId>, terms: &Scope) -> bool {
+    let tests_rows = |node: &Node| matches!(node.step, Step::Apply(_) | Step::Join(_)) && node.step.makes().1 == 1;
+    subquery.is_volatile() || subquery.all().any(tests_rows) || read.any(|id| terms.get(&id).is_some_and(has_subquery))
 }
 
 fn has_subquery(term: &remote::Term) -> bool {
