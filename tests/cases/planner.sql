@@ -197,3 +197,6 @@ SELECT b.id FROM books b, authors a WHERE a.id = 1 AND (b.pages = 96 AND 192 / b
 -- The order of a subquery's rows, and an outer row on the side of a join that has no match
 SELECT id, ARRAY(SELECT l.id FROM loans l JOIN books b ON b.id = l.book_id WHERE b.author_id = a.id ORDER BY l.fee DESC, l.id) FROM authors a ORDER BY 1
 SELECT a.id, z, b.id FROM authors a, LATERAL (SELECT z FROM loans l LEFT JOIN (SELECT a.id AS z FROM loans) q ON false WHERE l.id = 1) s, (SELECT min(id) AS id FROM books) b ORDER BY 1
+WITH RECURSIVE r (n) AS (SELECT min(id) FROM books UNION SELECT n + 1 FROM r JOIN authors ON id = n), twice AS (SELECT n * 2 FROM r) SELECT * FROM twice ORDER BY 1
+WITH RECURSIVE x (n) AS (SELECT min(id) FROM books UNION SELECT n + 1 FROM y JOIN authors ON id = n), y AS (SELECT n FROM x) SELECT * FROM x
+SELECT sum(1e308::float8 + b.id) FROM books b, authors

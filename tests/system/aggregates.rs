@@ -32,3 +32,10 @@ async fn rows_that_chance_picks_are_not_picked_twice() {
         client.fails(&format!("SELECT {call} FROM generate_series(1, 9) n")).await.is("0A000", &["volatile"]);
     }
 }
+
+#[tokio::test]
+async fn grouping_sets_do_not_confuse_two_outputs_of_one_column() {
+    let (_gateway, client) = Gateway::new().await;
+    let twice = "SELECT n AS x, n AS y FROM generate_series(1, 3) n GROUP BY x, ROLLUP (y)";
+    client.fails(twice).await.is("0A000", &["repeats"]);
+}

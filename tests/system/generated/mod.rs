@@ -25,7 +25,7 @@ const PLACEMENTS: [Placement; 5] = [
     ("with_sqlite", &[("one", "r, s, nil"), ("two", "t, big"), ("lite", "p, q")]),
 ];
 /// The share of the queries that may be refused in some layout.
-const MOST_REFUSED: f64 = 0.05;
+const MOST_REFUSED: f64 = 0.001;
 const MOST_SHOWN: usize = 15;
 
 /// The answer, without what the query leaves open.

@@ -77,6 +77,11 @@ impl<'a> Binder<'_, 'a> {
             Item::Column(field) => Field::new(&field.name, Term::null()),
         });
         let position = if is_input { None } else { output_position(expr, &names.collect::<Vec<_>>(), "GROUP BY")? };
+        let is_repeated = |position: usize| {
+            let written = |item: &Item<'a>| if let Item::Written(expr, _) = item { Some(*expr) } else { None };
+            written(&items[position]).is_some_and(|own| items[..position].iter().any(|item| written(item) == Some(own)))
+        };
+        self.level().groups_twice |= position.is_some_and(is_repeated);
         let expr = match position.map(|position| &items[position]) {
             Some(Item::Column(field)) => return Ok(field.value.clone()),
             Some(Item::Written(expr, _)) => expr,

@@ -139,6 +139,8 @@ struct Level<'a> {
     aggregates: Option<Aggregates>,
     allows_windows: bool,
     allows_sets: bool,
+    /// GROUP BY names an output that repeats an earlier one. PostgreSQL lets grouping sets tell the two apart.
+    groups_twice: bool,
     named_windows: &'a [ast::NamedWindowDefinition],
     /// The items of GROUP BY that must not be bound a second time.
     known: Vec<(&'a ast::Expr, Term)>,

@@ -45,6 +45,7 @@ impl<'a> Binder<'_, 'a> {
             let items = binder.items(&select.projection)?;
             let sets = binder.grouping_sets(group_by, &items)?;
             let level = binder.level();
+            refuse_if(level.groups_twice && sets.len() > 1, "grouping sets by an item that the select list repeats")?;
             level.aggregates =
                 Some(Aggregates { pending: std::mem::take(&mut level.pending), ..Aggregates::default() });
             let having = select.having.as_ref().map(|condition| binder.condition(condition)).transpose()?;

@@ -21,6 +21,8 @@ pub struct Entry<'a> {
     name: usize,
     state: State,
     mentioned: bool,
+    /// While it is being bound under RECURSIVE, a number that is greater for those that began later.
+    began: Option<usize>,
     /// Tells apart the WITH clauses.
     list: usize,
 }
@@ -42,7 +44,7 @@ impl<'a> Binder<'_, 'a> {
         for (index, cte) in with.cte_tables.iter().enumerate() {
             let (depth, name) = (self.levels.len(), self.planner.unique());
             let sees = with.recursive.then(|| with.cte_tables.len() - index - 1);
-            self.with.push(Entry { cte, depth, sees, name, state: State::Unused, mentioned: false, list });
+            self.with.push(Entry { cte, depth, sees, name, state: State::Unused, mentioned: false, began: None, list });
         }
     }
 
@@ -50,7 +52,7 @@ impl<'a> Binder<'_, 'a> {
     pub(super) fn with_query(&mut self, name: &str) -> Result<Relation> {
         let index = self.with.iter().rposition(|entry| fold(&entry.cte.alias.name) == name);
         let index = index.ok_or_else(|| Error::internal("a table is neither a nickname nor a WITH query"))?;
-        let Entry { cte, depth, sees, name: shared, state, list, .. } = self.with[index].clone();
+        let Entry { cte, depth, sees, name: shared, state, list, began, .. } = self.with[index].clone();
         let mentioned = std::mem::replace(&mut self.with[index].mentioned, true);
         match state {
             State::Unused => {}
@@ -64,11 +66,8 @@ impl<'a> Binder<'_, 'a> {
             State::Referred => return Err(refusal("a second reference to a recursive query within itself")),
             State::Recursing(fields) => {
                 self.with[index].state = State::Referred;
-                let is_sibling = |entry: &Entry| entry.list == list && !matches!(entry.state, State::Unused);
-                refuse_if(
-                    self.with.iter().filter(|entry| is_sibling(entry)).count() > 1,
-                    "mutual recursion between WITH queries",
-                )?;
+                let intervenes = |entry: &Entry| entry.list == list && entry.began > began;
+                refuse_if(self.with.iter().any(intervenes), "mutual recursion between WITH queries")?;
                 let columns = fields.iter().filter_map(|field| field.value.column()).collect();
                 return aliased(
                     Relation { node: self.planner.node(Step::Working(shared, columns), []), fields },
@@ -103,7 +102,7 @@ impl<'a> Binder<'_, 'a> {
 
     fn recursive(&mut self, index: usize) -> Result<Relation> {
         let Entry { cte, name, .. } = self.with[index];
-        self.with[index].state = State::Binding;
+        (self.with[index].state, self.with[index].began) = (State::Binding, Some(self.planner.unique()));
         let relation = match &*cte.query.body {
             SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } => {
                 self.with_clauses(&cte.query, |binder| {
@@ -113,7 +112,7 @@ impl<'a> Binder<'_, 'a> {
             }
             _ => self.subquery(&cte.query),
         };
-        self.with[index].state = State::Unused;
+        (self.with[index].state, self.with[index].began) = (State::Unused, None);
         relation
     }
 

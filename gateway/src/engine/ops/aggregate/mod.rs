@@ -188,8 +188,7 @@ impl Builder<'_, '_> {
     }
 
     fn sum(&mut self, operand: Typed) -> Result<Typed> {
-        let Call { distinct, moving, .. } = self.call;
-        let from = operand.ty;
+        let (distinct, from) = (self.call.distinct, operand.ty);
         let step: Step = match (from, digits(from)) {
             (Type::Int2 | Type::Int4, _) => {
                 let wide = operand.coerce(Type::Int8, self.zone)?.expr;
@@ -198,10 +197,7 @@ impl Builder<'_, '_> {
             (_, Some(digits)) if digits.precision + SUM_HEADROOM <= DECIMAL_DIGITS => {
                 return self.decimal_sum(operand, Type::decimal(digits.precision + SUM_HEADROOM, digits.scale));
             }
-            // DataFusion subtracts what leaves a frame, which loses digits, and keeps a NaN for ever.
-            (Type::Float8, _) if !distinct && !moving && self.call.order.is_empty() => {
-                return Ok(Typed::new(self.native(sum::sum_udaf(), operand.expr, false), from));
-            }
+            // DataFusion's sum of floats overflows to infinity, and subtracts what leaves a frame.
             (Type::Float8, _) => |a| Arithmetic::Add.floats(a.float(0)?, a.float(1)?, Type::Float8),
             (Type::Float4, _) => |a| Arithmetic::Add.floats(a.float(0)?, a.float(1)?, Type::Float4),
             (Type::Interval, _) => |a| a.interval(0)?.plus(a.interval(1)?, 1).map(Value::Interval),
