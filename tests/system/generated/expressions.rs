@@ -23,7 +23,7 @@ const OPERATIONS: &Templates = &[
         $W $= 2147483648; $T $= 'ab'; $T IN ('it''s', 'a\b', ''); $T LIKE 'a%'; $T NOT LIKE '%\\%'; $T ILIKE '_B%';
         $C $= 'ab '; $C $= $T; $C LIKE '%b'; $U $= 'ab'; $L $= 'B'; $U = $T; $U $= $U COLLATE "C"; $U ILIKE 'ä%';
         $T COLLATE "de-x-icu" $= $T; $D $= '2020-02-29'; $D $= $S; $S $= '2000-01-01'; $E $= 'lent';
-        $I = ANY ($A); $I <> ALL ($A); $A @> $A; $J ? 'a'; $J @> $J"#,
+        $I = ANY ($A::int[]); $I <> ALL ($A::int[]); $A @> $A; $J ? 'a'; $J @> $J"#,
     ),
     (
         Ty::Int,

@@ -152,7 +152,9 @@ impl Writer<'_> {
                 key = Column::computed(self.operation(ty, &scope.local()), ty);
             }
             self.chooses(ty);
-            if keys.iter().all(|other| other.sql != key.sql) && !key.sql.contains("SELECT") {
+            // A negated constant would be a position.
+            let fits = !key.sql.contains("SELECT") && !key.sql.starts_with("(- ");
+            if fits && keys.iter().all(|other| other.sql != key.sql) {
                 keys.push(key);
             }
         }

@@ -25,6 +25,20 @@ pub(super) struct Clauses {
 }
 
 impl<'a> Binder<'_, 'a> {
+    /// Gives each column that a subquery repeats an id of its own, since a grouping set may hold just one of the two.
+    pub(super) fn told_apart(&mut self, Relation { node, mut fields }: Relation, group_by: &[ast::Expr]) -> Relation {
+        use ast::Expr::{Cube, GroupingSets, Rollup};
+        let has_sets = group_by.iter().any(|element| matches!(element, Rollup(_) | Cube(_) | GroupingSets(_)));
+        let (mut seen, mut copies) = (Columns::new(), Definitions::new());
+        for field in fields.iter_mut().filter(|field| has_sets && !field.table.is_empty()) {
+            if field.value.column().is_some_and(|id| !seen.insert(id)) {
+                let id = self.planner.column_for(&field.name, &field.value);
+                copies.push((id, std::mem::replace(&mut field.value, self.planner.reference(id))));
+            }
+        }
+        Relation { node: self.planner.compute(node, copies), fields }
+    }
+
     pub(super) fn grouping_sets(&mut self, group_by: &'a [ast::Expr], items: &[Item<'a>]) -> Result<Vec<Vec<Term>>> {
         let mut sets = if group_by.is_empty() { Vec::new() } else { vec![Vec::new()] };
         for element in group_by {

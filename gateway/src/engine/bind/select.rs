@@ -38,7 +38,8 @@ impl<'a> Binder<'_, 'a> {
         // A level in between keeps a LATERAL item here from seeing the FROM around this query.
         let (input, _) = self.within(Level::default(), |binder| binder.from(&select.from))?;
         // A subquery's expression is one value to the grouping, whatever it is made of.
-        let Relation { node, fields } = self.materialize(input, |_| !group_by.is_empty())?;
+        let input = self.materialize(input, |_| !group_by.is_empty())?;
+        let Relation { node, fields } = self.told_apart(input, group_by);
         let level = Level { fields, named_windows: &select.named_window, ..Level::default() };
         let ((node, mut clauses, width, places), _) = self.within(level, |binder| {
             let node = select.selection.iter().try_fold(node, |node, condition| binder.filter(node, condition))?;

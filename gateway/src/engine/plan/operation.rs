@@ -65,7 +65,13 @@ impl Planner<'_> {
                 let mut keys = equality_keys(operands, zone)?;
                 Typed::boolean(binary_expr(keys.remove(0), Operator::IsNotDistinctFrom, keys.remove(0)))
             }
-            (Operation::In, _) => {
+            (Operation::In, [_, list @ ..]) => {
+                // DataFusion takes the list for constant if it gives scalars on no rows, as CASE and outer columns do.
+                let (varying, mut operands) = (list.iter().position(|item| item.expr.as_literal().is_none()), operands);
+                if let Some(item) = varying.map(|place| &mut operands[place + 1]) {
+                    let same = Function::new("per_row", item.ty, |a| Ok(a[0].clone().into_owned()));
+                    *item = item.with_expr(same.with_kernel(|a| Some(a[0].clone())).call([item.clone()]).expr);
+                }
                 let mut keys = equality_keys(operands, zone)?;
                 Typed::boolean(keys.remove(0).in_list(keys, false))
             }
