@@ -97,8 +97,8 @@ pub struct EnginePlan {
 }
 
 impl EnginePlan {
-    /// To be called through [`crate::compute`]. The columns at the places `in_binary` come as `bytea`, holding the binary
-    /// form that their source gives them.
+    /// To be called through [`crate::compute`]. The columns at the places `in_binary` come as `bytea`, holding the
+    /// binary form that their source gives them.
     pub async fn new(
         resolved: &Resolved,
         parameters: &[Parameter],

@@ -13,8 +13,8 @@ pub enum Fidelity {
 }
 
 pub trait Dialect: Send + Sync {
-    /// The statement, or `None` unless the source is known to answer it as PostgreSQL would, apart from filters that are
-    /// a [`Fidelity::Superset`]. It must take any columns of one table.
+    /// The statement, or `None` unless the source is known to answer it as PostgreSQL would, apart from filters that
+    /// are a [`Fidelity::Superset`]. It must take any columns of one table.
     fn write(&self, query: &RemoteQuery) -> Option<String>;
 
     /// How the source would apply a filter, or `None` if it cannot.

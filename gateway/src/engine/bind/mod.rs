@@ -1,7 +1,8 @@
 //! Turns a parsed query into a plan, resolving names and types by PostgreSQL's rules.
 //!
 //! The plan knows columns by their ids. The names that the query sees live beside it, in [`Field`]s, whose values stay
-//! expressions for as long as they may: a subquery in FROM then leaves no trace, and its joins mix with those around it.
+//! expressions for as long as they may: a subquery in FROM then leaves no trace, and its joins mix with those around
+//! it.
 
 mod call;
 mod constants;

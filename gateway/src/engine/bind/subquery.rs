@@ -219,7 +219,8 @@ fn without_negations(mut condition: &ast::Expr) -> (&ast::Expr, bool) {
     }
 }
 
-/// A comparison with a subquery's rows: the value, the operator, ANY or else ALL, the subquery, and whether it is negated.
+/// A comparison with a subquery's rows: the value, the operator, ANY or else ALL, the subquery, and whether it is
+/// negated.
 type Quantified<'e> = (&'e ast::Expr, String, bool, &'e ast::Query, bool);
 
 fn quantified(condition: &ast::Expr) -> Result<Option<Quantified<'_>>> {

@@ -38,8 +38,8 @@ impl Function {
         Self { name, result, body, kernel: None, strict: true, volatility: Volatility::Immutable }
     }
 
-    /// A quicker way to the same results, on the arrays that [`Self::evaluate`] takes. Where it gives `None`, as it must
-    /// for a row that fails, the body computes the whole batch.
+    /// A quicker way to the same results, on the arrays that [`Self::evaluate`] takes. Where it gives `None`, as it
+    /// must for a row that fails, the body computes the whole batch.
     pub fn with_kernel(self, kernel: impl Fn(&[ArrayRef]) -> Option<ArrayRef> + Send + Sync + 'static) -> Self {
         Self { kernel: Some(Box::new(kernel)), ..self }
     }

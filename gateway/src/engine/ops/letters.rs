@@ -89,7 +89,8 @@ impl Letters {
             .collect())
     }
 
-    /// ICU finds words by Unicode's rules. Its versions differ on `@`, `:` and Hangul, and some letters have a title case.
+    /// ICU finds words by Unicode's rules. Its versions differ on `@`, `:` and Hangul, and some letters have a title
+    /// case.
     fn titled(&self, text: &str) -> Result<String> {
         let is_dutch = matches!(&self.collation, Collation::Icu(name) if name.starts_with("nl"));
         let unsure = || refusal("initcap of this text in an ICU collation");

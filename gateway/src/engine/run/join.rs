@@ -60,8 +60,9 @@ impl Compiler<'_, '_> {
 async fn start(join: Arc<Join>, run: Run) -> Result<Batches> {
     let (began, side, inputs) = (Instant::now(), join.held, &join.matcher.inputs);
     let mut starting = Box::pin(maybe_done(batches::sample(inputs[1 - side].run(&run), 0)));
-    // The other input starts early if that takes no connection from the held one. The sources then work side by side, and
-    // a failure of one does not wait for the other. But keys are worth a wait, the more so if estimates promise few.
+    // The other input starts early if that takes no connection from the held one. The sources then work side by side,
+    // and a failure of one does not wait for the other. But keys are worth a wait, the more so if estimates promise
+    // few.
     let (early, mut has_started) = (join.apart && join.remote, false);
     let starting_early = async {
         if !join.shippers[side].is_empty() {
@@ -111,8 +112,9 @@ struct Held {
     memory: MemoryReservation,
 }
 
-/// Estimates can be missing or years old. So the choice of sides is taken back, if it `may_swap`, when the input proves to
-/// be the larger or not to fit; all its rows are then given back. On one connection they would have to go to disk first.
+/// Estimates can be missing or years old. So the choice of sides is taken back, if it `may_swap`, when the input proves
+/// to be the larger or not to fit; all its rows are then given back. On one connection they would have to go to disk
+/// first.
 async fn hold(
     join: &Join,
     side: usize,
@@ -141,9 +143,9 @@ async fn hold(
 }
 
 /// DataFusion's joins keep their rows back until they have a full batch, by count, or their input ends. That can be
-/// long after a LIMIT could be satisfied, or gigabytes later if the rows grow wider. So the streamed input is ended early
-/// in both cases, and a new join takes the rest. Under a LIMIT, for which the join `began` then, each round lasts as
-/// long as all before it, so there are few.
+/// long after a LIMIT could be satisfied, or gigabytes later if the rows grow wider. So the streamed input is ended
+/// early in both cases, and a new join takes the rest. Under a LIMIT, for which the join `began` then, each round lasts
+/// as long as all before it, so there are few.
 fn in_rounds(join: Arc<Join>, side: usize, held: Held, streamed: Batches, run: Run, began: Option<Instant>) -> Batches {
     let Held { rows: held, width, memory } = held;
     let first = (async { Some(streamed) }.boxed(), Some(memory));

@@ -1,5 +1,5 @@
-//! Compiles a plan's local steps, and runs them with DataFusion's operators, one at a time, with the stream between each
-//! two in our hands.
+//! Compiles a plan's local steps, and runs them with DataFusion's operators, one at a time, with the stream between
+//! each two in our hands.
 //!
 //! Left to themselves, the operators count rows and not bytes, so a batch of wide rows takes gigabytes. They keep rows
 //! back that would satisfy a LIMIT. And windows hold their input without accounting for it.

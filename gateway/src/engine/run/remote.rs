@@ -45,7 +45,8 @@ impl Compiler<'_, '_> {
                     }))
                 })
             };
-            // Started at the first poll, so scans that share a connection queue in the order in which the plan needs them.
+            // Started at the first poll, so scans that share a connection queue in the order in which the plan needs
+            // them.
             stream::once(async move { stream::iter(statements(&remote)) }).flatten().flat_map(scan).boxed()
         })
     }

@@ -40,8 +40,8 @@ impl Zone {
         }
     }
 
-    /// A zone as AT TIME ZONE reads it. An abbreviation wins over a name, so `CET` has no summer time, and a bare offset
-    /// counts westward, as in POSIX.
+    /// A zone as AT TIME ZONE reads it. An abbreviation wins over a name, so `CET` has no summer time, and a bare
+    /// offset counts westward, as in POSIX.
     pub fn spelled(name: &str) -> Result<Self> {
         let lower = name.to_ascii_lowercase();
         if let Some(offset) = abbreviated(&lower) {
