@@ -200,8 +200,11 @@ SELECT a.id, z, b.id FROM authors a, LATERAL (SELECT z FROM loans l LEFT JOIN (S
 WITH RECURSIVE r (n) AS (SELECT min(id) FROM books UNION SELECT n + 1 FROM r JOIN authors ON id = n), twice AS (SELECT n * 2 FROM r) SELECT * FROM twice ORDER BY 1
 WITH RECURSIVE x (n) AS (SELECT min(id) FROM books UNION SELECT n + 1 FROM y JOIN authors ON id = n), y AS (SELECT n FROM x) SELECT * FROM x
 SELECT sum(1e308::float8 + b.id) FROM books b, authors
-SELECT x, y, count(*) FROM (SELECT born AS x, born AS y FROM authors) s, books GROUP BY ROLLUP (x, y) ORDER BY 1, y IS NULL, 3
+SELECT count(x), count(y) FROM (SELECT x, y FROM (SELECT born AS x, born AS y FROM authors) s, books GROUP BY ROLLUP (x, y)) g
 
 -- Lists that are not constant, though they name no column of the rows
 SELECT b.id, a.id IN (9, CASE WHEN pages > 100 THEN 1 WHEN pages > 1 THEN 3 ELSE 2 END) FROM books b JOIN authors a ON a.id = b.author_id ORDER BY 1
 SELECT id, (SELECT a.id FROM authors a WHERE a.id NOT IN (b.id, b.id) ORDER BY 1 LIMIT 1) FROM books b ORDER BY 1
+
+-- A subquery that nothing reads, and that was its server's only part
+SELECT b.id FROM books b JOIN (VALUES (1, (SELECT min(born) FROM authors)), (2, 0)) v (id, unused) USING (id) ORDER BY 1

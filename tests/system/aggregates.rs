@@ -34,6 +34,19 @@ async fn rows_that_chance_picks_are_not_picked_twice() {
 }
 
 #[tokio::test]
+async fn a_range_frame_does_not_move_an_infinity() {
+    let (_gateway, client) = Gateway::new().await;
+    let counts = |ty| {
+        format!(
+            "SELECT count(*) OVER (ORDER BY x::{ty} RANGE BETWEEN 1 FOLLOWING AND 2 FOLLOWING)
+                 FROM (VALUES ('1'), ('2'), ('Infinity'), ('NaN'), ('NaN')) v (x)"
+        )
+    };
+    assert_eq!(client.run(&counts("float8")).await, "1\n0\n1\n2\n2");
+    client.fails(&counts("numeric")).await.is("0A000", &["infinity"]);
+}
+
+#[tokio::test]
 async fn grouping_sets_do_not_confuse_two_outputs_of_one_column() {
     let (_gateway, client) = Gateway::new().await;
     let twice = "SELECT n AS x, n AS y FROM generate_series(1, 3) n GROUP BY x, ROLLUP (y)";

@@ -34,4 +34,5 @@ pub fn prune(node: &mut Node, needed: &mut Columns) {
     // A subquery comes first, since it adds what it needs of the rows that it runs for.
     node.inputs.iter_mut().rev().for_each(|input| prune(input, needed));
     node.outer = node.step.outer(&node.inputs);
+    node.servers.retain(|id| node.inputs.is_empty() || node.inputs.iter().any(|input| input.servers.contains(id)));
 }

@@ -37,7 +37,8 @@ pub fn frame(over: &Over<Typed>, zone: &Zone) -> Result<(WindowFrame, Vec<(Expr,
         (FrameUnits::Rows, _) => (WindowFrameUnits::Rows, None),
         (FrameUnits::Range, [only]) if !offsets.is_empty() => {
             let line = line(only.term.ty, &offsets, zone)?;
-            keys[0].0 = placed(only.term.clone(), line, zone)?.expr;
+            let apart = matches!(start, FrameBound::Following(_)) || matches!(end, FrameBound::Preceding(_));
+            keys[0].0 = placed(only.term.clone(), line, apart, zone)?.expr;
             (WindowFrameUnits::Range, Some(line))
         }
         _ => (WindowFrameUnits::Groups, None),
@@ -49,7 +50,7 @@ pub fn frame(over: &Over<Typed>, zone: &Zone) -> Result<(WindowFrame, Vec<(Expr,
         (None, Some(line)) => ScalarValue::try_from(line.arrow()).planned(),
         (Some((ty, value)), Some(line)) => {
             let distance = Typed::constant(value, *ty)?;
-            let distance = if line == Type::Timestamp { distance } else { placed(distance, line, zone)? };
+            let distance = if line == Type::Timestamp { distance } else { placed(distance, line, true, zone)? };
             distance.expr.as_literal().cloned().ok_or_else(|| refusal("this RANGE offset"))
         }
     };
@@ -91,9 +92,14 @@ fn line(key: Type, offsets: &[&(Type, Value)], zone: &Zone) -> Result<Type> {
     }
 }
 
-/// A key or an offset as a value of the line.
-fn placed(value: Typed, line: Type, zone: &Zone) -> Result<Typed> {
+/// A key or an offset as a value of the line. `apart` says that the frame starts after its row, or ends before it.
+fn placed(value: Typed, line: Type, apart: bool, zone: &Zone) -> Result<Typed> {
     let ty = value.ty;
+    // No offset moves NaN or an infinity in PostgreSQL, so there such a row's peers are still in its frame.
+    let far = move |times: i128| match apart {
+        true => Err(refusal("a RANGE frame that leaves out its own row, over NaN or an infinity")),
+        false => Ok(FAR * times),
+    };
     let function = match line {
         // Adding zero turns -0 into 0, and only one NaN sorts above infinity.
         Type::Float8 => Function::new("placed", line, |a| {
@@ -107,13 +113,8 @@ fn placed(value: Typed, line: Type, zone: &Zone) -> Result<Typed> {
             let exactly = move |a: &[Value]| {
                 let number = Numeric::from_value(&a[0], ty)?;
                 let placed = match number.to_value(line) {
-                    _ if !matches!(number, Numeric::Finite(_)) => {
-                        FAR * if number == Numeric::NegativeInfinity {
-                            -1
-                        } else {
-                            1 + i128::from(number == Numeric::NaN)
-                        }
-                    }
+                    _ if number == Numeric::NegativeInfinity => far(-1)?,
+                    _ if !matches!(number, Numeric::Finite(_)) => far(1 + i128::from(number == Numeric::NaN))?,
                     Ok(value @ Value::Decimal(near))
                         if near.abs() < FAR / 10 && Numeric::from_value(&value, line)? == number =>
                     {
@@ -128,7 +129,7 @@ fn placed(value: Typed, line: Type, zone: &Zone) -> Result<Typed> {
         _ if is_moment(ty) || ty == Type::Interval => {
             let micros = move |a: &[Value]| match a[0] {
                 Value::Interval(interval) => Ok(interval.span()),
-                _ if !is_finite(a.int(0)?, ty) => Ok(FAR * i128::from(a.int(0)?.signum())),
+                _ if !is_finite(a.int(0)?, ty) => far(a.int(0)?.signum().into()),
                 _ => a.int(0).map(|moment| i128::from(moment) * if ty == Type::Date { DAY.into() } else { 1 }),
             };
             return Ok(Function::new("micros", line, move |a| micros(a).map(Value::Decimal)).call([value]));
