@@ -86,7 +86,7 @@ impl Plan {
                 let explanation = plan.explanation.clone();
                 if analyze {
                     let leases = context.leases(&plan.servers()).await?;
-                    plan.batches(&leases, context).await?.try_for_each(|_| ready(Ok(()))).await?;
+                    plan.batches(&leases, context).try_for_each(|_| ready(Ok(()))).await?;
                 }
                 explanation.lines(analyze, context)?
             }
@@ -117,7 +117,7 @@ impl Plan {
                 }
                 let layout: Vec<_> = plan.types().into_iter().zip(formats).collect();
                 let leases = context.leases(&plan.servers()).await?;
-                let batches = plan.batches(&leases, context).await?;
+                let batches = plan.batches(&leases, context);
                 let rows = batches.and_then(move |batch| ready(rows::encode(&batch, &layout, &zone)));
                 Ok((columns, rows.boxed()))
             }
@@ -131,7 +131,7 @@ impl Plan {
                 let lease = &leases[&plan.server.id];
                 plan.batches(lease).await
             }
-            Self::Engine(plan, ..) => Ok((plan.types(), plan.batches(leases, context).await?)),
+            Self::Engine(plan, ..) => Ok((plan.types(), plan.batches(leases, context))),
         }
     }
 }

@@ -24,8 +24,8 @@ use datafusion::prelude::SessionConfig;
 use fedgate_api::types::Type;
 use fedgate_api::{BatchStream, Error, Operation, Parameter, ReadRequest, Result, Scope, SqlState, produced};
 use fedgate_catalog::Id;
-use futures::TryStreamExt;
 use futures::future::try_join_all;
+use futures::{FutureExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -169,16 +169,27 @@ impl EnginePlan {
     }
 
     /// Opens one transaction at each server, and starts the plan. The stream keeps those leases until it is dropped.
-    pub async fn batches(self, leases: &Leases, context: &Context) -> Result<BatchStream> {
-        let leases: Leases = self.reads.keys().map(|server| (*server, leases[server].clone())).collect();
-        try_join_all(self.reads.into_iter().map(|(server, request)| leases[&server].begin_read(request))).await?;
+    pub fn batches(self, leases: &Leases, context: &Context) -> BatchStream {
+        let begin = |(server, request)| {
+            let lease = leases[&server].clone();
+            (server, lease.begin_read(request).map_ok(|()| lease).boxed().shared())
+        };
+        let reads: run::Reads = self.reads.into_iter().map(begin).collect();
+        // One server's wait for a lock must not hold back another's failure, in its transaction or in its scans.
+        let begun = try_join_all(reads.values().cloned()).map_ok(drop);
 
         let Engine { config, environment, .. } = &context.gateway.engine;
-        let (rows, run) = (self.rows, run::Run::new(leases, config.clone(), environment.clone()));
+        let (rows, run) = (self.rows, run::Run::new(reads, config.clone(), environment.clone()));
         let (sender, batches) = mpsc::channel(1);
         let pumping = pump(rows.into_batches(run), sender, context.gateway.threads.clone(), context.scope.clone());
-        let running = AbortOnDropHandle::new(tokio::spawn(pumping.in_current_span()));
-        Ok(produced(batches, async { running.await.map_err(|_| Error::panicked())? }))
+        let running = async {
+            tokio::select! {
+                outcome = pumping => outcome,
+                Err(error) = begun => Err(error),
+            }
+        };
+        let running = AbortOnDropHandle::new(tokio::spawn(running.in_current_span()));
+        produced(batches, async { running.await.map_err(|_| Error::panicked())? })
     }
 }
 

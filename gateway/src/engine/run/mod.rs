@@ -19,7 +19,7 @@ mod short_circuit;
 mod terms;
 mod window;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
@@ -35,8 +35,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::prelude::SessionConfig;
 use fedgate_api::types::BatchBuilder;
-use fedgate_api::{Error, Result};
-use futures::future::ready;
+use fedgate_api::{Error, Lease, Result};
+use fedgate_catalog::Id;
+use futures::future::{BoxFuture, Shared, ready};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::task::coop::consume_budget;
 
@@ -46,23 +47,25 @@ use super::ops::keys::Purpose;
 use super::plan::{ColumnId, Node, Planner, SortKey, Step, Term, options};
 use super::{Planned, to_datafusion};
 use crate::compute::checkpoint;
-use crate::sources::Leases;
 use feed::Feed;
 use terms::{Cell, Computed, evaluate};
 
 /// Up to this many first rows of an order are picked in memory. For more, all rows are sorted, which can spill.
 const MOST_TOP_ROWS: usize = 100_000;
 
+/// For each server its lease, once the statement's transaction has begun there.
+pub type Reads = BTreeMap<Id, Shared<BoxFuture<'static, Result<Lease>>>>;
+
 /// What all operators of one statement share.
 #[derive(Clone)]
 pub struct Run {
-    leases: Arc<Leases>,
+    reads: Arc<Reads>,
     task: Arc<TaskContext>,
 }
 
 impl Run {
-    pub fn new(leases: Leases, config: SessionConfig, environment: Arc<RuntimeEnv>) -> Self {
-        Self { leases: Arc::new(leases), task: task(config, environment) }
+    pub fn new(reads: Reads, config: SessionConfig, environment: Arc<RuntimeEnv>) -> Self {
+        Self { reads: Arc::new(reads), task: task(config, environment) }
     }
 
     fn reservation(&self, name: &str) -> MemoryReservation {

@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::{partition, sort};
 use datafusion::common::{DataFusionError, Result};
 use fedgate_api::types::{ColumnReader, Value};
-use fedgate_api::{KeySet, RemoteQuery};
+use fedgate_api::{KeySet, Lease, RemoteQuery};
 use futures::{StreamExt, stream};
 
 use super::terms::{Computed, evaluate};
@@ -27,9 +27,9 @@ impl Compiler<'_, '_> {
     pub(super) fn remote(&self, remote: &Remote) -> Rows {
         let (schema, remote) = (self.schema(&remote.columns), Arc::new(remote.clone()));
         Rows::new(schema.clone(), move |run| {
-            let (lease, remote, schema) = (run.leases[&remote.server.id].clone(), remote.clone(), schema.clone());
+            let (begun, remote, schema) = (run.reads[&remote.server.id].clone(), remote.clone(), schema.clone());
             let work = remote.work.clone();
-            let scan = move |query: RemoteQuery| {
+            let scan = move |lease: &Lease, query: RemoteQuery| {
                 let (work, schema, mut since) = (work.clone(), schema.clone(), Instant::now());
                 work.lock().runs += 1;
                 work.lock().keys += query.keys.iter().map(|keys| keys.values.len() as u64).sum::<u64>();
@@ -47,7 +47,10 @@ impl Compiler<'_, '_> {
             };
             // Started at the first poll, so scans that share a connection queue in the order in which the plan needs
             // them.
-            stream::once(async move { stream::iter(statements(&remote)) }).flatten().flat_map(scan).boxed()
+            batches::after(async move {
+                let lease = begun.await.map_err(to_datafusion)?;
+                Ok(stream::iter(statements(&remote)).flat_map(move |query| scan(&lease, query)).boxed())
+            })
         })
     }
 

@@ -45,8 +45,8 @@ impl Lease {
         self.open((schema, selection), |connection, (schema, selection)| connection.describe(schema, selection)).await
     }
 
-    pub async fn begin_read(&self, request: ReadRequest) -> Result<()> {
-        self.open(request, |connection, request| connection.begin_read(request)).await
+    pub fn begin_read(&self, request: ReadRequest) -> BoxFuture<'static, Result<()>> {
+        self.open(request, |connection, request| connection.begin_read(request))
     }
 
     pub fn scan(&self, query: RemoteQuery) -> BatchStream {
