@@ -125,6 +125,25 @@ async fn batches_of_keys_share_a_snapshot() {
 }
 
 #[tokio::test]
+async fn an_input_that_starts_again_with_keys_can_repeat_its_other_scans() {
+    let gate = |n| format!("CREATE VIEW gate{n} AS SELECT id FROM few, pg_advisory_xact_lock_shared({n})");
+    let source = Source::new(&format!("{FACTS}; {}; {}", gate(1), gate(2))).await;
+    let (gateway, client) = scene(&source).await;
+    gateway.attach("third", &source, ", PUSHDOWN 'N'").await;
+    source.admin.run("SELECT pg_advisory_lock(1), pg_advisory_lock(2)").await;
+    let running = client.start(
+        "SELECT count(*) FROM small.gate1 JOIN (TABLE third.gate2 UNION ALL SELECT id FROM big.facts) u USING (id)",
+    );
+    let waits = "FROM pg_locks JOIN pg_database d ON d.oid = database WHERE datname = current_database() AND objid = 2";
+    source.admin.until(&format!("SELECT count(waitstart) {waits}"), "1").await;
+    let first = source.admin.run(&format!("SELECT max(waitstart) {waits}")).await;
+    source.admin.run("SELECT pg_advisory_unlock(1)").await;
+    source.admin.until(&format!("SELECT count(*) {waits} AND waitstart > '{first}'"), "1").await;
+    source.admin.run("SELECT pg_advisory_unlock(2)").await;
+    assert_eq!(running.await.unwrap().unwrap(), "305");
+}
+
+#[tokio::test]
 async fn explain_analyze_gives_the_work_of_a_relayed_statement_too() {
     let source = Source::new("CREATE TABLE t AS SELECT generate_series(1, 9) AS n").await;
     let (_gateway, client) = scene(&source).await;

@@ -38,7 +38,7 @@ use crate::compute::Threads;
 use crate::context::{Context, Resolved};
 use crate::sources::Leases;
 use bind::{Answers, Bound, Question};
-use plan::{Form, Planner, Term};
+use plan::{Form, Planner, Step, Term};
 
 /// Each needs the query to be bound anew.
 const MAX_QUESTIONS: usize = 200;
@@ -144,10 +144,13 @@ impl EnginePlan {
         }
         let ids: Vec<_> = outputs.iter().filter_map(|(_, term)| term.column()).collect();
         let root = planner.improve(planner.compute(node, forms), &ids.iter().copied().collect())?;
+        // A join that sends keys may start an input again, and a subquery may drop a scan and need it later.
+        let restarts = root.remotes().any(|remote| !remote.wanted.is_empty())
+            || root.all().any(|node| matches!(node.step, Step::Kept { .. }));
         let mut reads = BTreeMap::new();
         for remote in root.remotes() {
             let time_zone = planner.context.settings.zone.name().to_owned();
-            let single = !reads.contains_key(&remote.server.id) && remote.wanted.is_empty();
+            let single = !reads.contains_key(&remote.server.id) && !restarts;
             let read = reads.entry(remote.server.id).or_insert(ReadRequest { tables: Vec::new(), single, time_zone });
             read.tables.extend(remote.query.tables.iter().map(|(table, _)| table.clone()));
             read.single = single;

@@ -20,9 +20,15 @@ impl Planner<'_> {
         let reason = match self.folded(node) {
             Ok(_) if repeated && node.varies() => "it is volatile, and runs for each outer row".to_owned(),
             Ok((server, query)) => {
-                let columns = node.columns.iter().copied().collect();
-                node.step =
-                    Step::Remote(Box::new(Remote { server, query, columns, wanted: Vec::new(), work: Arc::default() }));
+                let (columns, volatile) = (node.columns.iter().copied().collect(), node.is_volatile());
+                node.step = Step::Remote(Box::new(Remote {
+                    server,
+                    query,
+                    columns,
+                    wanted: Vec::new(),
+                    volatile,
+                    work: Arc::default(),
+                }));
                 node.inputs.clear();
                 return Ok(());
             }

@@ -28,7 +28,9 @@ impl Planner<'_> {
             _ => (repeated, limited || matches!(node.step, Step::Limit { count: Some(_), .. })),
         };
         for (index, input) in node.inputs.iter_mut().enumerate() {
-            self.plan_shipments(input, repeated || (repeats && index == 1), limited);
+            // A join may start an input again, which then has other keys if it is volatile.
+            let anew = matches!(node.step, Step::Join(_)) && input.is_volatile();
+            self.plan_shipments(input, repeated || anew || (repeats && index == 1), limited);
         }
         match (&mut node.step, &mut node.inputs[..]) {
             (Step::Join(join), [first, second]) => {

@@ -90,7 +90,7 @@ impl Node {
 
     /// Whether a copy may give other rows.
     pub fn is_volatile(&self) -> bool {
-        self.all_terms().any(Term::is_volatile)
+        self.all_terms().any(Term::is_volatile) || self.remotes().any(|remote| remote.volatile)
     }
 
     /// Whether another run may give other rows. What is kept, or is an uncorrelated subquery, runs only once.

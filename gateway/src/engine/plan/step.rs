@@ -122,6 +122,7 @@ pub struct Remote {
     /// Those of the query's outputs.
     pub columns: Vec<ColumnId>,
     pub wanted: Vec<Wanted>,
+    pub volatile: bool,
     pub work: Arc<Mutex<Work>>,
 }
 

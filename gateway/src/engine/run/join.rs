@@ -58,6 +58,7 @@ impl Compiler<'_, '_> {
 }
 
 async fn start(join: Arc<Join>, run: Run) -> Result<Batches> {
+    join.shippers.iter().for_each(Shipper::forget);
     let (began, side, inputs) = (Instant::now(), join.held, &join.matcher.inputs);
     let mut starting = Box::pin(maybe_done(batches::sample(inputs[1 - side].run(&run), 0)));
     // The other input starts early if that takes no connection from the held one. The sources then work side by side,

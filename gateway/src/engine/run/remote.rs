@@ -90,6 +90,11 @@ impl Shipper {
         self.0.is_empty()
     }
 
+    /// For a join that starts again.
+    pub fn forget(&self) {
+        self.0.iter().for_each(|(_, keys)| *keys.lock() = None);
+    }
+
     /// Makes the keys of all the held rows known. Returns whether there were few enough.
     pub fn send(&self, held: &RecordBatch) -> Result<bool> {
         let mut sent = false;
