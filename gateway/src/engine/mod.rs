@@ -147,13 +147,12 @@ impl EnginePlan {
         // A join that sends keys may start an input again, and a subquery may drop a scan and need it later.
         let restarts = root.remotes().any(|remote| !remote.wanted.is_empty())
             || root.all().any(|node| matches!(node.step, Step::Kept { .. }));
-        let mut reads = BTreeMap::new();
+        let mut reads = BTreeMap::<_, ReadRequest>::new();
         for remote in root.remotes() {
             let time_zone = planner.context.settings.zone.name().to_owned();
-            let single = !reads.contains_key(&remote.server.id) && !restarts;
-            let read = reads.entry(remote.server.id).or_insert(ReadRequest { tables: Vec::new(), single, time_zone });
+            let first = ReadRequest { tables: Vec::new(), single: !restarts, time_zone };
+            let read = reads.entry(remote.server.id).and_modify(|read| read.single = false).or_insert(first);
             read.tables.extend(remote.query.tables.iter().map(|(table, _)| table.clone()));
-            read.single = single;
         }
         let columns = outputs
             .into_iter()

@@ -19,7 +19,7 @@ use crate::sql::ast::{
     SelectItemQualifiedWildcardKind, SetExpr, TableFactor, Value, ValueWithSpan, VisitMut, VisitorMut,
     visit_expressions,
 };
-use crate::sql::{Mark, TableReference, fold, form_pieces, function_name, needs_escaping};
+use crate::sql::{Mark, TableReference, fold, form_pieces, function_name, needs_escaping, opens_comment};
 
 /// In `a.b[1].c`, each of which may become a subquery.
 const MAX_STEPS: usize = 100;
@@ -321,7 +321,7 @@ pub fn function(name: &ObjectName, resolved: &Resolved) -> Result<String, Declin
 /// With the source's search path pinned, an unqualified operator is a built-in one or an extension's.
 fn operator(operator: &BinaryOperator) -> Checked {
     let plain = match operator {
-        BinaryOperator::Custom(symbol) => !symbol.contains("--") && !symbol.contains("/*"),
+        BinaryOperator::Custom(symbol) => !opens_comment(symbol),
         BinaryOperator::PGCustomBinaryOperator(_) => false,
         _ => true,
     };

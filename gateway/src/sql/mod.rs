@@ -21,7 +21,9 @@ use fedgate_api::{LoadMode, TableName, TableSelection};
 use fedgate_catalog::{Existing, OptionEdit};
 
 pub use forms::form_pieces;
+pub use keywords::RESERVED;
 pub use names::{Name, TableReference, fold, function_name, may_use, table_references};
+pub use operators::opens_comment;
 pub use script::{HIDDEN, MAX_DEPTH, Script, hints_at_password, name_needs_escaping, needs_escaping};
 pub use spelling::Mark;
 

@@ -14,7 +14,12 @@ pub fn symbol(token: &Token) -> Option<String> {
     }
     let text = token.to_string();
     let plain = text.chars().all(|character| STANDARD.contains(character) || OTHERS.contains(character));
-    (plain && !text.contains("--") && !text.contains("/*")).then_some(text)
+    (plain && !opens_comment(&text)).then_some(text)
+}
+
+/// Whether a source would read a part of this operator as the start of a comment.
+pub fn opens_comment(symbol: &str) -> bool {
+    symbol.contains("--") || symbol.contains("/*")
 }
 
 /// It also drops spaces and comments.

@@ -93,6 +93,11 @@ pub fn of(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<Reco
     )?)
 }
 
+/// The batch's columns under the names of `schema`.
+pub fn renamed(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    of(schema, batch.columns().to_vec(), batch.num_rows())
+}
+
 /// One row of no columns.
 pub fn unit() -> Result<RecordBatch> {
     of(&Arc::new(Schema::empty()), Vec::new(), 1)

@@ -163,9 +163,7 @@ fn in_rounds(join: Arc<Join>, side: usize, held: Held, streamed: Batches, run: R
             }
             drop(memory);
             let operator = join.matcher.operator(side, held, batches::sliced(streamed, move |_| rows))?;
-            let renamed =
-                move |batch: RecordBatch| batches::of(&join.matcher.schema, batch.columns().to_vec(), batch.num_rows());
-            let output = run.start(&*operator, rows)?.map(move |batch| renamed(batch?));
+            let output = run.start(&*operator, rows)?.map(move |batch| batches::renamed(&batch?, &join.matcher.schema));
             Result::<_>::Ok(Some((output, (rest.map(Result::ok).boxed(), None))))
         }
     });

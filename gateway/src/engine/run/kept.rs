@@ -75,8 +75,7 @@ impl Compiler<'_, '_> {
         Ok(Rows::new(schema.clone(), move |run| {
             let (store, index, schema, run) = (store.clone(), index.clone(), schema.clone(), run.clone());
             let found = async move {
-                let all = store.rows(&run).await?;
-                let all = batches::of(&schema, all.columns().to_vec(), all.num_rows())?;
+                let all = batches::renamed(store.rows(&run).await?, &schema)?;
                 if index.own.is_empty() || all.num_rows() == 0 { Ok(all) } else { index.matches(&all, &run).await }
             };
             batches::sliced(stream::once(found).boxed(), |batch| batches::rows_of_width(batches::width(batch)))

@@ -71,7 +71,7 @@ impl Compiler<'_, '_> {
     pub(super) fn working(&self, name: usize, columns: &[ColumnId]) -> Rows {
         let (working, schema) = (self.working[&name].clone(), self.schema(columns));
         Rows::new(schema.clone(), move |_| {
-            let renamed = |batch: &RecordBatch| batches::of(&schema, batch.columns().to_vec(), batch.num_rows());
+            let renamed = |batch| batches::renamed(batch, &schema);
             stream::iter(working.lock().iter().map(renamed).collect::<Vec<_>>()).boxed()
         })
     }

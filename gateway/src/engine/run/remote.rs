@@ -41,7 +41,7 @@ impl Compiler<'_, '_> {
                         let batch = batch.map_err(|error| to_datafusion(error).context(SCANNING))?;
                         work.rows += batch.num_rows() as u64;
                         work.bytes += batches::bytes(&batch) as u64;
-                        batches::of(&schema, batch.columns().to_vec(), batch.num_rows())
+                        batches::renamed(&batch, &schema)
                     }))
                 })
             };

@@ -6,6 +6,7 @@ use super::{Folder, Refusal, Scope};
 use crate::engine::ops::Derivation;
 use crate::engine::plan::{Call, ColumnId, Form, Term};
 use crate::relay::allowed;
+use crate::sql::opens_comment;
 
 impl Folder<'_> {
     pub(super) fn calls(
@@ -85,9 +86,7 @@ pub fn may_go_remote(operation: &Operation, operands: &[Term]) -> Result<(), Ref
         Operation::Function(name) if !allowed::function(name) => {
             Err(format!("function {name} is not on the allow-list"))
         }
-        Operation::Operator(symbol) | Operation::Quantified(symbol)
-            if symbol.contains("--") || symbol.contains("/*") =>
-        {
+        Operation::Operator(symbol) | Operation::Quantified(symbol) if opens_comment(symbol) => {
             Err(format!("operator {symbol} is not on the allow-list"))
         }
         Operation::Collate(name) if !allowed::collation(name) => {

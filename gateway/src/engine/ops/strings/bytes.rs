@@ -11,6 +11,7 @@ use super::{Body, within_limit};
 use crate::engine::ops::Typed;
 use crate::engine::ops::function::{Arguments, Function, text_value};
 use crate::engine::ops::operands::fitted;
+use crate::engine::ops::structured::invalid_argument;
 use crate::engine::refusal;
 
 /// The functions of this module, or `None` for another name.
@@ -95,10 +96,6 @@ fn only_utf8(encoding: &str) -> Result<()> {
     }
 }
 
-fn invalid(message: String) -> Error {
-    Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
-}
-
 fn encode(a: &[Value]) -> Result<Value<'static>> {
     const LINE: usize = 57;
     let data = bytes(a, 0)?;
@@ -113,14 +110,14 @@ fn encode(a: &[Value]) -> Result<Value<'static>> {
         "hex" => hex::encode(data),
         "base64" => data.chunks(LINE).map(line).collect(),
         "escape" => data.iter().map(escaped).collect(),
-        other => return Err(invalid(format!("unrecognized encoding: \"{other}\""))),
+        other => return Err(invalid_argument(format!("unrecognized encoding: \"{other}\""))),
     })
 }
 
 fn decode(a: &[Value]) -> Result<Value<'static>> {
     const SPACES: [char; 4] = [' ', '\t', '\n', '\r'];
     let (text, encoding) = (a.text(0)?, a.text(1)?.to_ascii_lowercase());
-    let bad = || invalid(format!("invalid {encoding} data"));
+    let bad = || invalid_argument(format!("invalid {encoding} data"));
     match encoding.as_str() {
         "hex" => {
             bytes_value(text.split(SPACES).map(hex::decode).collect::<Result<Vec<_>, _>>().map_err(|_| bad())?.concat())
@@ -135,6 +132,6 @@ fn decode(a: &[Value]) -> Result<Value<'static>> {
             Err(Error::new(SqlState::INVALID_TEXT, "invalid input syntax for type bytea"))
         }
         "escape" => Type::Bytea.parse(text, &Zone::utc()).map(Value::into_owned),
-        other => Err(invalid(format!("unrecognized encoding: \"{other}\""))),
+        other => Err(invalid_argument(format!("unrecognized encoding: \"{other}\""))),
     }
 }

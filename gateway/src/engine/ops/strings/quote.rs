@@ -5,35 +5,26 @@ use fedgate_api::{Error, Result, SqlState, quote_identifier};
 
 use super::within_limit;
 use crate::engine::ops::function::{Arguments, text_value};
+use crate::engine::ops::structured::invalid_argument;
+use crate::sql::RESERVED;
 
-/// The keywords that cannot stand for every name.
+/// These are not reserved, but cannot name a function or a type.
 const KEYWORDS: &str = "
-    all analyse analyze and any array as asc asymmetric authorization between bigint binary bit boolean both case cast
-    char character check coalesce collate collation column concurrently constraint create cross current_catalog
-    current_date current_role current_schema current_time current_timestamp current_user dec decimal default
-    deferrable desc distinct do else end except exists extract false fetch float for foreign freeze from full grant
-    greatest group grouping having ilike in initially inner inout int integer intersect interval into is isnull join
-    lateral leading least left like limit localtime localtimestamp national natural nchar none normalize not notnull
-    null nullif numeric offset on only or order out outer overlaps overlay placing position precision primary real
-    references returning right row select session_user setof similar smallint some substring symmetric table
-    tablesample then time timestamp to trailing treat trim true union unique user using values varchar variadic
-    verbose when where window with xmlattributes xmlconcat xmlelement xmlexists xmlforest xmlnamespaces xmlparse xmlpi
-    xmlroot xmlserialize xmltable";
+    between bigint bit boolean char character coalesce dec decimal exists extract float greatest grouping inout int
+    integer interval least national nchar none normalize nullif numeric out overlay position precision real row setof
+    smallint substring time timestamp treat trim values varchar xmlattributes xmlconcat xmlelement xmlexists xmlforest
+    xmlnamespaces xmlparse xmlpi xmlroot xmlserialize xmltable";
 
 pub fn identifier(name: &str) -> String {
     let plain = name.starts_with(|first| matches!(first, 'a'..='z' | '_'))
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
-        && !KEYWORDS.split_whitespace().any(|keyword| keyword == name);
+        && !RESERVED.split_whitespace().chain(KEYWORDS.split_whitespace()).any(|keyword| keyword == name);
     if plain { name.to_owned() } else { quote_identifier(name) }
 }
 
 pub fn literal(text: Option<&str>) -> String {
     let Some(text) = text else { return "NULL".to_owned() };
     format!("{}'{}'", if text.contains('\\') { "E" } else { "" }, text.replace('\'', "''").replace('\\', r"\\"))
-}
-
-fn invalid(message: &str) -> Error {
-    Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
 }
 
 fn eat(rest: &mut &str, mark: char) -> bool {
@@ -50,7 +41,7 @@ fn number(rest: &mut &str) -> Result<Option<i32>> {
 fn position(rest: &mut &str) -> Result<Option<usize>> {
     let mut after = *rest;
     match number(&mut after)?.filter(|_| eat(&mut after, '$')) {
-        Some(0) => Err(invalid("format specifies argument 0, but arguments are numbered from 1")),
+        Some(0) => Err(invalid_argument("format specifies argument 0, but arguments are numbered from 1")),
         found => Ok(found.inspect(|_| *rest = after).map(|position| position as usize)),
     }
 }
@@ -61,7 +52,7 @@ pub fn format(a: &[Value], types: &[Type], zone: &Zone) -> Result<Value<'static>
     let (mut out, mut latest) = (String::new(), 0);
     let mut argument = |position: Option<usize>| {
         latest = position.unwrap_or(latest + 1);
-        let value = a.get(latest).ok_or_else(|| invalid("too few arguments for format()"))?;
+        let value = a.get(latest).ok_or_else(|| invalid_argument("too few arguments for format()"))?;
         (*value != Value::Null).then(|| types[latest].to_text(value, zone)).transpose()
     };
     while let Some((plain, specifier)) = rest.split_once('%') {
@@ -81,7 +72,7 @@ pub fn format(a: &[Value], types: &[Type], zone: &Zone) -> Result<Value<'static>
             width = number(&mut rest)?.unwrap_or(0).into();
         }
         let kind = ['s', 'I', 'L'].into_iter().find(|kind| eat(&mut rest, *kind));
-        let kind = kind.ok_or_else(|| invalid("unrecognized format() type specifier"))?;
+        let kind = kind.ok_or_else(|| invalid_argument("unrecognized format() type specifier"))?;
         if starred && let Some(text) = argument(width_position)? {
             width = [Type::Int4.parse(&text, zone)?].int(0)?;
         }
