@@ -6,3 +6,4 @@ IMPORT FOREIGN SCHEMA public FROM SERVER erp INTO sales;
 
 CREATE SERVER music WRAPPER sqlite OPTIONS (PATH 'music.db');
 CREATE NICKNAME tracks FOR music.main.tracks;
+CREATE NICKNAME order_copy FOR music.main.order_copy;

@@ -68,6 +68,7 @@ pub enum Change {
 }
 
 /// The catalog as one transaction sees it.
+#[derive(Clone)]
 pub struct Draft {
     snapshot: Snapshot,
     changes: Vec<(Change, Id)>,

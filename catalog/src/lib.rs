@@ -62,6 +62,11 @@ impl Catalog {
         &self.keyring
     }
 
+    /// Fails if what others have committed since keeps the draft from being committed now.
+    pub fn check(&self, draft: &Draft) -> Result<()> {
+        draft.clone().replay(self.snapshot()).map(drop)
+    }
+
     /// Makes all of the draft's changes durable, or none. It blocks on the disk.
     pub fn commit(&self, draft: Draft) -> Result<()> {
         let mut store = self.store.lock();

@@ -1,18 +1,25 @@
 //! What a statement sees of its session, and how its names resolve.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use fedgate_api::{Claim, Error, Lease, Parameter, Pool, Result, Scope, SqlState, Table, TableName, TableSelection};
+use arrow::array::RecordBatch;
+use fedgate_api::{
+    Claim, Error, Isolation, Lease, Parameter, Pool, Result, Scope, SqlState, Table, TableName, TableSelection,
+};
 use fedgate_catalog::{Id, Nickname, Server, Snapshot, User};
 
+use crate::branches::Branches;
 use crate::gateway::{DATABASE, Gateway};
 use crate::relay::Extensions;
-use crate::session::Settings;
+use crate::session::{Notices, Settings};
 use crate::sources::{self, Leases};
-use crate::sql::{self, Name, Query, TableReference};
+use crate::sql::{self, Change, Name, Query, TableReference};
 use crate::system::{self, View};
-use crate::views;
+use crate::{views, waits};
+
+/// The servers that a statement reads, with the tables whose open writers it may have to wait for.
+pub type Reads = BTreeMap<Id, Vec<TableName>>;
 
 /// What one statement sees of its session. Everything in it is fixed for the statement's length.
 #[derive(Clone)]
@@ -24,6 +31,9 @@ pub struct Context {
     pub handle: i32,
     /// When the transaction began, in microseconds since 1970.
     pub now: i64,
+    pub isolation: Isolation,
+    pub branches: Arc<Branches>,
+    pub notices: Notices,
     pub scope: Scope,
 }
 
@@ -35,9 +45,22 @@ pub struct Resolved {
     pub views: HashMap<TableReference, &'static View>,
     /// Those of the server, if the query could be relayed.
     pub extensions: Arc<Extensions>,
+    /// The tables that the statement writes.
+    pub targets: Vec<TableReference>,
+    /// A table that is not read, because its rows are these, or none.
+    pub given: Option<(TableReference, Option<RecordBatch>)>,
 }
 
 impl Resolved {
+    /// A table that it writes is left out, so that writers do not hold each other up.
+    pub fn reads(&self, servers: impl IntoIterator<Item = Id>) -> Reads {
+        let mut reads: Reads = servers.into_iter().map(|server| (server, Vec::new())).collect();
+        for (_, nickname) in self.tables.iter().filter(|(mention, _)| !self.targets.contains(mention)) {
+            reads.entry(nickname.server).and_modify(|tables| tables.push(nickname.table.name.clone()));
+        }
+        reads
+    }
+
     /// The server of all its tables, if it reads nothing else.
     pub fn only_server(&self) -> Option<Id> {
         let mut servers = self.tables.values().map(|nickname| nickname.server);
@@ -82,15 +105,21 @@ impl Context {
         query: &Arc<Query>,
         relations: Vec<(TableReference, Name, Relation)>,
     ) -> Result<Resolved> {
+        let target = |body| Ok(TableReference::of(Change::of(body)?.table));
         let mut resolved = Resolved {
             query: query.clone(),
             tables: HashMap::new(),
             views: HashMap::new(),
             extensions: Arc::default(),
+            targets: sql::changes(&query.tree).map(target).collect::<Result<_>>()?,
+            given: None,
         };
         let mut used = HashMap::new();
-        for (reference, _, relation) in relations {
+        for (reference, name, relation) in relations {
             match relation {
+                _ if resolved.targets.contains(&reference) => {
+                    drop(resolved.tables.insert(reference, relation.table(&name)?))
+                }
                 Relation::Table(nickname) => drop(resolved.tables.insert(reference, nickname)),
                 Relation::System(view) => drop(resolved.views.insert(reference, view)),
                 Relation::View(view) => drop(used.insert(reference, view)),
@@ -152,7 +181,7 @@ impl Context {
         schema.map_or_else(|| self.search_path().find_map(find), find).ok_or_else(|| {
             let hint = match schema {
                 Some("pg_catalog" | "information_schema" | "syscat") => {
-                    "The gateway's system views are pg_stat_activity, syscat.remote_queries and syscat.pools."
+                    "The gateway's system views are pg_stat_activity, syscat.remote_queries, syscat.pools and syscat.loads."
                 }
                 _ => "Check the name and the search_path, or define it with CREATE NICKNAME or IMPORT FOREIGN SCHEMA.",
             };
@@ -187,21 +216,47 @@ impl Context {
         self.settings.server_option(server, sources::PUSHDOWN.name) != Some("N")
     }
 
+    /// Whether this connection's reads of the server wait for the outcome of open writers.
+    pub fn waits(&self, server: &Server) -> bool {
+        self.settings.server_option(server, sources::CONCURRENT_ACCESS.name) == Some("W")
+    }
+
     pub fn pool(&self, server: Id) -> Result<Arc<Pool>> {
         self.gateway.sources.pool(&self.catalog, &self.gateway.catalog, server, &self.user)
     }
 
+    /// For work that needs no snapshot. It uses the transaction's branch there, if that has one.
     pub async fn lease(&self, server: Id) -> Result<Lease> {
-        self.pool(server)?.lease(self.handle, &self.scope).await
+        match self.branches.held(server, self).await? {
+            Some(held) => Ok(held.lease.within(&self.scope)),
+            None => self.pool(server)?.lease(self.handle, &self.scope).await,
+        }
     }
 
-    /// One lease for each server. They are taken in a fixed order, so two statements cannot wait for each other.
-    pub async fn leases(&self, servers: &BTreeSet<Id>) -> Result<Leases> {
-        let (mut leases, _claims) = (Leases::new(), self.claim(servers)?);
-        for id in servers {
-            leases.insert(*id, self.lease(*id).await?);
+    /// One lease for each server that is read or `written`, after any wait for open writers. They are taken in a fixed
+    /// order, so two statements cannot wait for each other.
+    pub async fn leases(&self, reads: &Reads, written: Option<Id>) -> Result<Leases> {
+        let mut reads = reads.clone();
+        if let Some(server) = written {
+            self.branches.admit_write(self.catalog.server_by_id(server)?)?;
+            reads.entry(server).or_default();
+        }
+        let (mut leases, _claims) = (Leases::new(), self.claim(&reads.keys().copied().collect())?);
+        waits::for_outcome(&reads, self).await?;
+        for id in reads.into_keys() {
+            let writes = written == Some(id);
+            let lease = match writes || self.isolation == Isolation::RepeatableRead {
+                true => self.branches.join(self.catalog.server_by_id(id)?, writes, None, self).await?,
+                false => self.lease(id).await?,
+            };
+            leases.insert(id, lease);
         }
         Ok(leases)
+    }
+
+    /// For a write that reads nothing.
+    pub async fn writing(&self, server: Id) -> Result<Lease> {
+        Ok(self.leases(&Reads::new(), Some(server)).await?[&server].clone())
     }
 
     /// Fails if a table that is asked for by name is missing.

@@ -13,7 +13,8 @@ use crate::compute::Threads;
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::sources::Sources;
-use crate::system::Applications;
+use crate::system::{Applications, Loads};
+use crate::waits::Waiters;
 use crate::wire::Lobby;
 
 /// The one database.
@@ -27,6 +28,8 @@ pub struct Gateway {
     pub engine: Engine,
     pub threads: Threads,
     pub applications: Applications,
+    pub loads: Loads,
+    pub waiters: Waiters,
     pub lobby: Lobby,
     pub tcp_timeout: Duration,
     /// The root of all scopes. It fires at shutdown.
@@ -47,6 +50,8 @@ impl Gateway {
             engine: Engine::new(config.memory_limit, &data_dir.join("spill"))?,
             threads,
             applications: Applications::new(max_clients),
+            loads: Loads::default(),
+            waiters: Waiters::default(),
             lobby: Lobby::new(max_clients),
             tcp_timeout,
             scope: Scope::default(),

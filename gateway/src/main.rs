@@ -1,5 +1,6 @@
 //! The fedgate gateway. `docs/architecture.md` follows one statement through these modules.
 
+mod branches;
 mod compute;
 mod config;
 mod context;
@@ -14,7 +15,9 @@ mod sources;
 mod sql;
 mod system;
 mod views;
+mod waits;
 mod wire;
+mod write;
 
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::IsTerminal;

@@ -1,19 +1,15 @@
 //! Chooses a query's path: the relay if it can take it, else the engine.
 
-use std::collections::BTreeSet;
 use std::time::Instant;
 
-use fedgate_api::types::Type;
-use fedgate_api::{BatchStream, Error, Format, Parameter, Result, ResultColumn, Rows, Signature, SqlState};
-use fedgate_catalog::Id;
+use fedgate_api::{Error, Format, Parameter, Result, ResultColumn, Rows, Signature, SqlState};
 use futures::future::ready;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
-use crate::context::{Context, Resolved};
+use crate::context::{Context, Reads, Resolved};
 use crate::engine::{EnginePlan, Work};
 use crate::relay::{self, Declined, RelayPlan};
-use crate::sources::Leases;
 use crate::sql;
 use crate::wire::rows;
 
@@ -25,31 +21,18 @@ pub enum Plan {
 
 impl Plan {
     pub async fn new(resolved: &Resolved, parameters: &[Parameter], context: &Context) -> Result<Self> {
-        let relayed = if resolved.query.bytes < sql::LARGE_TREE {
-            RelayPlan::new(resolved, parameters, context)?
-        } else {
-            context.plan_apart(resolved, parameters, |r, p, c| async move { RelayPlan::new(&r, &p, &c) }).await?
+        let declined = match relayed(resolved, parameters, context).await? {
+            Ok(plan) => return Ok(Self::Relay(plan)),
+            Err(declined) => declined,
         };
-        let declined = match relayed {
-            Some(Ok(plan)) => return Ok(Self::Relay(plan)),
-            Some(Err(Declined(reason))) => Some(reason),
-            None => None,
-        };
-        let planning = engine_plan(resolved, parameters, Vec::new(), context);
-        planning.await.map(|plan| Self::Engine(plan, resolved.clone(), parameters.to_vec())).map_err(|error| {
-            match declined {
-                Some(reason) if error.state == SqlState::NOT_SUPPORTED => Error::new(error.state, &error.message)
-                    .with_detail(format!("The server could not be given the whole statement: {reason}."))
-                    .with_hint("Put that part in a view at the source, and make a nickname for the view."),
-                _ => error,
-            }
-        })
+        let plan = engine_plan(resolved, parameters, Vec::new(), context).await;
+        Ok(Self::Engine(plan.map_err(|error| explained(error, declined))?, resolved.clone(), parameters.to_vec()))
     }
 
-    pub fn servers(&self) -> BTreeSet<Id> {
+    pub fn reads(&self) -> Reads {
         match self {
-            Self::Relay(plan) => [plan.server.id].into(),
-            Self::Engine(plan, ..) => plan.servers(),
+            Self::Relay(plan) => plan.reads.clone(),
+            Self::Engine(plan, resolved, _) => resolved.reads(plan.servers()),
         }
     }
 
@@ -67,8 +50,7 @@ impl Plan {
         let started = Instant::now();
         let mut lines = match self {
             Self::Relay(plan) => {
-                let mut lines =
-                    vec![format!("Relay to server {}", plan.server.name), format!("  Remote SQL: {}", plan.sql)];
+                let mut lines = plan.explain();
                 if analyze {
                     let add = |work: Work, rows: Rows| {
                         ready(Ok(Work {
@@ -82,10 +64,10 @@ impl Plan {
                 }
                 lines
             }
-            Self::Engine(plan, ..) => {
+            Self::Engine(plan, resolved, _) => {
                 let explanation = plan.explanation.clone();
                 if analyze {
-                    let leases = context.leases(&plan.servers()).await?;
+                    let leases = context.leases(&resolved.reads(plan.servers()), None).await?;
                     plan.batches(&leases, context).try_for_each(|_| ready(Ok(()))).await?;
                 }
                 explanation.lines(analyze, context)?
@@ -101,10 +83,12 @@ impl Plan {
         formats: &[Format],
         context: &Context,
     ) -> Result<(Vec<ResultColumn>, BoxStream<'static, Result<Rows>>)> {
-        match self {
+        let (columns, rows, leases) = match self {
             Self::Relay(plan) => {
-                let lease = context.lease(plan.server.id).await?;
-                plan.rows(lease, formats).await
+                let formats = plan.formats(formats, context).await?;
+                let (leases, server) = (context.leases(&plan.reads, None).await?, plan.server.id);
+                let (columns, rows) = plan.rows(&leases[&server], formats).await?;
+                (columns, rows, leases)
             }
             Self::Engine(mut plan, resolved, parameters) => {
                 let (columns, zone) = (columns(&plan), context.settings.zone.clone());
@@ -116,23 +100,36 @@ impl Plan {
                     plan = engine_plan(&resolved, &parameters, in_binary, context).await?;
                 }
                 let layout: Vec<_> = plan.types().into_iter().zip(formats).collect();
-                let leases = context.leases(&plan.servers()).await?;
+                let leases = context.leases(&resolved.reads(plan.servers()), None).await?;
                 let batches = plan.batches(&leases, context);
-                let rows = batches.and_then(move |batch| ready(rows::encode(&batch, &layout, &zone)));
-                Ok((columns, rows.boxed()))
+                (columns, batches.and_then(move |batch| ready(rows::encode(&batch, &layout, &zone))).boxed(), leases)
             }
-        }
+        };
+        Ok((columns, context.branches.reader(leases.into_keys().collect(), rows)))
     }
+}
 
-    /// Starts the query for a load. `leases` covers [`Plan::servers`].
-    pub async fn batches(self, leases: &Leases, context: &Context) -> Result<(Vec<Type>, BatchStream)> {
-        match self {
-            Self::Relay(plan) => {
-                let lease = &leases[&plan.server.id];
-                plan.batches(lease).await
-            }
-            Self::Engine(plan, ..) => Ok((plan.types(), plan.batches(leases, context))),
-        }
+/// The relay's plan, or why it declined if it could have had one.
+pub async fn relayed(
+    resolved: &Resolved,
+    parameters: &[Parameter],
+    context: &Context,
+) -> Result<Result<RelayPlan, Option<Declined>>> {
+    let relayed = if resolved.query.bytes < sql::LARGE_TREE {
+        RelayPlan::new(resolved, parameters, context)?
+    } else {
+        context.plan_apart(resolved, parameters, |r, p, c| async move { RelayPlan::new(&r, &p, &c) }).await?
+    };
+    Ok(relayed.map_or(Err(None), |plan| plan.map_err(Some)))
+}
+
+/// Adds to the engine's refusal why the relay did not take the statement.
+pub fn explained(error: Error, declined: Option<Declined>) -> Error {
+    match declined {
+        Some(Declined(reason)) if error.state == SqlState::NOT_SUPPORTED => Error::new(error.state, &error.message)
+            .with_detail(format!("The server could not be given the whole statement: {reason}."))
+            .with_hint("Put that part in a view at the source, and make a nickname for the view."),
+        _ => error,
     }
 }
 

@@ -140,10 +140,14 @@ async fn run_script(gateway: &Arc<Gateway>, path: &Path) -> Result<()> {
         let scope = session.application.scope.owned_child();
         let _running = session.running(&scope, &script.shown);
         let running = async {
-            if let Outcome::Rows(mut rows) = session.execute(statement, &[], &[], &scope).await? {
-                while rows.next(u64::MAX).await?.is_some() {}
+            match session.execute(statement, &[], &[], &scope).await? {
+                Outcome::Rows(mut rows) => while rows.next(u64::MAX).await?.is_some() {},
+                Outcome::CopyIn(_) => {
+                    return Err(Error::unsupported("COPY in a start-up script").with_hint("Use INSERT."));
+                }
+                Outcome::Done(_) => {}
             }
-            session.end_implicit_transaction().await
+            session.end_implicit_transaction(&scope).await
         };
         running.await.map_err(|error| at_line(error, line))?;
     }

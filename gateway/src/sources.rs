@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fedgate_api::{
-    Endpoint, Error, Lease, Ledger, OptionKind, OptionSpec, Phase, Pool, PoolHost, Quota, Result, SqlState, Wrapper,
+    Endpoint, Error, Lease, Ledger, OptionKind, OptionSpec, Phase, Pool, PoolHost, Quota, Result, Spool, SqlState,
+    Wrapper,
 };
 use fedgate_catalog::{Catalog, Id, Keyring, Mapping, Server, Snapshot, User};
 use parking_lot::Mutex;
@@ -12,8 +13,10 @@ use parking_lot::Mutex;
 const WRAPPERS: &[&dyn Wrapper] = &[&fedgate_postgres::Postgres, &fedgate_sqlite::Sqlite];
 pub const PUSHDOWN: OptionSpec = OptionSpec::optional("PUSHDOWN", OptionKind::Choice(&["Y", "N"]));
 pub const EXTENSIONS: OptionSpec = OptionSpec::optional("EXTENSIONS", OptionKind::Text);
+pub const CONCURRENT_ACCESS: OptionSpec =
+    OptionSpec::optional("CONCURRENT_ACCESS_RESOLUTION", OptionKind::Choice(&["W", "C"]));
 /// The server options that a connection may set for itself. None is an address, a credential or a limit.
-pub const SESSION_OPTIONS: &[OptionSpec] = &[PUSHDOWN];
+pub const SESSION_OPTIONS: &[OptionSpec] = &[CONCURRENT_ACCESS, PUSHDOWN];
 
 /// A statement's connections, by server.
 pub type Leases = BTreeMap<Id, Lease>;
@@ -124,6 +127,10 @@ impl Sources {
             group.server.clone_from(&server.name);
             mapping.is_some() == current.is_some()
         });
+    }
+
+    pub fn spool(&self) -> Spool {
+        Spool::new(self.host.spool_dir.clone())
     }
 
     pub fn ledger(&self) -> &Ledger {

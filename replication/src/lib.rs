@@ -1,5 +1,5 @@
-//! Copies data between sources. It knows no query engine: rows reach it as a stream of Arrow batches.
+//! Copies data between sources. It knows no query engine: rows reach it as a stream.
 
 mod load;
 
-pub use load::{CursorLoad, LoadOutcome};
+pub use load::CursorLoad;

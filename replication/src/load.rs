@@ -1,59 +1,48 @@
-//! The cursor load: a query's rows into a table, in one transaction at the target.
+//! The cursor load: a query's rows into a table, within one transaction at the target.
 //!
-//! Nothing is committed until the source has delivered its last row. Every other ending (an error on either side, a
-//! cancel, a crash) drops the lease or the connection, and the target rolls back.
+//! It does not commit. Its caller does that once it has returned, and so after the source has delivered its last row.
+//! Every other ending (an error on either side, a cancel, a crash) drops the lease or the connection, and the target
+//! rolls back.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use fedgate_api::{BatchStream, Lease, LoadRequest, Result, Scope};
+use fedgate_api::{Chunk, Error, Layout, Lease, Result, Rows, Spooled, WriteCounts, WriteRequest};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 pub struct CursorLoad {
-    /// With the types of the request's columns.
-    pub rows: BatchStream,
+    /// In the request's layout.
+    pub chunks: BoxStream<'static, Result<Chunk>>,
+    /// With its transaction open.
     pub target: Lease,
-    pub request: LoadRequest,
-    /// Whether `rows` are read through `target` itself.
+    pub request: WriteRequest,
+    /// Whether `chunks` are read through `target` itself.
     pub reads_target_server: bool,
-}
-
-pub struct LoadOutcome {
-    pub rows_read: u64,
-    pub rows_loaded: u64,
-    pub rows_deleted: u64,
+    /// Counts up as they come.
+    pub rows_read: Arc<AtomicU64>,
 }
 
 impl CursorLoad {
-    /// It gives way to `scope` until the commit has begun.
-    pub async fn run(self, scope: &Scope) -> Result<LoadOutcome> {
-        let target = self.target.clone();
-        let outcome = scope.run(self.write()).await?;
-        target.commit().await?;
-        Ok(outcome)
-    }
-
-    async fn write(self) -> Result<LoadOutcome> {
-        let Self { mut rows, target, request, reads_target_server } = self;
+    /// Also returns the rows that the request asks to have back.
+    pub async fn run(self) -> Result<(WriteCounts, Spooled)> {
+        let Self { chunks, target, request, reads_target_server, rows_read } = self;
+        let mut chunks =
+            chunks.inspect_ok(move |chunk| _ = rows_read.fetch_add(chunk.rows(), Ordering::Relaxed)).boxed();
         if reads_target_server {
             // A connection cannot send and receive at once. Reading first also lets a table be loaded from itself.
             let mut spool = target.spool();
-            while let Some(batch) = rows.try_next().await? {
-                spool.push(batch).await?;
+            while let Some(chunk) = chunks.try_next().await? {
+                match chunk {
+                    Chunk::Batch(batch) => spool.push(batch).await?,
+                    Chunk::Tuples(rows) => spool.push(rows.packed()?).await?,
+                    Chunk::Copy(_) => return Err(Error::internal("a query gave COPY data")),
+                }
             }
-            rows = spool.replay().await?;
-            target.rollback().await?;
+            let (batches, packed) = (spool.replay().await?, request.layout == Layout::Tuples);
+            let chunk = move |batch| if packed { Chunk::Tuples(Rows::unpacked(batch)) } else { Chunk::Batch(batch) };
+            chunks = batches.map_ok(chunk).boxed();
         }
-        let read = Arc::new(AtomicU64::new(0));
-        let counter = read.clone();
-        let counted = rows.inspect_ok(move |batch| {
-            counter.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
-        });
-        let counts = target.load(request, counted.boxed()).await?;
-        Ok(LoadOutcome {
-            rows_read: read.load(Ordering::Relaxed),
-            rows_loaded: counts.loaded,
-            rows_deleted: counts.deleted,
-        })
+        target.write(request, chunks).await
     }
 }

@@ -1,12 +1,15 @@
 import java.math.BigDecimal;
+import java.sql.BatchUpdateException;
 import java.sql.Connection;
 import java.sql.DriverManager;
 import java.sql.PreparedStatement;
 import java.sql.ResultSet;
 import java.sql.SQLException;
+import java.sql.Savepoint;
 import java.sql.Statement;
 import java.sql.Timestamp;
 import java.time.LocalDate;
+import java.util.Arrays;
 import java.util.Objects;
 
 /** Drives the gateway through pgJDBC. The schemas pg and lite hold tests/cases/library.sql. */
@@ -25,6 +28,10 @@ final class JdbcChecks {
             }
             timeout(connection);
             load(connection);
+            for (String loans : new String[] {"pg.loans", "lite.loans"}) {
+                batches(connection, loans);
+            }
+            passthru(connection);
         }
         System.out.println("all held");
     }
@@ -85,6 +92,52 @@ final class JdbcChecks {
             same(counts.next(), true);
             same(counts.getLong("rows_loaded") + " " + counts.getLong("rows_deleted"), "10 60");
         }
+    }
+
+    private static void batches(Connection connection, String loans) throws SQLException {
+        connection.setAutoCommit(false);
+        String insert = "INSERT INTO " + loans + " (id, book_id, fee) VALUES (?, 1, ?)";
+        try (PreparedStatement statement = connection.prepareStatement(insert, new String[] {"id"})) {
+            for (int id = 1000; id < 3000; id++) {
+                statement.setInt(1, id);
+                statement.setBigDecimal(2, new BigDecimal("0.25"));
+                statement.addBatch();
+            }
+            same(Arrays.stream(statement.executeBatch()).sum(), 2000);
+            ResultSet keys = statement.getGeneratedKeys();
+            same(keys.next() && keys.next() ? keys.getInt(1) : 0, 1001);
+        }
+        Savepoint savepoint = connection.setSavepoint();
+        try (Statement statement = connection.createStatement()) {
+            statement.addBatch("DELETE FROM " + loans + " WHERE id >= 2990");
+            statement.addBatch("UPDATE " + loans + " SET id = 1000 WHERE id = 1001");
+            statement.executeBatch();
+            same("no error", "an error");
+        } catch (BatchUpdateException error) {
+            same(error.getSQLState() + " " + error.getMessage().startsWith("Batch entry 1"), "23505 true");
+        }
+        connection.rollback(savepoint);
+        try (Statement statement = connection.createStatement()) {
+            same(statement.executeUpdate("DELETE FROM " + loans + " WHERE id >= 1000"), 2000);
+        }
+        connection.commit();
+        connection.setAutoCommit(true);
+    }
+
+    private static void passthru(Connection connection) throws SQLException {
+        connection.setAutoCommit(false);
+        try (Statement statement = connection.createStatement()) {
+            statement.execute("SET PASSTHRU lite");
+            try (PreparedStatement glob = connection.prepareStatement("DELETE FROM loans WHERE id GLOB ?")) {
+                glob.setString(1, "?");
+                same(glob.executeUpdate(), 9);
+            }
+            connection.rollback();
+            statement.execute("SET PASSTHRU RESET");
+            ResultSet count = statement.executeQuery("SELECT count(*) FROM lite.loans");
+            same(count.next() ? count.getInt(1) : 0, 60);
+        }
+        connection.setAutoCommit(true);
     }
 
     private static void same(Object got, Object wanted) {

@@ -250,8 +250,8 @@ async fn a_loads_deferred_checks_can_be_cancelled() {
 async fn a_commit_is_neither_cancelled_nor_repeated() {
     let Scene { gateway, client, source, proxy } = scene(&[], "").await;
     proxy.inflict(Fault::CutAfter("COMMIT\0"));
-    client.fails(LOAD).await.is("08007", &["unknown", "lost the connection"]);
-    source.admin.until("SELECT count(*) FROM target", "1").await;
+    client.run(LOAD).await;
+    assert_eq!(source.admin.run("SELECT count(*) FROM target").await, "1");
 
     client.run("SELECT * FROM s.small").await;
     proxy.inflict(Fault::FrozenAt("COMMIT\0"));
@@ -262,6 +262,28 @@ async fn a_commit_is_neither_cancelled_nor_repeated() {
     proxy.freeze(false);
     client.until("SELECT count(*) FROM s.target", "2").await;
     assert_eq!(proxy.cancels().0, 0);
+}
+
+#[tokio::test]
+async fn a_lost_commit_is_resolved_or_reported_as_unknown() {
+    let Scene { client, source, proxy, gateway: _gateway } = scene(&[], ", CONNECT_TIMEOUT '1'").await;
+    let rows = async || source.admin.run("SELECT count(*) FROM target").await;
+    proxy.inflict(Fault::CutBefore("COMMIT\0"));
+    client.fails(LOAD).await.is("08006", &["did not happen"]);
+    source.until_idle().await;
+    assert_eq!(rows().await, "0");
+
+    client.run("BEGIN; INSERT INTO s.target VALUES (1)").await;
+    proxy.inflict(Fault::CutAfter("COMMIT\0"));
+    client.run("COMMIT").await;
+    assert_eq!(rows().await, "1");
+
+    client.run(&format!("BEGIN; {}", LOAD.replace('1', "2"))).await;
+    proxy.inflict(Fault::CutAfter("COMMIT\0"));
+    proxy.refuse(true);
+    client.fails("COMMIT").await.is("08007", &["unknown", "lost the connection"]);
+    source.admin.until("SELECT count(*) FROM target", "2").await;
+    assert_eq!(client.run("SELECT state FROM syscat.loads ORDER BY id").await, "failed\noutcome unknown");
 }
 
 #[tokio::test]

@@ -119,7 +119,7 @@ async fn bad_syntax() {
         .await
         .is("42601", &["\"5432\"", "single quotes"]);
     client.fails("LOAD FROM c OF CURSOR INTO t").await.is("42601", &["REPLACE or INSERT"]);
-    client.fails("INSERT INTO t VALUES (1)").await.is("0A000", &["LOAD"]);
+    client.fails("MERGE INTO t USING u ON true WHEN MATCHED THEN DELETE").await.is("0A000", &["ON CONFLICT"]);
 
     let error = client.simple_query("SELECT 'é';\nSELECT 1 1").await.unwrap_err();
     assert_eq!(error.as_db_error().unwrap().position(), Some(&tokio_postgres::error::ErrorPosition::Original(22)));

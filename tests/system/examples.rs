@@ -22,38 +22,59 @@ async fn the_demo_tours_then_serves() {
 }
 
 /// The examples' sources, with a function that points an example at them.
-async fn sources(gateway: &Gateway) -> impl Fn(&str) -> String + use<> {
+async fn sources(gateway: &Gateway) -> (Source, impl Fn(&str) -> String + use<>) {
     let source = Source::new(&project_file("examples/erp.postgres.sql")).await;
     let file = rusqlite::Connection::open(gateway.path("music.db")).unwrap();
     file.execute_batch(&project_file("examples/music.sqlite.sql")).unwrap();
-    move |sql| {
+    (source.clone(), move |sql: &str| {
         let sql = sql.replace("'5432'", &format!("'{}'", source.port)).replace("'change me'", &format!("'{PASSWORD}'"));
         sql.replace("DBNAME 'erp'", &format!("DBNAME '{}'", source.name))
             .replace("'app'", &format!("'{}'", source.name))
-    }
+    })
 }
 
 #[tokio::test]
 async fn the_examples_run() {
     let mut gateway = Gateway::unstarted();
-    std::fs::write(gateway.path("init.sql"), sources(&gateway).await(&project_file("examples/init.sql"))).unwrap();
+    let (source, localize) = sources(&gateway).await;
+    std::fs::write(gateway.path("init.sql"), localize(&project_file("examples/init.sql"))).unwrap();
     let mut serve = gateway.command("serve");
     gateway.launch(serve.args(["--init", "init.sql"]).env("ERP_PASSWORD", PASSWORD), "listening on 127.0.0.1:").await;
     assert_contains(
         &output(psql(&gateway).args(["-At", "-f", "examples/refresh.sql"])).await,
-        &["2|2|0|", "Jazz|8.94\nFolk|2.58"],
+        &["2|2|0|", "Jazz|8.94\nFolk|2.58", "sales.genre_revenue|committed|2"],
     );
     assert_eq!(
         output(&mut java("examples/Report.java", &gateway)).await,
         "Blue Harbour 5\nNorth Road 2\nSlow Tram 1\n"
     );
+    assert_eq!(output(&mut java("examples/Loader.java", &gateway)).await, "read 4, loaded 4, deleted 0\n");
+
+    // The loader waits for this order, and has it.
+    let (client, clerk) = (gateway.connect().await, source.connect().await);
+    clerk.run("BEGIN; INSERT INTO orders VALUES (5, 2, 1, '2026-03-05')").await;
+    let committing = async {
+        client.until("SELECT count(blockers) FROM pg_stat_activity", "1").await;
+        clerk.run("COMMIT").await;
+    };
+    let mut pages = java("examples/PagedLoader.java", &gateway);
+    assert_eq!(tokio::join!(output(&mut pages), committing).0, "2 rows\n4 rows\n5 rows\n");
+    assert_eq!(client.run("SELECT count(*) FROM order_copy").await, "5");
+
+    let mut shown = Command::new("examples/lost_row.sh");
+    let path = format!("{}:{}", std::env::var("PG_BIN").unwrap(), std::env::var("PATH").unwrap());
+    let erp = format!("postgresql://{0}:{PASSWORD}@127.0.0.1:{1}/{0}", source.name, source.port);
+    assert_eq!(
+        output(shown.args([&gateway.url(), &erp]).env("PATH", path)).await,
+        "With 'C' the copy lacks 1 of the orders.\nWith 'W' the copy lacks 0 of the orders.\n"
+    );
 }
 
 #[tokio::test]
 async fn the_sql_in_the_documentation_runs() {
-    for page in ["README.md", "docs/operations.md", "docs/sql.md"] {
+    for page in ["README.md", "docs/operations.md", "docs/sql.md", "docs/writing.md"] {
         let (gateway, client) = Gateway::new().await;
-        let (localize, text) = (sources(&gateway).await, project_file(page));
+        let ((_, localize), text) = (sources(&gateway).await, project_file(page));
         let blocks: Vec<_> = text.split("```sql\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
         assert!(!blocks.is_empty());
         for block in blocks {

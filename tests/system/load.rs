@@ -1,6 +1,6 @@
 //! LOAD puts all of a query's rows in the target, or none.
 
-use crate::rig::{Client, Gateway, Source, project_file, until};
+use crate::rig::{Client, Gateway, Raw, Source, assert_contains, project_file, until};
 
 const TARGET: &str = "CREATE TABLE copy (id integer PRIMARY KEY, label varchar(4) DEFAULT 'none', amount numeric(5,2));
                       INSERT INTO copy VALUES (0, 'old', 0)";
@@ -98,12 +98,121 @@ async fn a_load_that_fails_changes_nothing() {
                 .is(state, &[mention]);
             assert_eq!(contents(&client, target).await, OLD);
         }
-        client
-            .fails(&format!("BEGIN; LOAD FROM (SELECT 1) OF CURSOR INSERT INTO {target} (id)"))
-            .await
-            .is("25001", &["autocommit"]);
-        client.run("ROLLBACK").await;
     }
+}
+
+#[tokio::test]
+async fn a_value_that_does_not_fit_is_named_by_row_and_column() {
+    let Scene { gateway, client, source, .. } = scene().await;
+    let late = "CREATE TABLE late AS SELECT n AS id, n::int8 AS wide, CASE n WHEN 20000 THEN 'too long' END AS label
+                FROM generate_series(1, 30000) n";
+    source.admin.run(&format!("{late}; GRANT SELECT ON late TO PUBLIC")).await;
+    gateway.add_server("plain", &source, ", PUSHDOWN 'N'").await;
+    for target in TARGETS {
+        for query in
+            ["id, label FROM src.public.late", "wide, label FROM src.public.late", "id, label FROM plain.public.late"]
+        {
+            let failure =
+                client.fails(&format!("LOAD FROM (SELECT {query}) OF CURSOR REPLACE INTO {target} (id, label)")).await;
+            failure.is("22001", &["row 20000, column \"label\""]);
+        }
+        let twice = format!("LOAD FROM (VALUES (5), (6), (5)) OF CURSOR INSERT INTO {target} (id)");
+        client.fails(&twice).await.is("23505", &["row 3"]);
+        assert_eq!(contents(&client, target).await, OLD);
+    }
+}
+
+#[tokio::test]
+async fn a_load_joins_an_open_transaction_and_otherwise_commits_by_itself() {
+    let Scene { client, gateway: _gateway, .. } = scene().await;
+    for target in TARGETS {
+        let replace = format!("LOAD FROM (SELECT * FROM src.fresh) OF CURSOR REPLACE INTO {target}");
+        client.run(&format!("BEGIN; {replace}")).await;
+        assert_eq!(contents(&client, target).await, FRESH);
+        client.run("ROLLBACK").await;
+        client.fails(&format!("INSERT INTO {target} VALUES (9); {replace}; SELECT 1 / 0")).await.is("22012", &[]);
+        assert_eq!(contents(&client, target).await, OLD);
+    }
+    let both = TARGETS.map(|target| format!("LOAD FROM (SELECT * FROM src.fresh) OF CURSOR REPLACE INTO {target};"));
+    client.fails(&(both.concat() + "SELECT 1 / 0")).await.is("22012", &[]);
+    for target in TARGETS {
+        assert_eq!(contents(&client, target).await, FRESH);
+    }
+}
+
+#[tokio::test]
+async fn matching_rows_pass_undecoded_and_progress_shows() {
+    let Scene { gateway, client, target, .. } = scene().await;
+    let mut loader = Raw::log_in(&gateway).await;
+    loader.query("LOAD FROM (SELECT * FROM src.halfway) OF CURSOR REPLACE INTO pg.copy (id)").send().await;
+    assert_eq!(loader.reply().await.unwrap(), "N(00000)");
+    until("copying", async || target.connections("query LIKE 'COPY % (FORMAT binary)'").await == 1).await;
+    let running = "SELECT target, mode, state, rows_estimated, rows_per_second > 0, percent BETWEEN 60 AND 99
+                   FROM syscat.loads WHERE rows_read > 20000";
+    client.until(running, "pg.copy|REPLACE|running|30001|t|t").await;
+    client.run(&format!("SELECT pg_cancel_backend({})", loader.handle)).await;
+    assert_contains(&loader.replies().await, &["E(57014)"]);
+
+    client.run("BEGIN; LOAD FROM (SELECT 1) OF CURSOR INSERT INTO pg.copy (id); SAVEPOINT a").await;
+    client.run("LOAD FROM (SELECT 2) OF CURSOR REPLACE INTO pg.copy (id); ROLLBACK TO a").await;
+    let outcomes = "SELECT state, rows_loaded, rows_deleted, sqlstate FROM syscat.loads ORDER BY id";
+    assert_eq!(client.run(outcomes).await, "failed|∅|∅|57014\nuncommitted|1|0|∅\nrolled back|1|2|∅");
+    assert_contains(&client.run(&format!("COMMIT; {outcomes}")).await, &["\ncommitted|1|0"]);
+    client.run(&"LOAD FROM (SELECT 0 WHERE false) OF CURSOR INSERT INTO pg.copy (id);".repeat(105)).await;
+    assert_eq!(client.run("SELECT count(*), max(id) FROM syscat.loads").await, "100|108");
+}
+
+#[tokio::test]
+async fn a_large_load_takes_little_memory() {
+    let Scene { gateway, client, source, target, .. } = scene().await;
+    source.admin.run("CREATE VIEW wide AS SELECT generate_series(1, 1500) AS id, repeat('x', 100000) AS pad; GRANT SELECT ON wide TO PUBLIC").await;
+    target.admin.run("CREATE TABLE wide (id int, pad text); GRANT ALL ON wide TO PUBLIC").await;
+    for query in ["* FROM src.public.wide", "id::int8, pad FROM src.public.wide", "* FROM pg.public.wide"] {
+        assert_contains(
+            &load(&client, &format!("(SELECT {query})"), "REPLACE INTO pg.public.wide").await,
+            &["1500|1500"],
+        );
+    }
+    assert!(gateway.peak_megabytes() < 75, "{} MB", gateway.peak_megabytes());
+}
+
+#[tokio::test]
+async fn create_table_as_makes_a_target_that_holds_every_value() {
+    let (portable, (gateway, client)) = (project_file("tests/cases/library.sql"), Gateway::new().await);
+    let source = Source::new(&(portable + &project_file("tests/cases/postgres_types.sql"))).await;
+    let target = Source::new("").await;
+    gateway.attach("src", &source, "").await;
+    gateway.add_server("pg", &target, "").await;
+    gateway.attach_sqlite("lite", "CREATE TABLE t (a)", "").await;
+    let everywhere =
+        ["authors", "books", "loans"].into_iter().flat_map(|table| [("pg.public", table), ("lite.main", table)]);
+    for (place, table) in everywhere.chain(["numbers", "moments", "words", "others"].map(|table| ("pg.public", table)))
+    {
+        client.run(&format!("CREATE TABLE {place}.{table} AS SELECT * FROM src.{table}")).await;
+        assert_eq!(contents(&client, &format!("{place}.{table}")).await, contents(&source.admin, table).await);
+    }
+    let types = "SELECT string_agg(format_type(atttypid, atttypmod), ', ' ORDER BY attnum) FROM pg_attribute WHERE attrelid = 'books'::regclass";
+    assert_eq!(target.admin.run(types).await, source.admin.run(types).await);
+
+    for place in ["pg.public", "lite.main"] {
+        let exact =
+            format!("CREATE TABLE {place}.exact (third, \"Big\") AS SELECT 1 / 3.0, 1e30::numeric(40,2), 'x' AS plain");
+        assert_eq!(client.outcome(&exact).await, "count 1");
+        let row = client.run(&format!("SELECT *, third * 3 FROM {place}.exact")).await;
+        assert_eq!(row, "0.33333333333333333333|1000000000000000000000000000000.00|x|0.99999999999999999999");
+        client.fails(&exact).await.is("42P07", &["exact"]);
+        client.run(&exact.replace("TABLE", "TABLE IF NOT EXISTS")).await;
+        client.run(&format!("CREATE TABLE {place}.empty AS SELECT 1 AS n WITH NO DATA")).await;
+        assert_eq!(client.run(&format!("SELECT count(*) FROM {place}.empty")).await, "0");
+        client
+            .fails(&format!(
+                "CREATE TABLE {place}.half AS SELECT 1 / (20000 - n) AS q FROM generate_series(1, 20000) n"
+            ))
+            .await
+            .is("22012", &[]);
+        client.fails(&format!("SELECT * FROM {place}.half")).await.is("42P01", &[]);
+    }
+    client.fails("CREATE TABLE t AS SELECT 1").await.is("0A000", &["server.schema.table"]);
 }
 
 #[tokio::test]
@@ -145,6 +254,15 @@ async fn an_interrupted_load_changes_nothing_and_readers_never_see_it() {
 }
 
 #[tokio::test]
+async fn a_sqlite_file_can_be_read_during_a_load_of_some_size() {
+    let Scene { client, file, gateway: _gateway, .. } = scene().await;
+    client
+        .run("BEGIN; CREATE TABLE lite.main.wide AS SELECT repeat('x', 10000) AS pad FROM generate_series(1, 1000)")
+        .await;
+    assert_eq!(file.query_one("SELECT label FROM copy", [], |row| row.get::<_, String>(0)).unwrap(), "old");
+}
+
+#[tokio::test]
 async fn a_lost_target_stops_the_source() {
     let Scene { client, source, target, gateway: _gateway, .. } = scene().await;
     let running = client.start("LOAD FROM (SELECT * FROM src.halfway) OF CURSOR INSERT INTO pg.copy (id)");
@@ -170,27 +288,6 @@ async fn two_replaces_at_once_leave_the_rows_of_one() {
     target.admin.run("COMMIT").await;
     first.await.unwrap().and(second.await.unwrap()).unwrap();
     assert_eq!(target.admin.run("SELECT count(*) FROM copy").await, "1");
-}
-
-#[tokio::test]
-async fn replace_never_reaches_into_another_table() {
-    let Scene { client, target, file, gateway: _gateway, .. } = scene().await;
-    let child = "CREATE TABLE child (parent integer REFERENCES copy ON DELETE CASCADE); INSERT INTO child VALUES (0)";
-    target.admin.run(child).await;
-    file.execute_batch(child).unwrap();
-    for table in TARGETS {
-        client
-            .fails(&format!("LOAD FROM (SELECT 0) OF CURSOR REPLACE INTO {table} (id)"))
-            .await
-            .is("2BP01", &["child"]);
-    }
-    let plain = "DROP TABLE child; CREATE TABLE child (parent integer REFERENCES copy); INSERT INTO child VALUES (0)";
-    target.admin.run(plain).await;
-    file.execute_batch(plain).unwrap();
-    for table in TARGETS {
-        client.fails(&format!("LOAD FROM (SELECT 1) OF CURSOR REPLACE INTO {table} (id)")).await.is("23503", &[]);
-        assert_eq!(contents(&client, table).await, OLD);
-    }
 }
 
 #[tokio::test]

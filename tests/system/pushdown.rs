@@ -51,7 +51,7 @@ async fn the_relay_reaches_nothing_but_nicknames() {
         ("SELECT 1 OPERATOR(public.+) 1 FROM pg.books", "0A000"),
         ("SELECT 1 FROM pg.books FOR UPDATE", "0A000"),
         ("SELECT 1 INTO made FROM pg.books", "0A000"),
-        ("WITH gone AS (DELETE FROM pg.books RETURNING 1) SELECT * FROM gone", "0A000"),
+        ("SELECT * FROM (WITH gone AS (DELETE FROM pg.books RETURNING 1) SELECT * FROM gone) g", "0A000"),
     ] {
         assert_eq!(client.fails(query).await.state, state, "{query}");
     }

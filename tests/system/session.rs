@@ -41,7 +41,7 @@ async fn settings_follow_their_transaction() {
     assert_eq!(client.run("SHOW TimeZone; COMMIT; SHOW TimeZone").await, "Asia/Dubai\nAsia/Tokyo");
     client.fails("BEGIN READ ONLY; CREATE SCHEMA s").await.is("25006", &[]);
     client.run("ROLLBACK; CREATE SCHEMA s").await;
-    client.fails("BEGIN ISOLATION LEVEL REPEATABLE READ").await.is("0A000", &["READ COMMITTED"]);
+    client.fails("BEGIN ISOLATION LEVEL SERIALIZABLE").await.is("0A000", &["REPEATABLE READ"]);
 }
 
 #[tokio::test]
@@ -130,7 +130,7 @@ async fn a_server_option_is_set_for_one_connection_like_any_setting() {
 
     for option in ["HOST", "REMOTE_PASSWORD", "MAX_CONNECTIONS", "NOPE"] {
         let statement = format!("SET SERVER OPTION {option} TO '1' FOR SERVER crm");
-        client.fails(&statement).await.is("HV00D", &[option, "Valid options: PUSHDOWN"]);
+        client.fails(&statement).await.is("HV00D", &[option, "Valid options: CONCURRENT_ACCESS_RESOLUTION, PUSHDOWN"]);
     }
     client.fails("SET SERVER OPTION PUSHDOWN TO 'maybe' FOR SERVER crm").await.is("HV024", &["'Y', 'N'"]);
     client.fails(off).await.is("42704", &["\"erp\""]);

@@ -1,20 +1,9 @@
 //! The 22 queries of TPC-H. `TPCH_SCALE` sets the scale factor, and `TPCH_QUERY` picks one query by its number.
 
-use std::fmt::Display;
-use std::pin::pin;
-
-use bytes::Bytes;
-use futures::SinkExt;
-use tpchgen::distribution::Distributions;
-use tpchgen::generators::{
-    CustomerGenerator, LineItemGenerator, NationGenerator, OrderGenerator, PartGenerator, PartSuppGenerator,
-    RegionGenerator, SupplierGenerator,
-};
 use tpchgen::q_and_a::queries;
-use tpchgen::text::TextPool;
 
 use crate::oracle::{Placement, add_servers, answer, difference, place, setting};
-use crate::rig::{Client, Gateway, Source, project_file};
+use crate::rig::{Gateway, tpch};
 
 /// Here every query finds rows. Some other scales under 0.03 repeat keys of `partsupp`.
 const SCALE: f64 = 0.01;
@@ -66,38 +55,10 @@ fn query(number: usize, scale: f64) -> String {
     }
 }
 
-async fn copy(client: &Client, table: &str, rows: impl Iterator<Item = impl Display>) {
-    let mut sink = pin!(client.copy_in(&format!("COPY {table} FROM STDIN (DELIMITER '|')")).await.unwrap());
-    for row in rows {
-        sink.feed(Bytes::from(format!("{}\n", row.to_string().trim_end_matches('|')))).await.unwrap();
-    }
-    sink.finish().await.unwrap();
-}
-
-async fn load(scale: f64) -> Source {
-    let source = Source::new(&project_file("tests/cases/tpch_tables.sql")).await;
-    let (admin, words) = (&source.admin, Distributions::static_default());
-    // The standard pool of comments is 300 MB, and slow to make.
-    let pool = TextPool::new(1 << 20, words);
-    copy(admin, "region", RegionGenerator::new_with_distributions_and_text_pool(words, &pool).iter()).await;
-    copy(admin, "nation", NationGenerator::new_with_distributions_and_text_pool(words, &pool).iter()).await;
-    copy(admin, "partsupp", PartSuppGenerator::new_with_text_pool(scale, 1, 1, &pool).iter()).await;
-    macro_rules! scaled {
-        ($($table:literal $generator:ident),*) => {$(
-            let rows = $generator::new_with_distributions_and_text_pool(scale, 1, 1, words, &pool);
-            copy(admin, $table, rows.iter()).await;
-        )*};
-    }
-    scaled!("part" PartGenerator, "supplier" SupplierGenerator, "customer" CustomerGenerator);
-    scaled!("orders" OrderGenerator, "lineitem" LineItemGenerator);
-    admin.run("ANALYZE").await;
-    source
-}
-
 #[tokio::test]
 async fn every_query_answers_as_postgres_does() {
     let scale = setting("TPCH_SCALE").unwrap_or(SCALE);
-    let (source, (gateway, _)) = (load(scale).await, Gateway::new().await);
+    let (source, (gateway, _)) = (tpch(scale).await, Gateway::new().await);
     add_servers(&gateway, &source).await;
     let mut clients = Vec::new();
     for placement in PLACEMENTS {

@@ -166,6 +166,10 @@ impl EnginePlan {
         self.reads.keys().copied().collect()
     }
 
+    pub fn estimate(&self) -> Option<u64> {
+        Some(&self.explanation.root().size).filter(|size| size.known).map(|size| size.rows as u64)
+    }
+
     pub fn types(&self) -> Vec<Type> {
         self.columns.iter().map(|(_, ty)| *ty).collect()
     }
@@ -173,8 +177,8 @@ impl EnginePlan {
     /// Opens one transaction at each server, and starts the plan. The stream keeps those leases until it is dropped.
     pub fn batches(self, leases: &Leases, context: &Context) -> BatchStream {
         let begin = |(server, request)| {
-            let lease = leases[&server].clone();
-            (server, lease.begin_read(request).map_ok(|()| lease).boxed().shared())
+            let remotes = self.explanation.root().remotes().filter(|remote| remote.server.id == server);
+            (server, run::Access::begin(leases[&server].clone(), request, remotes, context).shared())
         };
         let reads: run::Reads = self.reads.into_iter().map(begin).collect();
         // One server's wait for a lock must not hold back another's failure, in its transaction or in its scans.

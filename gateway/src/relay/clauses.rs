@@ -3,8 +3,8 @@
 use crate::sql::ast::{Expr, GroupByExpr, Ident, NamedWindowExpr, Query, Select, Value, WindowSpec, WindowType};
 use crate::sql::{Mark, form_pieces};
 
-/// sqlparser writes FROM before the word that follows a WITH query. This one, which no statement can hold, cancels it.
-const NO_FROM: char = '\0';
+/// No statement can hold it. It cancels the FROM that sqlparser writes before it, or the parenthesis after it.
+pub const UNSAY: char = '\0';
 
 /// An expression that is printed as this text.
 pub fn verbatim(sql: String) -> Expr {
@@ -46,10 +46,10 @@ pub fn select(select: &mut Select) {
 
 pub fn query(query: &mut Query) {
     for word in query.with.iter_mut().flat_map(|with| &mut with.cte_tables).flat_map(|cte| &mut cte.from) {
-        *word = Ident::new(format!("{NO_FROM}{}", Mark::Search.of(word).unwrap_or_default()));
+        *word = Ident::new(format!("{UNSAY}{}", Mark::Search.of(word).unwrap_or_default()));
     }
 }
 
 pub fn print(query: &Query) -> String {
-    query.to_string().replace(&format!("FROM {NO_FROM}"), "")
+    query.to_string().replace(&format!("FROM {UNSAY}"), "").replace(&format!("{UNSAY})"), "")
 }

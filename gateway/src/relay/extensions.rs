@@ -5,9 +5,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use fedgate_api::{Error, Format, Parameter, RelayEvent, RelayRequest, Result, SqlState};
+use fedgate_api::{Error, Format, Parameter, RelayRequest, Result, SqlState};
 use fedgate_catalog::Server;
-use futures::TryStreamExt;
 use serde::Deserialize;
 
 use super::Declined;
@@ -66,14 +65,10 @@ impl Extensions {
             time_zone: "UTC".to_owned(),
             schemas: Vec::new(),
         };
-        let events: Vec<_> = context.lease(server.id).await?.relay(request).try_collect().await?;
-        // The row's one value follows the count of its columns and its own length.
-        let read = |event: &RelayEvent| match event {
-            RelayEvent::Rows(rows) => serde_json::from_slice::<Self>(rows.tuples().next()?.get(6..)?).ok(),
-            RelayEvent::Columns(_) => None,
-        };
         let garbled = || format!("server \"{}\" did not describe its extensions", server.name);
-        let extensions = events.iter().find_map(read).ok_or_else(|| Error::new(SqlState::SOURCE_ERROR, garbled()))?;
+        let extensions = super::only_value::<Self>(&context.lease(server.id).await?, request)
+            .await?
+            .ok_or_else(|| Error::new(SqlState::SOURCE_ERROR, garbled()))?;
         let Some(name) = extensions.missing.first() else { return Ok(extensions) };
         let message = format!("extension \"{name}\" is not installed on server \"{}\"", server.name);
         Err(Error::new(SqlState::UNDEFINED_OBJECT, message)

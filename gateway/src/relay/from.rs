@@ -16,7 +16,7 @@ use crate::sql::{Mark, TableReference, fold};
 
 pub struct FromItems<'a> {
     resolved: &'a Resolved,
-    dialect: &'a dyn Dialect,
+    pub dialect: &'a dyn Dialect,
     context: &'a Context,
     /// The nicknames that go by their own name: in the whole statement, then in each SELECT that is being read.
     exposed: Vec<HashMap<String, (Id, TableName)>>,
@@ -171,11 +171,11 @@ fn same_name(name: &str) -> Declined {
     Declined(format!("two nicknames are called {name} and have no alias"))
 }
 
-fn marked(name: &ObjectName, mark: Mark) -> bool {
+pub fn marked(name: &ObjectName, mark: Mark) -> bool {
     name.0.first().and_then(|part| mark.of(part.as_ident()?)).is_some()
 }
 
-fn verbatim_name(sql: String) -> ObjectName {
+pub fn verbatim_name(sql: String) -> ObjectName {
     vec![Ident::new(sql)].into()
 }
 
@@ -183,6 +183,6 @@ fn argument(sql: String) -> FunctionArg {
     FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(Ident::new(sql))))
 }
 
-fn alias_for(name: &str) -> TableAlias {
+pub fn alias_for(name: &str) -> TableAlias {
     TableAlias { explicit: true, name: Ident::new(quote_identifier(name)), columns: Vec::new(), at: None }
 }

@@ -2,6 +2,7 @@
 //! undecoded. So it offers PostgreSQL's own SQL.
 
 pub mod allowed;
+mod change;
 mod clauses;
 mod extensions;
 mod from;
@@ -19,10 +20,11 @@ use fedgate_api::{
 use fedgate_catalog::Server;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use serde::de::DeserializeOwned;
 
 pub use extensions::Extensions;
 
-use crate::context::{Context, Resolved};
+use crate::context::{Context, Reads, Resolved};
 use crate::sources;
 
 /// OIDs from here up belong to objects that a source's users made.
@@ -30,7 +32,8 @@ const FIRST_USER_OID: u32 = 16_384;
 
 pub struct RelayPlan {
     pub server: Arc<Server>,
-    pub sql: String,
+    pub reads: Reads,
+    sql: String,
     parameters: Vec<Parameter>,
     time_zone: String,
     schemas: Vec<String>,
@@ -63,7 +66,7 @@ impl RelayPlan {
         parameters: &[Parameter],
         context: &Context,
     ) -> Result<Option<Result<Self, Declined>>> {
-        let Some(server) = resolved.only_server() else { return Ok(None) };
+        let Some(server) = resolved.only_server().filter(|_| resolved.given.is_none()) else { return Ok(None) };
         let server = context.catalog.server_by_id(server)?;
         let wrapper = sources::wrapper(&server.wrapper)?;
         if !wrapper.relays() || !context.pushes_down(server) {
@@ -76,6 +79,7 @@ impl RelayPlan {
             types::check_columns(resolved).and_then(|()| resolved.extensions.check_implied())?;
             Ok(Self {
                 server: server.clone(),
+                reads: resolved.reads([server.id]),
                 sql: rewrite::remote_sql(resolved, wrapper.dialect(), context)?,
                 parameters: parameters.to_vec(),
                 time_zone: context.settings.zone.name().to_owned(),
@@ -91,68 +95,36 @@ impl RelayPlan {
         })))
     }
 
+    pub fn explain(&self) -> Vec<String> {
+        vec![format!("Relay to server {}", self.server.name), format!("  Remote SQL: {}", self.sql)]
+    }
+
     pub async fn signature(&self, lease: &Lease) -> Result<Signature> {
-        let Signature { parameters, columns } = self.remote_signature(lease).await?;
-        let parameters = parameters.into_iter().map(|oid| if oid < FIRST_USER_OID { oid } else { Type::Text.oid() });
-        Ok(Signature { parameters: parameters.collect(), columns: columns.map(for_client) })
+        self.remote_signature(lease).await.map(signature_for_client)
     }
 
-    /// Starts the statement. `formats` has none, one for all columns, or one for each.
+    /// As the source describes them.
+    pub async fn columns(&self, lease: &Lease) -> Result<Vec<ResultColumn>> {
+        Ok(self.remote_signature(lease).await?.columns.unwrap_or_default())
+    }
+
+    /// How many rows the source expects.
+    pub async fn estimate(&self, lease: &Lease) -> Result<Option<u64>> {
+        let request = RelayRequest { sql: format!("EXPLAIN (FORMAT json) {}", self.sql), ..self.request(Vec::new()) };
+        let plan = only_value::<serde_json::Value>(lease, request).await?;
+        Ok(plan.and_then(|plan| plan[0]["Plan"]["Plan Rows"].as_u64()))
+    }
+
+    /// What to ask the source for if the client asks for `formats`: none, one for all columns, or one for each.
+    pub async fn formats(&self, formats: &[Format], context: &Context) -> Result<Vec<Format>> {
+        if !self.reads_user_types || !formats.contains(&Format::Binary) {
+            return Ok(formats.to_vec());
+        }
+        formats_for(&self.columns(&context.lease(self.server.id).await?).await?, formats)
+    }
+
+    /// Starts the statement for a client, in [`Self::formats`].
     pub async fn rows(
-        self,
-        lease: Lease,
-        formats: &[Format],
-    ) -> Result<(Vec<ResultColumn>, BoxStream<'static, Result<Rows>>)> {
-        let mut formats = formats.to_vec();
-        if self.reads_user_types && formats.contains(&Format::Binary) {
-            // The client is told that such a column is text, and text's binary form is its text form.
-            let columns = self.remote_signature(&lease).await?.columns.unwrap_or_default();
-            formats = crate::plan::expand_formats(&formats, columns.len())?;
-            for (format, _) in formats.iter_mut().zip(columns).filter(|(_, column)| column.oid >= FIRST_USER_OID) {
-                *format = Format::Text;
-            }
-        }
-        let (columns, rows) = self.start(&lease, formats).await?;
-        Ok((for_client(columns), rows))
-    }
-
-    /// Starts the statement and decodes its rows.
-    pub async fn batches(self, lease: &Lease) -> Result<(Vec<Type>, BatchStream)> {
-        let described = self.remote_signature(lease).await?.columns.unwrap_or_default();
-        let types: Vec<_> = described.iter().map(|column| Type::from_oid(column.oid, column.modifier)).collect();
-        let format = |ty: &Type| if ty.travels_as_text() { Format::Text } else { Format::Binary };
-        let events = lease.relay(self.request(types.iter().map(format).collect()));
-        let mut batch = BatchBuilder::new(described.iter().map(|column| column.name.as_str()).zip(types.clone()));
-        let batches = events.try_filter_map(move |event| {
-            futures::future::ready(match event {
-                RelayEvent::Columns(columns) if columns == described => Ok(None),
-                RelayEvent::Columns(_) => {
-                    Err(Error::unsupported("a remote column that changes its type during a load"))
-                }
-                RelayEvent::Rows(rows) => {
-                    rows.tuples().try_for_each(|tuple| batch.push_tuple(tuple)).and_then(|()| batch.finish().map(Some))
-                }
-            })
-        });
-        Ok((types, batches.boxed()))
-    }
-
-    async fn remote_signature(&self, lease: &Lease) -> Result<Signature> {
-        let types = self.parameters.iter().map(|parameter| parameter.oid).collect();
-        lease.prepare(self.sql.clone(), types, self.schemas.clone()).await
-    }
-
-    fn request(self, result_formats: Vec<Format>) -> RelayRequest {
-        RelayRequest {
-            sql: self.sql,
-            parameters: self.parameters,
-            result_formats,
-            time_zone: self.time_zone,
-            schemas: self.schemas,
-        }
-    }
-
-    async fn start(
         self,
         lease: &Lease,
         formats: Vec<Format>,
@@ -163,8 +135,73 @@ impl RelayPlan {
         };
         let rows = events
             .try_filter_map(|event| async { Ok(if let RelayEvent::Rows(rows) = event { Some(rows) } else { None }) });
-        Ok((columns, rows.boxed()))
+        Ok((for_client(columns), rows.boxed()))
     }
+
+    /// Starts the statement for a write that relies on the [`Self::columns`] that were `described`.
+    pub fn tuples(
+        self,
+        lease: &Lease,
+        described: Vec<ResultColumn>,
+        formats: Vec<Format>,
+    ) -> BoxStream<'static, Result<Rows>> {
+        let rows = lease.relay(self.request(formats)).try_filter_map(move |event| {
+            futures::future::ready(match event {
+                RelayEvent::Columns(columns) if columns != described => {
+                    Err(Error::unsupported("a remote column that changes its type during a load"))
+                }
+                RelayEvent::Rows(rows) => Ok(Some(rows)),
+                _ => Ok(None),
+            })
+        });
+        rows.boxed()
+    }
+
+    /// The same, with the rows decoded.
+    pub fn batches(self, lease: &Lease, described: Vec<ResultColumn>) -> BatchStream {
+        let types: Vec<_> = described.iter().map(|column| Type::from_oid(column.oid, column.modifier)).collect();
+        let mut batch = BatchBuilder::new(described.iter().map(|column| column.name.as_str()).zip(types.clone()));
+        let rows = self.tuples(lease, described, types.into_iter().map(Format::for_batches).collect());
+        rows.map(move |rows| rows?.tuples().try_for_each(|tuple| batch.push_tuple(tuple)).and_then(|()| batch.finish()))
+            .boxed()
+    }
+
+    async fn remote_signature(&self, lease: &Lease) -> Result<Signature> {
+        let types = self.parameters.iter().map(|parameter| parameter.oid).collect();
+        lease.prepare(self.sql.clone(), types, self.schemas.clone()).await
+    }
+
+    pub fn request(&self, result_formats: Vec<Format>) -> RelayRequest {
+        RelayRequest {
+            sql: self.sql.clone(),
+            parameters: self.parameters.clone(),
+            result_formats,
+            time_zone: self.time_zone.clone(),
+            schemas: self.schemas.clone(),
+        }
+    }
+}
+
+/// Runs a query whose answer is one JSON value.
+async fn only_value<T: DeserializeOwned>(lease: &Lease, request: RelayRequest) -> Result<Option<T>> {
+    let events: Vec<_> = lease.relay(request).try_collect().await?;
+    // The value follows the count of the row's columns and its own length.
+    let read = |event: &RelayEvent| match event {
+        RelayEvent::Rows(rows) => serde_json::from_slice(rows.tuples().next()?.get(6..)?).ok(),
+        _ => None,
+    };
+    Ok(events.iter().find_map(read))
+}
+
+/// The client is told that a column of a source's own type is text, and text's binary form is its text form.
+pub fn formats_for(columns: &[ResultColumn], asked: &[Format]) -> Result<Vec<Format>> {
+    let formats = crate::plan::expand_formats(asked, columns.len())?.into_iter().zip(columns);
+    Ok(formats.map(|(format, column)| if column.oid < FIRST_USER_OID { format } else { Format::Text }).collect())
+}
+
+pub fn signature_for_client(Signature { parameters, columns }: Signature) -> Signature {
+    let parameters = parameters.into_iter().map(|oid| if oid < FIRST_USER_OID { oid } else { Type::Text.oid() });
+    Signature { parameters: parameters.collect(), columns: columns.map(for_client) }
 }
 
 /// A source's own types are shown as text, because their OIDs mean nothing at the gateway.

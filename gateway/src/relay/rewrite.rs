@@ -12,7 +12,7 @@ use fedgate_api::{Dialect, postgres_literal, quote_identifier};
 use super::clauses::{self, verbatim};
 use super::from::FromItems;
 use super::grouping::add_dependent_columns;
-use super::{Declined, allowed, session, types};
+use super::{Declined, allowed, change, session, types};
 use crate::context::{Context, Resolved};
 use crate::sql::ast::{
     AccessExpr, BinaryOperator, CastKind, DataType, Expr, Ident, ObjectName, Query, Select, SelectItem,
@@ -75,6 +75,9 @@ impl VisitorMut for Rewriter<'_> {
         while let Some((body, order_by)) = pending.pop() {
             match body {
                 SetExpr::Select(select) => flow(add_dependent_columns(select, order_by, self.resolved))?,
+                SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) => {
+                    flow(change::write_target(body, self.resolved, self.from.dialect))?;
+                }
                 SetExpr::SetOperation { left, right, .. } => {
                     pending.extend([(&mut **left, None), (&mut **right, None)])
                 }

@@ -17,6 +17,8 @@ pub(super) struct Cursor {
     pub query: Resolved,
     pub parameters: Vec<Parameter>,
     life: Life,
+    /// The [`Session::era`] of its DECLARE.
+    era: u64,
     /// Ends its remote work. It is the connection's child, since a cursor outlasts the statements that read it.
     scope: ScopeGuard,
     open: Option<Open>,
@@ -45,6 +47,16 @@ impl Kept for Cursor {
 }
 
 impl Cursor {
+    /// Whether a commit leaves it open.
+    pub fn is_held(&self) -> bool {
+        !matches!(self.life, Life::Transaction)
+    }
+
+    /// Whether a return to the start of that era leaves it open.
+    pub fn is_from_before(&self, era: u64) -> bool {
+        self.era < era && self.scope.check().is_ok()
+    }
+
     pub fn outlives_transaction(&mut self, committed: bool) -> bool {
         if committed && matches!(self.life, Life::Pending) {
             self.life = Life::Session;
@@ -74,7 +86,10 @@ impl Session {
         let query = context.scope.run(checking).await?;
         let life = if hold || !self.in_transaction_block() { Life::Pending } else { Life::Transaction };
         let scope = self.application.scope.owned_child();
-        self.cursors.insert(name.to_owned(), Cursor { query, parameters: parameters.to_vec(), life, scope, open: None })
+        self.cursors.insert(
+            name.to_owned(),
+            Cursor { query, parameters: parameters.to_vec(), life, era: self.era, scope, open: None },
+        )
     }
 
     pub async fn cursor_columns(&mut self, name: &str, scope: &Scope) -> Result<Vec<ResultColumn>> {

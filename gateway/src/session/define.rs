@@ -14,11 +14,11 @@ impl Session {
     pub(super) async fn define(&mut self, definition: &Definition, context: &Context) -> Result<()> {
         for change in context.scope.run(changes(definition, context)).await? {
             if let Change::CreateNickname { name, table, .. } = &change {
-                self.notices.extend(untyped_columns(name, table));
+                untyped_columns(name, table).into_iter().for_each(|notice| self.notices.push(notice));
             }
             let draft = self.transaction().draft.get_or_insert_with(|| Draft::new(context.catalog.clone()));
             let notices = draft.apply(change)?;
-            self.notices.extend(notices.into_iter().map(|notice| Error::new(SqlState::SUCCESS, notice)));
+            notices.into_iter().for_each(|notice| self.notices.push(Error::new(SqlState::SUCCESS, notice)));
         }
         Ok(())
     }

@@ -1,10 +1,13 @@
 //! One client's state, and what each statement does to it. It knows nothing of sockets or messages.
 
+mod batch;
 mod cursor;
 mod define;
 mod load;
 mod named;
+mod notices;
 mod output;
+mod passthru;
 mod settings;
 mod transaction;
 
@@ -18,6 +21,8 @@ use fedgate_catalog::User;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use batch::Batch;
+pub use notices::Notices;
 pub use output::{Outcome, RowStream};
 pub use settings::Settings;
 
@@ -26,8 +31,10 @@ use crate::gateway::Gateway;
 use crate::plan::Plan;
 use crate::sql::{Query, Script, Statement};
 use crate::system::{APPLICATIONS, Application, Registration, State, Stop};
+use crate::write::{self, ChangePlan};
 use cursor::Cursor;
 use named::{Kept, Named, parameter_bytes};
+use passthru::Passthru;
 use transaction::Transaction;
 
 const EXPLAIN_COLUMNS: [(&str, Type); 1] = [("QUERY PLAN", Type::Text)];
@@ -43,8 +50,10 @@ pub struct Session {
     pub prepared: Named<Arc<Prepared>>,
     /// They end with their transaction.
     pub portals: Named<Portal>,
-    /// For the client. One whose state is not SUCCESS is a warning.
-    pub notices: Vec<Error>,
+    pub notices: Notices,
+    /// Counts the savepoints that it has set, so that each knows what was opened after it.
+    pub era: u64,
+    passthru: Option<Passthru>,
 }
 
 /// A statement of the extended protocol. It is planned each time it runs, so it always sees the current catalog.
@@ -89,6 +98,8 @@ pub struct Portal {
     pub parameters: Vec<Parameter>,
     pub formats: Vec<Format>,
     pub scope: ScopeGuard,
+    /// The [`Session::era`] of its Bind.
+    pub era: u64,
     /// Set once it has started.
     pub outcome: Option<Outcome>,
 }
@@ -140,7 +151,9 @@ impl Session {
             cursors: Named::default(),
             prepared: Named::default(),
             portals: Named::default(),
-            notices: Vec::new(),
+            notices: Notices::default(),
+            era: 0,
+            passthru: None,
         })
     }
 
@@ -161,12 +174,13 @@ impl Session {
 
     /// A long text takes long enough to be worth a thread and to be cancelled.
     pub async fn parse(&mut self, text: String) -> Result<Script> {
+        let passthru = self.passthru.is_some();
         if text.len() < crate::sql::LONG_TEXT {
-            return Script::parse(&text);
+            return Script::parse(&text, passthru);
         }
         let scope = self.application.scope.owned_child();
         let _running = self.running(&scope, &"(being parsed)".into());
-        self.gateway.threads.run(&scope, async move { Script::parse(&text) }).await
+        self.gateway.threads.run(&scope, async move { Script::parse(&text, passthru) }).await
     }
 
     /// The types of a statement's parameters and columns. Only the types of `parameters` are used.
@@ -176,16 +190,23 @@ impl Session {
         parameters: &[Parameter],
         scope: &Scope,
     ) -> Result<Signature> {
-        self.admit(statement)?;
-        let mut signature = match statement.query() {
-            Some(query) => {
-                let context = self.context(scope);
-                scope.run(async { plan(query, parameters, &context).await?.signature(&context).await }).await?
+        self.admit(statement, false)?;
+        let context = self.context(scope);
+        let describing = async {
+            match (statement, statement.query()) {
+                (Statement::Native { sql, .. }, _) => self.describe_native(sql, parameters, &context).await,
+                (_, Some(query)) if query.writes() => {
+                    ChangePlan::new(query, parameters, &[], &context).await?.signature(&context).await
+                }
+                (_, Some(query)) => plan(query, parameters, &context).await?.signature(&context).await,
+                (_, None) => {
+                    Ok(Signature { parameters: parameters.iter().map(|known| known.oid).collect(), columns: None })
+                }
             }
-            None => Signature { parameters: parameters.iter().map(|parameter| parameter.oid).collect(), columns: None },
         };
+        let mut signature = scope.run(describing).await?;
         signature.columns = match statement {
-            Statement::Query(_) => signature.columns,
+            Statement::Query(_) | Statement::Change(_) | Statement::Native { .. } => signature.columns,
             Statement::Fetch { cursor, .. } => Some(self.cursor_columns(cursor, scope).await?),
             Statement::Explain { .. } => Some(output::columns(&EXPLAIN_COLUMNS)),
             Statement::Load(_) => Some(output::columns(&load::COLUMNS)),
@@ -204,7 +225,7 @@ impl Session {
         formats: &[Format],
         scope: &Scope,
     ) -> Result<Outcome> {
-        self.admit(statement)?;
+        self.admit(statement, true)?;
         let context = self.context(scope);
         let done = |tag: &str| Ok(Outcome::Done(tag.to_owned()));
         let text_row = |text: String| vec![Value::Text(text.into())];
@@ -214,8 +235,32 @@ impl Session {
                 let (columns, rows) = scope.run(starting).await?;
                 Ok(Outcome::Rows(RowStream::counted("SELECT", columns, rows, scope.clone())))
             }
+            Statement::Change(query) => {
+                let changing = async {
+                    ChangePlan::new(query, parameters, formats, &context).await?.run(parameters, &context).await
+                };
+                scope.run(changing).await
+            }
+            Statement::Copy(copy) => scope.run(write::copy(copy, &context)).await.map(Outcome::CopyIn),
+            Statement::Truncate { tables, restart_identity } => scope
+                .run(write::truncate(tables, *restart_identity, &context))
+                .await
+                .and_then(|()| done("TRUNCATE TABLE")),
+            Statement::CreateTable(create) => {
+                let plan = scope.run(plan(&create.query, parameters, &context)).await?;
+                write::create_table(create, plan, &context).await.map(Outcome::Done)
+            }
+            Statement::SetPassthru(server) => {
+                self.set_passthru(server.as_deref(), &context).await.and_then(|()| done("SET"))
+            }
+            Statement::Native { sql, .. } => scope.run(self.pass_through(sql, parameters, formats, &context)).await,
             Statement::Explain { query, analyze } => {
-                let explaining = async { plan(query, parameters, &context).await?.explain(*analyze, &context).await };
+                let explaining = async {
+                    match query.writes() {
+                        true => ChangePlan::new(query, parameters, &[], &context).await?.explain(&context).await,
+                        false => plan(query, parameters, &context).await?.explain(*analyze, &context).await,
+                    }
+                };
                 let lines = scope.run(explaining).await?;
                 output::table("EXPLAIN", &EXPLAIN_COLUMNS, lines.into_iter().map(text_row).collect(), formats)
             }
@@ -227,7 +272,7 @@ impl Session {
             Statement::Load(load) => {
                 // Bad result formats must fail the load before it commits.
                 crate::plan::expand_formats(formats, load::COLUMNS.len())?;
-                output::table("LOAD", &load::COLUMNS, vec![self.load(load, parameters, &context).await?], formats)
+                output::table("LOAD", &load::COLUMNS, vec![self.load(load, parameters, context).await?], formats)
             }
             Statement::Deallocate(None) => {
                 self.prepared.clear();
@@ -261,12 +306,19 @@ impl Session {
                 let (name, value) = self.settings.show(name)?;
                 output::table("SHOW", &[(name, Type::Text)], vec![text_row(value)], formats)
             }
-            Statement::Begin { read_only } => {
-                self.begin(*read_only);
-                done("BEGIN")
+            Statement::Begin(modes) => self.begin(*modes).and_then(|()| done("BEGIN")),
+            Statement::SetModes { modes, for_session } => {
+                self.set_modes(*modes, *for_session).and_then(|()| done("SET"))
             }
-            Statement::Commit => done(self.end_block(true).await?),
-            Statement::Rollback => done(self.end_block(false).await?),
+            Statement::Commit => done(self.end_block(true, scope).await?),
+            Statement::Rollback => done(self.end_block(false, scope).await?),
+            Statement::Savepoint(name) => self.set_savepoint(name).and_then(|()| done("SAVEPOINT")),
+            Statement::Release(name) => {
+                self.leave_savepoint(name, false, &context).await.and_then(|()| done("RELEASE"))
+            }
+            Statement::RollbackTo(name) => {
+                self.leave_savepoint(name, true, &context).await.and_then(|()| done("ROLLBACK"))
+            }
             Statement::Define(definition) => {
                 self.define(definition, &context).await.and_then(|()| done(&definition.tag()))
             }
@@ -278,6 +330,7 @@ impl Session {
         let transaction = self.transaction();
         let (now, catalog) =
             (transaction.began, transaction.draft.as_ref().map_or(newest, |draft| draft.snapshot().clone()));
+        let branches = transaction.branches.clone();
         Context {
             gateway: self.gateway.clone(),
             catalog,
@@ -285,6 +338,9 @@ impl Session {
             user: self.application.user.clone(),
             handle: self.application.handle,
             now,
+            isolation: self.settings.isolation(),
+            branches,
+            notices: self.notices.clone(),
             scope: scope.clone(),
         }
     }

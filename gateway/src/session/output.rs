@@ -7,11 +7,13 @@ use futures::{StreamExt, TryStreamExt};
 
 use crate::plan::expand_formats;
 use crate::wire::rows;
+use crate::write::CopyIn;
 
 pub enum Outcome {
     /// With the command tag.
     Done(String),
     Rows(RowStream),
+    CopyIn(CopyIn),
 }
 
 /// Rows that are produced as they are asked for.
@@ -21,7 +23,7 @@ pub struct RowStream {
     chunks: Option<BoxStream<'static, Result<Rows>>>,
     rest: Rows,
     scope: Scope,
-    command: &'static str,
+    command: String,
     counted: bool,
 }
 
@@ -33,7 +35,13 @@ impl RowStream {
         chunks: BoxStream<'static, Result<Rows>>,
         scope: Scope,
     ) -> Self {
-        Self { columns, chunks: Some(chunks), rest: Rows::default(), scope, command, counted: true }
+        Self { columns, chunks: Some(chunks), rest: Rows::default(), scope, command: command.to_owned(), counted: true }
+    }
+
+    /// For a statement that has run to its end. No cancel can turn it into an error, since it may report what has been
+    /// done.
+    pub fn complete(tag: String, columns: Vec<ResultColumn>, chunks: BoxStream<'static, Result<Rows>>) -> Self {
+        Self { command: tag, counted: false, ..Self::counted("", columns, chunks, Scope::default()) }
     }
 
     /// Between one and `most` rows, or `None` at the end.
@@ -49,7 +57,7 @@ impl RowStream {
     }
 
     pub fn tag(&self, sent: u64) -> String {
-        if self.counted { format!("{} {sent}", self.command) } else { self.command.to_owned() }
+        if self.counted { format!("{} {sent}", self.command) } else { self.command.clone() }
     }
 }
 
@@ -57,7 +65,7 @@ pub fn columns(columns: &[(&str, Type)]) -> Vec<ResultColumn> {
     columns.iter().map(|(name, ty)| rows::column(name, *ty)).collect()
 }
 
-/// A result that is already complete. No cancel can turn it into an error, since it may report what has been done.
+/// A small result that is [complete](RowStream::complete).
 pub fn table(
     command: &'static str,
     layout: &[(&str, Type)],
@@ -67,8 +75,5 @@ pub fn table(
     let batch = BatchBuilder::table(layout, &values)?;
     let types: Vec<_> = layout.iter().map(|(_, ty)| *ty).zip(expand_formats(formats, layout.len())?).collect();
     let chunks = stream::iter([rows::encode(&batch, &types, &Zone::utc())]).boxed();
-    Ok(Outcome::Rows(RowStream {
-        counted: false,
-        ..RowStream::counted(command, columns(layout), chunks, Scope::default())
-    }))
+    Ok(Outcome::Rows(RowStream::complete(command.to_owned(), columns(layout), chunks)))
 }

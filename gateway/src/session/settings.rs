@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fedgate_api::types::{Type, Value, Zone};
-use fedgate_api::{Error, Options, Result, SqlState, quote_identifier};
+use fedgate_api::{Error, Isolation, Options, Result, SqlState, quote_identifier};
 use fedgate_catalog::{Id, Server};
 
 use crate::gateway::SERVER_VERSION;
 use crate::sources::SESSION_OPTIONS;
+use crate::sql::{self, Modes};
 
 /// In milliseconds, largest first.
 const TIME_UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000), ("ms", 1)];
@@ -23,8 +24,9 @@ pub struct Settings {
     pub statement_timeout: Duration,
     pub idle_in_transaction_timeout: Duration,
     pub application_name: String,
-    /// Overrides the default until the transaction ends.
-    pub transaction_read_only: Option<bool>,
+    /// Overrides the defaults until the transaction ends.
+    pub transaction: Modes,
+    default_isolation: Isolation,
     default_read_only: bool,
     client_encoding: &'static str,
     extra_float_digits: &'static str,
@@ -41,7 +43,8 @@ impl Default for Settings {
             statement_timeout: Duration::ZERO,
             idle_in_transaction_timeout: Duration::ZERO,
             application_name: String::new(),
-            transaction_read_only: None,
+            transaction: Modes::default(),
+            default_isolation: Isolation::default(),
             default_read_only: false,
             client_encoding: "UTF8",
             extra_float_digits: "1",
@@ -144,7 +147,23 @@ const SETTINGS: &[(&str, bool, Kind)] = &[
         false,
         Kind::Variable {
             show: |s| on_or_off(s.read_only()),
-            set: |s, value| boolean(value).map(|on| s.transaction_read_only = Some(on)),
+            set: |s, value| boolean(value).map(|on| s.transaction.read_only = Some(on)),
+        },
+    ),
+    (
+        "default_transaction_isolation",
+        false,
+        Kind::Variable {
+            show: |s| show_isolation(s.default_isolation),
+            set: |s, value| isolation(value).map(|level| s.default_isolation = level),
+        },
+    ),
+    (
+        "transaction_isolation",
+        false,
+        Kind::Variable {
+            show: |s| show_isolation(s.isolation()),
+            set: |s, value| isolation(value).map(|level| s.transaction.isolation = Some(level)),
         },
     ),
     ("DateStyle", true, Kind::Fixed("ISO, MDY", &["ISO", "ISO,MDY"])),
@@ -156,13 +175,38 @@ const SETTINGS: &[(&str, bool, Kind)] = &[
     ("server_version", true, Kind::Fixed(SERVER_VERSION, &[])),
     ("server_version_num", false, Kind::Fixed("150000", &[])),
     ("in_hot_standby", true, Kind::Fixed("off", &[])),
-    ("transaction_isolation", false, Kind::Fixed("read committed", &[])),
-    ("default_transaction_isolation", false, Kind::Fixed("read committed", &[])),
 ];
 
 impl Settings {
     pub fn read_only(&self) -> bool {
-        self.transaction_read_only.unwrap_or(self.default_read_only)
+        self.transaction.read_only.unwrap_or(self.default_read_only)
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        self.transaction.isolation.unwrap_or(self.default_isolation)
+    }
+
+    pub fn set_modes(&mut self, Modes { isolation, read_only }: Modes, for_session: bool) {
+        if for_session {
+            self.default_isolation = isolation.unwrap_or(self.default_isolation);
+            self.default_read_only = read_only.unwrap_or(self.default_read_only);
+        } else {
+            let before = self.transaction;
+            self.transaction =
+                Modes { isolation: isolation.or(before.isolation), read_only: read_only.or(before.read_only) };
+        }
+    }
+
+    /// For a change in a transaction that is under way, which keeps its level and can only become READ ONLY.
+    pub fn keep_modes(&mut self, before: &Self) -> Result<()> {
+        let too_late = |what| Error::new(SqlState::ACTIVE_TRANSACTION, format!("{what} must be set before any query"));
+        if *self.transaction.isolation.get_or_insert(before.isolation()) != before.isolation() {
+            return Err(too_late("the transaction's isolation level"));
+        }
+        if before.read_only() && !*self.transaction.read_only.get_or_insert(true) {
+            return Err(too_late("transaction read-write mode"));
+        }
+        Ok(())
     }
 
     /// Whether the client wants messages of this level, which is `notice` or `warning`.
@@ -230,7 +274,7 @@ impl Settings {
     pub fn reset(&mut self, name: Option<&str>, login: &Self) -> Result<()> {
         match name {
             Some(name) => self.set(name, &login.show(name)?.1)?,
-            None => *self = Self { transaction_read_only: self.transaction_read_only, ..login.clone() },
+            None => *self = Self { transaction: self.transaction, ..login.clone() },
         }
         Ok(())
     }
@@ -267,6 +311,14 @@ fn choice(value: &str, choices: &[&'static str]) -> Result<&'static str> {
 
 fn boolean(value: &str) -> Result<bool> {
     Type::Bool.parse(value, &Zone::utc()).map(|truth| truth == Value::Bool(true)).map_err(|_| invalid(value, "on, off"))
+}
+
+fn isolation(value: &str) -> Result<Isolation> {
+    sql::isolation(&value.to_ascii_lowercase())?.ok_or_else(|| invalid(value, "read committed, repeatable read"))
+}
+
+fn show_isolation(level: Isolation) -> String {
+    if level == Isolation::RepeatableRead { "repeatable read" } else { "read committed" }.to_owned()
 }
 
 fn on_or_off(on: bool) -> String {

@@ -84,7 +84,10 @@ impl Dialect for GatewayDialect {
     }
 
     fn is_table_alias(&self, _keyword: &Keyword, parser: &mut Parser) -> bool {
-        keywords::is_name(&parser.get_current_token().token)
+        let (word, [next, after]) =
+            (&parser.get_current_token().token, parser.peek_tokens_ref().map(|next| &next.token));
+        let assigns = *next == Token::LParen || matches!(after, Token::Eq | Token::Period | Token::LBracket);
+        keywords::is_name(word) && !(keywords::is(word, "SET") && assigns)
     }
 
     /// Otherwise it reads `a JOIN b JOIN c ON ... ON ...`, but would also nest the join that follows a natural one.
@@ -114,7 +117,7 @@ impl Dialect for GatewayDialect {
         prec_value(precedence: Precedence) -> u8;
         @flags allow_extract_custom allow_extract_single_quotes supports_array_typedef_with_brackets
             supports_bitwise_shift_operators supports_comma_separated_trim supports_empty_projections
-            supports_filter_during_aggregation supports_group_by_expr supports_interval_options
+            supports_filter_during_aggregation supports_group_by_expr supports_insert_table_alias supports_interval_options
             supports_nested_comments supports_notnull_operator
             supports_string_escape_constant supports_unicode_string_literal supports_xml_expressions
     }

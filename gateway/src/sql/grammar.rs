@@ -1,10 +1,10 @@
-//! The grammar of every statement that does not change the catalog.
+//! The grammar of the statements that change neither the catalog nor a source, and the choice among all.
 
 use datafusion::sql::sqlparser::tokenizer::Token;
-use fedgate_api::{Error, LoadMode, Result};
+use fedgate_api::{Error, Isolation, Result};
 
 use super::tokens::{Tokens, string_value};
-use super::{Load, LoadSource, Statement, ddl};
+use super::{Modes, Statement, ddl, writes};
 
 /// PostgreSQL's other statements. They are refused as unsupported, not as bad syntax.
 const OTHER_STATEMENTS: &[&str] = &[
@@ -14,15 +14,12 @@ const OTHER_STATEMENTS: &[&str] = &[
     "CHECKPOINT",
     "CLUSTER",
     "COMMENT",
-    "COPY",
     "CREATE",
-    "DELETE",
     "DISCARD",
     "DO",
     "DROP",
     "EXECUTE",
     "GRANT",
-    "INSERT",
     "LISTEN",
     "LOCK",
     "MERGE",
@@ -32,14 +29,12 @@ const OTHER_STATEMENTS: &[&str] = &[
     "REASSIGN",
     "REFRESH",
     "REINDEX",
-    "RELEASE",
     "REVOKE",
-    "SAVEPOINT",
-    "TRUNCATE",
     "UNLISTEN",
-    "UPDATE",
     "VACUUM",
 ];
+
+const LEVELS: [&str; 4] = ["read committed", "read uncommitted", "repeatable read", "serializable"];
 
 pub type Rule<T> = (&'static str, &'static str, fn(&mut Tokens) -> Result<T>);
 
@@ -50,36 +45,42 @@ const RULES: &[Rule<Statement>] = &[
     ("FETCH", "FETCH [NEXT | count | ALL] [FROM] cursor", fetch),
     ("CLOSE", "CLOSE {cursor | ALL}", |tokens| all_or(tokens, Tokens::identifier).map(Statement::Close)),
     ("DEALLOCATE", "DEALLOCATE {name | ALL}", deallocate),
-    ("LOAD", "LOAD FROM {cursor | (query)} OF CURSOR {REPLACE | INSERT} INTO nickname [(column, ...)]", load),
     ("LIST", "LIST APPLICATIONS", |tokens| tokens.expect("APPLICATIONS").map(|()| Statement::ListApplications)),
     ("FORCE", "FORCE APPLICATION {ALL | (handle, ...)}", force),
     ("SET", "SET [LOCAL] name {TO | =} {value, ... | DEFAULT}", set),
     ("RESET", "RESET {name | ALL}", |tokens| all_or(tokens, setting).map(Statement::Reset)),
     ("SHOW", "SHOW name", |tokens| setting(tokens).map(Statement::Show)),
-    ("BEGIN", "BEGIN [ISOLATION LEVEL READ COMMITTED] [READ ONLY]", begin),
-    ("START", "START TRANSACTION [ISOLATION LEVEL READ COMMITTED] [READ ONLY]", begin),
+    ("BEGIN", "BEGIN [ISOLATION LEVEL {READ COMMITTED | REPEATABLE READ}] [READ ONLY]", begin),
+    ("START", "START TRANSACTION [ISOLATION LEVEL {READ COMMITTED | REPEATABLE READ}] [READ ONLY]", begin),
+    ("SAVEPOINT", "SAVEPOINT name", |tokens| tokens.identifier().map(Statement::Savepoint)),
+    ("RELEASE", "RELEASE [SAVEPOINT] name", |tokens| savepoint(tokens).map(Statement::Release)),
     ("COMMIT", "COMMIT", |tokens| end(tokens, Statement::Commit)),
     ("END", "END", |tokens| end(tokens, Statement::Commit)),
-    ("ROLLBACK", "ROLLBACK", |tokens| end(tokens, Statement::Rollback)),
+    ("ROLLBACK", "ROLLBACK [TO savepoint]", |tokens| end(tokens, Statement::Rollback)),
     ("ABORT", "ABORT", |tokens| end(tokens, Statement::Rollback)),
 ];
 
 pub fn statement(tokens: &mut Tokens) -> Result<Statement> {
-    let statement = if let Some(statement) = apply(RULES, tokens) {
+    let statement = if let Some(statement) = apply(RULES, tokens).or_else(|| apply(writes::RULES, tokens)) {
         statement?
     } else if let Some(definition) = apply(ddl::RULES, tokens) {
         Statement::Define(definition?)
     } else if let Some(verb) = OTHER_STATEMENTS.iter().find(|verb| tokens.at(verb)) {
         return Err(match *verb {
-            "CREATE" | "ALTER" | "DROP" => Error::unsupported(format!("{verb} of this kind of object"))
-                .with_hint(format!("{verb} takes SERVER, USER MAPPING, SCHEMA, NICKNAME or VIEW.")),
-            "COPY" | "DELETE" | "INSERT" | "MERGE" | "TRUNCATE" | "UPDATE" => {
-                Error::unsupported(verb).with_hint("Read with SELECT, and write with LOAD FROM ... OF CURSOR.")
+            "CREATE" | "ALTER" | "DROP" => {
+                Error::unsupported(format!("{verb} of this kind of object")).with_hint(format!(
+                    "{verb} takes SERVER, USER MAPPING, SCHEMA, NICKNAME or VIEW. For a source's objects, SET PASSTHRU."
+                ))
             }
+            "MERGE" => Error::unsupported(verb).with_hint("Use INSERT ... ON CONFLICT, or SET PASSTHRU."),
             _ => Error::unsupported(verb),
         });
-    } else if tokens.at_query() || tokens.peek() == Some(&Token::LParen) {
-        Statement::Query(tokens.query()?)
+    } else if tokens.at_query()
+        || tokens.peek() == Some(&Token::LParen)
+        || ["INSERT", "UPDATE", "DELETE"].iter().any(|verb| tokens.at(verb))
+    {
+        let query = tokens.query_or_change()?;
+        if query.writes() { Statement::Change(query) } else { Statement::Query(query) }
     } else {
         return Err(tokens.unexpected("a statement, such as SELECT, CREATE NICKNAME or LOAD"));
     };
@@ -110,7 +111,11 @@ fn explain(tokens: &mut Tokens) -> Result<Statement> {
             Ok(())
         })?;
     }
-    Ok(Statement::Explain { query: tokens.query()?, analyze })
+    let query = tokens.query_or_change()?;
+    if analyze && query.writes() {
+        return Err(Error::unsupported("EXPLAIN ANALYZE of a statement that writes").with_hint("Leave ANALYZE out."));
+    }
+    Ok(Statement::Explain { query, analyze })
 }
 
 fn declare(tokens: &mut Tokens) -> Result<Statement> {
@@ -144,27 +149,6 @@ fn deallocate(tokens: &mut Tokens) -> Result<Statement> {
     all_or(tokens, Tokens::identifier).map(Statement::Deallocate)
 }
 
-fn load(tokens: &mut Tokens) -> Result<Statement> {
-    tokens.expect("FROM")?;
-    let source = if tokens.eat_symbol(&Token::LParen) {
-        let query = tokens.query()?;
-        tokens.expect_symbol(&Token::RParen)?;
-        LoadSource::Query(query)
-    } else {
-        LoadSource::Cursor(tokens.identifier()?)
-    };
-    tokens.expect("OF CURSOR")?;
-    let mode = match () {
-        () if tokens.eat("REPLACE") => LoadMode::Replace,
-        () if tokens.eat("INSERT") => LoadMode::Insert,
-        () => return Err(tokens.unexpected("REPLACE or INSERT")),
-    };
-    tokens.expect("INTO")?;
-    let target = tokens.name()?;
-    let columns = tokens.peek().is_some().then(|| tokens.list(Tokens::identifier)).transpose()?;
-    Ok(Statement::Load(Load { source, mode, target, columns }))
-}
-
 fn force(tokens: &mut Tokens) -> Result<Statement> {
     tokens.expect("APPLICATION")?;
     all_or(tokens, |tokens| tokens.list(Tokens::number)).map(Statement::Force)
@@ -181,14 +165,13 @@ fn setting(tokens: &mut Tokens) -> Result<String> {
 fn set(tokens: &mut Tokens) -> Result<Statement> {
     let for_session = tokens.eat("SESSION CHARACTERISTICS AS TRANSACTION");
     if for_session || tokens.eat("TRANSACTION") {
-        let (name, value) = match transaction_modes(tokens)? {
-            Some(read_only) if for_session => ("default_transaction_read_only", read_only.to_string()),
-            Some(read_only) => ("transaction_read_only", read_only.to_string()),
-            None => ("default_transaction_isolation", "read committed".to_owned()),
-        };
-        return Ok(Statement::Set { name: name.to_owned(), value: Some(vec![value]), local: !for_session });
+        return Ok(Statement::SetModes { modes: transaction_modes(tokens)?, for_session });
     }
-    if let Some(words) = ["PASSTHRU", "ROLE", "SESSION AUTHORIZATION"].iter().find(|words| tokens.at(words)) {
+    if tokens.eat("PASSTHRU") {
+        tokens.form = Some("SET PASSTHRU {server | RESET}");
+        return Ok(Statement::SetPassthru((!tokens.eat("RESET")).then(|| tokens.identifier()).transpose()?));
+    }
+    if let Some(words) = ["ROLE", "SESSION AUTHORIZATION"].iter().find(|words| tokens.at(words)) {
         return Err(Error::unsupported(format!("SET {words}")));
     }
     let local = !tokens.eat("SESSION") && tokens.eat("LOCAL");
@@ -218,7 +201,7 @@ fn set_server_option(local: bool, tokens: &mut Tokens) -> Result<Statement> {
     Ok(Statement::SetServerOption { name, value, server: tokens.identifier()?, local })
 }
 
-fn setting_value(tokens: &mut Tokens) -> Result<String> {
+pub fn setting_value(tokens: &mut Tokens) -> Result<String> {
     let sign = if !tokens.eat_symbol(&Token::Plus) && tokens.eat_symbol(&Token::Minus) { "-" } else { "" };
     match tokens.peek() {
         Some(Token::Word(_)) if sign.is_empty() => tokens.identifier(),
@@ -231,33 +214,51 @@ fn setting_value(tokens: &mut Tokens) -> Result<String> {
 
 fn begin(tokens: &mut Tokens) -> Result<Statement> {
     tokens.eat_any(&["WORK", "TRANSACTION"]);
-    Ok(Statement::Begin { read_only: transaction_modes(tokens)? })
+    transaction_modes(tokens).map(Statement::Begin)
 }
 
-/// Returns whether READ ONLY or READ WRITE was among them.
-fn transaction_modes(tokens: &mut Tokens) -> Result<Option<bool>> {
-    let mut read_only = None;
+fn transaction_modes(tokens: &mut Tokens) -> Result<Modes> {
+    let mut modes = Modes::default();
     while tokens.peek().is_some() {
         if tokens.eat("READ ONLY") {
-            read_only = Some(true);
+            modes.read_only = Some(true);
         } else if tokens.eat("READ WRITE") {
-            read_only = Some(false);
-        } else if tokens.eat_any(&["ISOLATION LEVEL REPEATABLE READ", "ISOLATION LEVEL SERIALIZABLE"]) {
-            return Err(Error::unsupported("an isolation level above READ COMMITTED").with_hint(
-                "Each statement reads one snapshot of each server. Read what must agree in one statement.",
-            ));
-        } else if !tokens.eat_any(&["ISOLATION LEVEL READ UNCOMMITTED", "NOT DEFERRABLE"]) {
-            tokens.expect("ISOLATION LEVEL READ COMMITTED")?;
+            modes.read_only = Some(false);
+        } else if !tokens.eat("NOT DEFERRABLE") {
+            tokens.expect("ISOLATION LEVEL")?;
+            let level = LEVELS.iter().find(|level| tokens.eat(level));
+            modes.isolation = isolation(level.ok_or_else(|| tokens.unexpected("READ COMMITTED or REPEATABLE READ"))?)?;
         }
         tokens.eat_symbol(&Token::Comma);
     }
-    Ok(read_only)
+    Ok(modes)
+}
+
+/// `None` unless it is one of [`LEVELS`].
+pub fn isolation(level: &str) -> Result<Option<Isolation>> {
+    match level {
+        "read committed" | "read uncommitted" => Ok(Some(Isolation::ReadCommitted)),
+        "repeatable read" => Ok(Some(Isolation::RepeatableRead)),
+        "serializable" => Err(Error::unsupported("the isolation level SERIALIZABLE")
+            .with_hint("No order can be promised across servers. REPEATABLE READ holds one snapshot of each.")),
+        _ => Ok(None),
+    }
+}
+
+fn savepoint(tokens: &mut Tokens) -> Result<String> {
+    if tokens.peek_nth(1) != &Token::EOF {
+        tokens.eat("SAVEPOINT");
+    }
+    tokens.identifier()
 }
 
 fn end(tokens: &mut Tokens, statement: Statement) -> Result<Statement> {
     tokens.eat_any(&["WORK", "TRANSACTION"]);
-    if tokens.eat_any(&["TO", "AND CHAIN", "PREPARED"]) {
-        return Err(Error::unsupported("a savepoint, a chained transaction or a prepared transaction"));
+    if matches!(statement, Statement::Rollback) && tokens.eat("TO") {
+        return savepoint(tokens).map(Statement::RollbackTo);
+    }
+    if !tokens.eat("AND NO CHAIN") && tokens.eat_any(&["AND CHAIN", "PREPARED"]) {
+        return Err(Error::unsupported("a chained or a prepared transaction"));
     }
     Ok(statement)
 }

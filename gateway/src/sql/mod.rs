@@ -1,5 +1,7 @@
-//! From text to statements. Queries are parsed by sqlparser; all other statements by our own grammar on its tokens.
+//! From text to statements. Queries, INSERT, UPDATE and DELETE are parsed by sqlparser; all other statements by our own
+//! grammar on its tokens.
 
+mod change;
 mod ddl;
 mod dialect;
 mod forms;
@@ -7,22 +9,26 @@ mod grammar;
 mod infix;
 mod keywords;
 mod names;
+mod native;
 mod operators;
 mod prefix;
 mod script;
 mod spelling;
 mod tokens;
+mod writes;
 
 use std::sync::Arc;
 
 pub use datafusion::sql::sqlparser::ast;
 use fedgate_api::types::Type;
-use fedgate_api::{LoadMode, TableName, TableSelection};
+use fedgate_api::{CopyOptions, Isolation, LoadMode, TableName, TableSelection};
 use fedgate_catalog::{Existing, OptionEdit};
 
+pub use change::{Change, Kind, assigned, changes, is_default};
 pub use forms::form_pieces;
+pub use grammar::isolation;
 pub use keywords::RESERVED;
-pub use names::{Name, TableReference, fold, function_name, may_use, table_references};
+pub use names::{Name, TableReference, fold, function_name, may_use, mentions, table_references};
 pub use operators::opens_comment;
 pub use script::{HIDDEN, MAX_DEPTH, Script, hints_at_password, name_needs_escaping, needs_escaping};
 pub use spelling::Mark;
@@ -34,6 +40,8 @@ pub const LARGE_TREE: usize = 1 << 20;
 
 pub enum Statement {
     Query(Arc<Query>),
+    /// A query that has [`changes`].
+    Change(Arc<Query>),
     Explain {
         query: Arc<Query>,
         analyze: bool,
@@ -52,6 +60,20 @@ pub enum Statement {
     Deallocate(Option<String>),
     Force(Option<Vec<i32>>),
     Load(Load),
+    Copy(Copy),
+    CreateTable(CreateTable),
+    Truncate {
+        /// Each with whether it has ONLY.
+        tables: Vec<(Name, bool)>,
+        restart_identity: bool,
+    },
+    /// `None` is RESET.
+    SetPassthru(Option<String>),
+    /// One in a source's own dialect, with its highest `$n`.
+    Native {
+        sql: String,
+        parameters: usize,
+    },
     ListApplications,
     /// A `value` of `None` is DEFAULT.
     Set {
@@ -68,12 +90,24 @@ pub enum Statement {
     },
     Reset(Option<String>),
     Show(String),
-    Begin {
-        read_only: Option<bool>,
+    Begin(Modes),
+    SetModes {
+        modes: Modes,
+        for_session: bool,
     },
     Commit,
     Rollback,
+    Savepoint(String),
+    Release(String),
+    RollbackTo(String),
     Define(Definition),
+}
+
+/// Those of a transaction, as far as they are given.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Modes {
+    pub isolation: Option<Isolation>,
+    pub read_only: Option<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -96,6 +130,22 @@ pub struct Load {
     pub mode: LoadMode,
     pub target: Name,
     pub columns: Option<Vec<String>>,
+}
+
+pub struct Copy {
+    pub target: Name,
+    pub columns: Option<Vec<String>>,
+    pub options: CopyOptions,
+}
+
+pub struct CreateTable {
+    pub server: String,
+    pub table: TableName,
+    pub if_not_exists: bool,
+    /// Names for the query's first columns.
+    pub columns: Vec<String>,
+    pub query: Arc<Query>,
+    pub with_data: bool,
 }
 
 pub enum LoadSource {
@@ -142,8 +192,46 @@ impl Statement {
         match self {
             Self::Query(query) | Self::Explain { query, .. } | Self::Declare { query, .. } => Some(query),
             Self::Load(Load { source: LoadSource::Query(query), .. }) => Some(query),
+            Self::Change(query) | Self::CreateTable(CreateTable { query, .. }) => Some(query),
             _ => None,
         }
+    }
+
+    /// The highest `$n`.
+    pub fn parameters(&self) -> usize {
+        match self {
+            Self::Native { parameters, .. } => *parameters,
+            _ => self.query().map_or(0, |query| query.parameters),
+        }
+    }
+
+    /// Whether it writes, and answers with nothing but a count.
+    pub fn only_counts(&self) -> bool {
+        matches!(self, Self::Change(query) if Change::of(&query.tree.body).is_ok_and(|change| change.returning.is_none()))
+    }
+
+    pub fn may_write(&self) -> bool {
+        use Statement::{Change, Copy, CreateTable, Define, Load, Native, Truncate};
+        matches!(self, Change(_) | Load(_) | Copy(_) | CreateTable(_) | Truncate { .. } | Native { .. } | Define(_))
+    }
+
+    /// Whether a text would also be read as this under SET PASSTHRU.
+    pub fn goes_with_passthru(&self) -> bool {
+        use Statement::{Begin, Commit, Native, Release, Rollback, RollbackTo, Savepoint, SetModes, SetPassthru};
+        matches!(self, Native { .. } | SetPassthru(_) | Begin(_) | SetModes { .. } | Commit | Rollback)
+            || matches!(self, Savepoint(_) | Release(_) | RollbackTo(_))
+    }
+}
+
+impl Query {
+    pub fn writes(&self) -> bool {
+        changes(&self.tree).next().is_some()
+    }
+
+    /// For a tree made of its parts.
+    pub fn with_tree(&self, tree: ast::Query) -> Self {
+        let Self { bytes, parameters, escapes, depth, relay_only, .. } = *self;
+        Self { tree, bytes, parameters, escapes, depth, relay_only }
     }
 }
 

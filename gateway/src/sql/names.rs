@@ -7,11 +7,11 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::tokenizer::Location;
 use fedgate_api::{Error, Result, SqlState};
 
-use super::Mark;
 use super::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, JoinConstraint, JoinOperator, ObjectName,
     ObjectNamePart, Query, Select, SelectItem, SetExpr, TableFactor, Visit, Visitor,
 };
+use super::{Change, Mark, changes};
 
 /// The folded parts of a dotted name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,17 +57,36 @@ impl TableReference {
     }
 }
 
-/// Every mention of a table that is not a WITH query in scope. It fails if the query would write or lock.
+/// Every mention of a table that is not a WITH query in scope. It fails if the query would lock, or write in a place
+/// where PostgreSQL takes no write.
 pub fn table_references(query: &Query) -> Result<Vec<(TableReference, Name)>> {
-    let mut finder = Finder::default();
+    let mut finder = Finder { writes: changes(query).map(std::ptr::from_ref).collect(), ..Finder::default() };
     match query.visit(&mut finder) {
-        ControlFlow::Continue(()) => Ok(finder.found),
+        ControlFlow::Continue(()) => Ok([finder.targets, finder.found].concat()),
         ControlFlow::Break(error) => Err(error),
     }
 }
 
+/// All of them, whatever they stand for.
+pub fn mentions(query: &Query) -> HashSet<TableReference> {
+    let mut found = HashSet::new();
+    let _ = super::ast::visit_relations(query, |name| {
+        found.insert(TableReference::of(name));
+        ControlFlow::<()>::Continue(())
+    });
+    found
+}
+
+pub(super) fn nested_write() -> Error {
+    Error::unsupported("writing from within this query").with_hint("Make the write a statement of its own.")
+}
+
 #[derive(Default)]
 struct Finder {
+    /// The bodies that may write.
+    writes: Vec<*const SetExpr>,
+    /// What they write, which is never a WITH query.
+    targets: Vec<(TableReference, Name)>,
     scopes: Vec<WithScope>,
     found: Vec<(TableReference, Name)>,
 }
@@ -85,7 +104,16 @@ impl Visitor for Finder {
         if !query.locks.is_empty() {
             return ControlFlow::Break(Error::unsupported("FOR UPDATE or FOR SHARE"));
         }
-        only_reads(&query.body)?;
+        if self.writes.contains(&std::ptr::from_ref(&*query.body)) {
+            match Change::of(&query.body)
+                .and_then(|change| Ok((TableReference::of(change.table), Name::of(change.table)?)))
+            {
+                Ok(target) => self.targets.push(target),
+                Err(error) => return ControlFlow::Break(error),
+            }
+        } else {
+            only_reads(&query.body)?;
+        }
         let mut after_queries = query.with.iter().flat_map(|with| &with.cte_tables).flat_map(|cte| &cte.from);
         if after_queries.any(|word| Mark::Search.of(word).is_none()) {
             return ControlFlow::Break(Error::new(SqlState::SYNTAX_ERROR, "syntax error at or near \"FROM\""));
@@ -112,7 +140,8 @@ impl Visitor for Finder {
                 Err(error) => return ControlFlow::Break(error),
             };
             let in_scope = |only| self.scopes.iter().any(|scope| scope.names[..scope.visible].contains(only));
-            if !matches!(&name.0[..], [only] if in_scope(only)) {
+            let is_target = self.targets.iter().any(|(target, _)| *target == TableReference::of(mention));
+            if !is_target && !matches!(&name.0[..], [only] if in_scope(only)) {
                 self.found.push((TableReference::of(mention), name));
             }
         }
@@ -128,9 +157,7 @@ fn only_reads(body: &SetExpr) -> ControlFlow<Error> {
             only_reads(left)?;
             only_reads(right)
         }
-        _ => ControlFlow::Break(
-            Error::unsupported("writing from within a query").with_hint("Write with LOAD FROM ... OF CURSOR."),
-        ),
+        _ => ControlFlow::Break(nested_write()),
     }
 }
 

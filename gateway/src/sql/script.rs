@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use fedgate_api::{Error, Result, SqlState};
 
 use super::dialect::GatewayDialect;
+use super::native::{self, Cutter};
 use super::tokens::{Tokens, position};
 use super::{Query, Statement, grammar, spelling};
 
@@ -27,31 +28,45 @@ pub struct Script {
 }
 
 impl Script {
-    /// A client's request.
-    pub fn parse(text: &str) -> Result<Self> {
-        Self::within(text, MAX_TOKENS)
+    /// A client's request. `passthru` says whether it starts under SET PASSTHRU.
+    pub fn parse(text: &str, passthru: bool) -> Result<Self> {
+        Self::within(text, MAX_TOKENS, passthru)
     }
 
     /// The operator's own script, which may be of any length.
     pub fn parse_file(text: &str) -> Result<Self> {
-        Self::within(text, usize::MAX)
+        Self::within(text, usize::MAX, false)
     }
 
-    fn within(text: &str, most_tokens: usize) -> Result<Self> {
-        let tokens = spelling::normalize(tokenize(text, most_tokens)?);
+    fn within(text: &str, most_tokens: usize, mut passthru: bool) -> Result<Self> {
+        let all = spelling::normalize(tokenize(text, most_tokens)?);
         let secret =
-            tokens.iter().any(|token| matches!(&token.token, Token::Word(word) if hints_at_password(&word.value)));
-        let statements = tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
-        let lines = statements.clone().map(|tokens| tokens[0].span.start.line as usize).collect();
-        let statements = statements.map(|tokens| {
-            let statement = grammar::statement(&mut Tokens::new(text, tokens, secret));
-            statement.map_err(|error| match error.position {
-                Some(_) => error,
-                None => error.with_position(position(text, tokens[0].span.start)),
-            })
-        });
-        let shown = if secret { HIDDEN } else { text };
-        Ok(Self { statements: statements.collect::<Result<_>>()?, lines, shown: shown.into() })
+            all.iter().any(|token| matches!(&token.token, Token::Word(word) if hints_at_password(&word.value)));
+        let (mut statements, mut lines, mut rest, mut cutter) = (Vec::new(), Vec::new(), &all[..], Cutter::new(text));
+        while !rest.is_empty() {
+            let plain_length = || rest.iter().position(|token| token.token == Token::SemiColon).unwrap_or(rest.len());
+            let (tokens, after) = rest.split_at(if passthru { native::length(rest) } else { plain_length() });
+            rest = after.get(1..).unwrap_or_default();
+            let Some(start) = tokens.first().map(|first| first.span.start) else { continue };
+            let statement = if passthru && !native::is_the_gateways(tokens) {
+                cutter.statement(tokens, after.first())
+            } else {
+                grammar::statement(&mut Tokens::new(text, tokens, secret)).map_err(|error| match error.position {
+                    Some(_) => error,
+                    None => error.with_position(position(text, start)),
+                })?
+            };
+            if let Statement::SetPassthru(server) = &statement {
+                passthru = server.is_some();
+            }
+            statements.push(statement);
+            lines.push(start.line as usize);
+        }
+        // A source's dialect may also hold a password inside a string, as dblink's does.
+        let is_secret =
+            |statement: &Statement| matches!(statement, Statement::Native { sql, .. } if hints_at_password(sql));
+        let shown = if secret || statements.iter().any(is_secret) { HIDDEN } else { text };
+        Ok(Self { statements, lines, shown: shown.into() })
     }
 }
 

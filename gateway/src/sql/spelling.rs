@@ -9,6 +9,7 @@ use super::keywords::{is, is_foreign, is_name, starts_query};
 use super::operators;
 use super::tokens::{MAX_NESTING, Tokens, string_value};
 
+const OVERRIDING: [(&str, &str); 2] = [("OVERRIDING SYSTEM VALUE", "SYSTEM"), ("OVERRIDING USER VALUE", "USER")];
 const WINDOW_CLAUSES: &str = "PARTITION ORDER ROWS RANGE GROUPS";
 
 /// A clause for which the syntax tree has no place. It travels there as a name that nobody can type, and only the relay
@@ -27,16 +28,19 @@ pub enum Mark {
     GroupDistinct,
     /// The field in `(value).*`.
     AllFields,
+    /// The last column of an INSERT. Its text is SYSTEM or USER.
+    Overriding,
 }
 
 impl Mark {
-    const NAMES: [(Self, &str); 6] = [
+    const NAMES: [(Self, &str); 7] = [
         (Self::Only, "ONLY"),
         (Self::RowsFrom, "ROWS FROM"),
         (Self::Exclude, "a frame's EXCLUDE"),
         (Self::Search, "SEARCH or CYCLE"),
         (Self::GroupDistinct, "GROUP BY DISTINCT"),
         (Self::AllFields, "(value).*"),
+        (Self::Overriding, "OVERRIDING"),
     ];
 
     pub fn name(self) -> &'static str {
@@ -123,7 +127,7 @@ impl Speller<'_> {
         let starts_table = match before {
             Token::Comma => self.level.tables,
             Token::LParen => self.outer.last().is_some_and(|outer| outer.tables),
-            _ => is(before, "FROM JOIN LATERAL"),
+            _ => is(before, "FROM JOIN LATERAL UPDATE USING"),
         };
         let tables = self.input.at("FROM") && !is(before, "DISTINCT")
             || self.level.tables && !["SELECT", "WHERE", "GROUP", "ORDER"].iter().any(|word| self.input.at(word));
@@ -151,6 +155,13 @@ impl Speller<'_> {
         } else if matches!(next, Token::Lt | Token::Gt) && input.eat("USING") {
             input.advance();
             self.push([Token::make_keyword(if *next == Token::Lt { "ASC" } else { "DESC" })]);
+        } else if let Some(whose) = OVERRIDING.iter().find_map(|(words, whose)| input.eat(words).then_some(whose)) {
+            self.output.truncate(self.output.len() - usize::from(after_group));
+            self.push([
+                if after_group { Token::Comma } else { Token::LParen },
+                Mark::Overriding.token(whose),
+                Token::RParen,
+            ]);
         } else if input.eat("FOR READ ONLY") {
             // Every query is.
         } else if input.eat("GROUP BY ALL") {

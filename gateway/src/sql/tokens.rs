@@ -8,7 +8,7 @@ use fedgate_api::{Error, Result, SqlState};
 
 use super::dialect::GatewayDialect;
 use super::script::{depth, name_needs_escaping, needs_escaping, too_deep};
-use super::{Mark, Name, Query, forms, keywords};
+use super::{Mark, Name, Query, forms, keywords, names};
 
 pub(super) const MAX_NESTING: usize = 100;
 /// About what a token comes to in the parsed tree.
@@ -158,6 +158,10 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn query(&mut self) -> Result<Arc<Query>> {
+        Some(self.query_or_change()?).filter(|query| !query.writes()).ok_or_else(names::nested_write)
+    }
+
+    pub fn query_or_change(&mut self) -> Result<Arc<Query>> {
         let (depth, dialect) = (depth(self.rest)?, GatewayDialect::for_tokens(self.rest));
         let parser = Parser::new(&dialect).with_recursion_limit(MAX_NESTING);
         let mut parser = parser.with_tokens_with_locations(self.rest.to_vec());
@@ -258,6 +262,9 @@ fn unreadable(read: &[TokenWithSpan], next: &Token) -> Option<&'static str> {
         _ if is(last, "NATIONAL") || (is(last, "NCHAR") && is(next, "VARYING")) => "a NATIONAL CHARACTER type",
         _ if is(next, "AS") && *last == Token::RParen && in_rows_from => "a column definition list within ROWS FROM",
         _ if is(next, "AS") && *last == Token::RParen && has("USING") => "an alias after USING",
+        _ if has("CONFLICT") && !has("DO") => "an expression or a condition in the key of ON CONFLICT",
+        Token::LBracket if has("SET") && !matches!(last, Token::Eq) => "assigning to an element of an array",
+        _ if is(next, "OF") && is(last, "CURRENT") => "WHERE CURRENT OF",
         _ if is(next, "ON") && has("CROSS NATURAL") => "this nesting of joins without parentheses",
         _ if read
             .windows(2)

@@ -137,6 +137,11 @@ impl Application {
         (activity.state, activity.since) = (state, Timestamp::now());
     }
 
+    /// The current one, or else the last.
+    pub fn statement(&self) -> Option<Arc<str>> {
+        self.activity.lock().statement.clone()
+    }
+
     pub fn set_name(&self, name: &str) {
         name.clone_into(&mut self.activity.lock().name);
     }

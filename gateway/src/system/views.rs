@@ -7,6 +7,7 @@ use fedgate_api::types::{Type, Value};
 use fedgate_api::{Phase, RemoteWork, abridged};
 
 use super::applications::{Activity, Application, State};
+use super::loads::Load;
 use crate::gateway::{DATABASE, Gateway};
 use crate::sources::PoolReport;
 use crate::sql::{HIDDEN, hints_at_password};
@@ -46,6 +47,12 @@ const VIEWS: &[View] = &[
         name: "pools",
         columns: || layout(POOLS),
         rows: |gateway| gateway.sources.report().iter().map(|pool| row(POOLS, Some(pool))).collect(),
+    },
+    View {
+        schema: "syscat",
+        name: "loads",
+        columns: || layout(LOADS),
+        rows: |gateway| gateway.loads.all().iter().map(|load| row(LOADS, Some(&**load))).collect(),
     },
 ];
 
@@ -118,6 +125,7 @@ const REMOTE: &[Column<RemoteWork>] = &[
     ("remote_rows", Type::Int8, |r| Value::Int(r.progress.rows as i64)),
     ("remote_seconds", SECONDS, |r| Value::Decimal(r.progress.since.elapsed().as_millis() as i128)),
     ("remote_sql", Type::Text, |r| maybe(r.progress.sql.as_deref(), remote_sql)),
+    ("blockers", Type::Text, |r| maybe(r.progress.blockers.as_ref(), text)),
 ];
 
 const POOLS: &[Column<PoolReport>] = &[
@@ -130,9 +138,30 @@ const POOLS: &[Column<PoolReport>] = &[
     ("abandoned_cancels", Type::Int8, |p| Value::Int(p.abandoned as i64)),
 ];
 
+const LOADS: &[Column<Load>] = &[
+    ("id", Type::Int8, |l| count(l.id)),
+    ("handle", Type::Int4, |l| Value::Int(l.handle.into())),
+    ("user_name", Type::Text, |l| text(&l.user)),
+    ("server", Type::Text, |l| text(&l.server)),
+    ("target", Type::Text, |l| text(&l.target)),
+    ("mode", Type::Text, |l| text(l.mode)),
+    ("state", Type::Text, |l| text(l.state())),
+    ("started", Type::TimestampTz, |l| moment(l.started)),
+    ("seconds", SECONDS, |l| Value::Decimal(l.time().as_millis() as i128)),
+    ("rows_read", Type::Int8, |l| count(l.read())),
+    ("rows_per_second", Type::Int8, |l| count(l.rate())),
+    ("rows_estimated", Type::Int8, |l| maybe(l.facts.lock().estimate, count)),
+    ("percent", Type::Int8, |l| maybe(l.percent(), count)),
+    ("rows_loaded", Type::Int8, |l| maybe(l.facts.lock().counts, |counts| count(counts.written))),
+    ("rows_deleted", Type::Int8, |l| maybe(l.facts.lock().counts, |counts| count(counts.replaced))),
+    ("sqlstate", Type::Text, |l| maybe(l.facts.lock().error.as_ref(), |error| text(error.state.code()))),
+    ("error", Type::Text, |l| maybe(l.facts.lock().error.as_ref(), |error| text(abridged(&error.message)))),
+];
+
 impl Client {
     fn wait_event(&self) -> Option<(&'static str, &'static str)> {
         match (&self.activity.state, self.phase) {
+            (State::Active(_), Some(Phase::Awaiting)) => Some(("Extension", "RemoteOutcome")),
             (State::Active(_), Some(Phase::Queued)) => Some(("Extension", "RemotePool")),
             (State::Active(_), Some(Phase::Connecting)) => Some(("Extension", "RemoteConnect")),
             (State::Active(_), Some(Phase::Active)) => Some(("Extension", "RemoteQuery")),
@@ -182,6 +211,10 @@ fn text(value: impl ToString) -> Value<'static> {
 /// Without a string in it, it can hold no password, though it may name a column of them.
 fn remote_sql(sql: &str) -> Value<'static> {
     text(if sql.contains('\'') && hints_at_password(sql) { HIDDEN } else { sql })
+}
+
+fn count(number: u64) -> Value<'static> {
+    Value::Int(number.try_into().unwrap_or(i64::MAX))
 }
 
 fn moment(time: jiff::Timestamp) -> Value<'static> {

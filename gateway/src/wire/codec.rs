@@ -157,6 +157,15 @@ impl Writer {
         self.buffer.extend_from_slice(&rows.messages);
     }
 
+    /// Removes what has not been sent, to be [put](Self::put) back later.
+    pub fn take(&mut self) -> BytesMut {
+        self.buffer.split()
+    }
+
+    pub fn put(&mut self, messages: &[u8]) {
+        self.buffer.extend_from_slice(messages);
+    }
+
     /// `severity` is ERROR or FATAL.
     pub fn error(&mut self, severity: &str, error: &Error) -> Result<()> {
         self.send(ErrorResponse::new(fields(severity, error)))
@@ -199,5 +208,6 @@ fn fields(severity: &str, error: &Error) -> Vec<(u8, String)> {
         (b'W', error.context.clone()),
     ];
     // A zero byte would end the field early and garble the rest.
-    fields.into_iter().filter_map(|(tag, text)| Some((tag, text?.replace('\0', "\\0")))).collect()
+    let objects = error.objects.iter().map(|(tag, name)| (*tag, Some(name.clone())));
+    fields.into_iter().chain(objects).filter_map(|(tag, text)| Some((tag, text?.replace('\0', "\\0")))).collect()
 }

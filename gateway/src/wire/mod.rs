@@ -8,6 +8,7 @@ mod lobby;
 mod login;
 mod protocol;
 pub mod rows;
+mod writes;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

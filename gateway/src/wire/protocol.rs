@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fedgate_api::types::Type;
-use fedgate_api::{Error, Format, Parameter, Result, Signature, SqlState, catch_panic};
+use fedgate_api::{Error, Format, Parameter, Result, Scope, Signature, SqlState, catch_panic};
 use pgwire::messages::PgWireFrontendMessage as Frontend;
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{
@@ -15,20 +15,24 @@ use pgwire::messages::startup::ParameterStatus;
 use tokio::sync::mpsc;
 
 use super::codec::{Incoming, Writer, violation};
+use super::writes::{Postponed, may_overtake};
 use crate::plan::expand_formats;
-use crate::session::{Outcome, Portal, Prepared, Session, Settings, Timer, missing_statement};
-use crate::sql::Script;
+use crate::session::{Batch, Notices, Outcome, Portal, Prepared, Session, Settings, Timer, missing_statement};
+use crate::sql::{Script, Statement};
 use crate::system::State;
 
 /// A client may give this type to leave a parameter's type open.
 const UNKNOWN_OID: u32 = 705;
 
-struct Protocol<'a> {
-    session: Session,
+pub(super) struct Protocol<'a> {
+    pub session: Session,
     messages: mpsc::Receiver<Incoming>,
     /// A message that was looked at ahead of its turn.
     peeked: Option<Incoming>,
-    writer: &'a mut Writer,
+    pub writer: &'a mut Writer,
+    pub batch: Batch,
+    /// One for each statement of the batch.
+    pub postponed: Vec<Postponed>,
     /// The settings that the client was last told of.
     reported: Option<Arc<Settings>>,
     /// Runs between requests.
@@ -37,14 +41,23 @@ struct Protocol<'a> {
 
 /// Serves the client until it leaves. An error is the reason for ending the connection.
 pub async fn run(session: Session, messages: mpsc::Receiver<Incoming>, writer: &mut Writer) -> Result<()> {
-    let mut protocol = Protocol { session, messages, peeked: None, writer, reported: None, idle: None };
+    let (batch, postponed) = Default::default();
+    let mut protocol =
+        Protocol { session, messages, peeked: None, writer, batch, postponed, reported: None, idle: None };
     protocol.ready().await?;
     // After an error in the extended protocol, everything up to the next Sync is skipped.
     let mut skipping = false;
     loop {
-        let (outcome, ends_request) = match protocol.next().await? {
+        let message = protocol.next().await?;
+        if !may_overtake(&message)
+            && let Err(error) = catch_panic(protocol.run_batch()).await.flatten()
+        {
+            protocol.fail(&error).await?;
+            skipping = true;
+        }
+        let (outcome, ends_request) = match message {
             Incoming::Message(Frontend::Terminate(_)) => return Ok(()),
-            Incoming::Message(Frontend::Sync(_)) => (protocol.session.end_implicit_transaction().await, true),
+            Incoming::Message(Frontend::Sync(_)) => (protocol.session.sync().await, true),
             _ if skipping => continue,
             Incoming::BadText { simple, error } => (Err(error), simple),
             Incoming::Message(Frontend::Query(query)) => {
@@ -54,14 +67,52 @@ pub async fn run(session: Session, messages: mpsc::Receiver<Incoming>, writer: &
         };
         skipping = outcome.is_err() && !ends_request;
         if let Err(error) = outcome {
-            protocol.fail(&error).await?;
+            // What was postponed came first, and so does its error.
+            let earlier = catch_panic(protocol.run_batch()).await.flatten().err();
+            protocol.fail(&earlier.unwrap_or(error)).await?;
         }
-        if ends_request { protocol.ready().await? } else { protocol.writer.flush_if_full().await? }
+        if ends_request {
+            protocol.ready().await?;
+        } else if protocol.postponed.is_empty() {
+            protocol.writer.flush_if_full().await?;
+        }
     }
 }
 
+/// Awaits `work`, and meanwhile passes its notices on. A client that is gone stops the work by its scope.
+pub(super) async fn telling<T>(
+    work: impl Future<Output = T>,
+    notices: &Notices,
+    settings: &Settings,
+    writer: &mut Writer,
+) -> T {
+    let mut work = std::pin::pin!(work);
+    loop {
+        tokio::select! {
+            biased;
+            outcome = &mut work => return outcome,
+            () = notices.arrived() => if tell(notices, settings, writer).unwrap_or(false) {
+                drop(writer.flush().await);
+            },
+        }
+    }
+}
+
+/// Returns whether there were any that the client wants.
+fn tell(notices: &Notices, settings: &Settings, writer: &mut Writer) -> Result<bool> {
+    let mut told = false;
+    for notice in notices.take() {
+        let level = if notice.state == SqlState::SUCCESS { "notice" } else { "warning" };
+        if settings.wants(level) {
+            writer.notice(&level.to_ascii_uppercase(), &notice)?;
+            told = true;
+        }
+    }
+    Ok(told)
+}
+
 impl Protocol<'_> {
-    async fn next(&mut self) -> Result<Incoming> {
+    pub async fn next(&mut self) -> Result<Incoming> {
         if let Some(message) = self.peeked.take() {
             return Ok(message);
         }
@@ -102,13 +153,7 @@ impl Protocol<'_> {
     }
 
     fn notices(&mut self) -> Result<()> {
-        for notice in std::mem::take(&mut self.session.notices) {
-            let level = if notice.state == SqlState::SUCCESS { "notice" } else { "warning" };
-            if self.session.settings.wants(level) {
-                self.writer.notice(&level.to_ascii_uppercase(), &notice)?;
-            }
-        }
-        Ok(())
+        tell(&self.session.notices, &self.session.settings, self.writer).map(drop)
     }
 
     async fn simple(&mut self, text: String) -> Result<()> {
@@ -119,26 +164,42 @@ impl Protocol<'_> {
         for (index, statement) in statements.iter().enumerate() {
             let scope = self.session.application.scope.owned_child();
             let _running = self.session.running(&scope, &shown);
-            let mut outcome = self.session.execute(statement, &[], &[], &scope).await?;
+            let mut outcome = self.start(statement, &[], &[], &scope).await?;
             if let Outcome::Rows(rows) = &outcome {
                 self.writer.describe_rows(&rows.columns, &[])?;
             }
-            let tag = self.deliver(&mut outcome, u64::MAX).await?.unwrap_or_default();
+            let tag = self.deliver(&mut outcome, u64::MAX, &scope).await?.unwrap_or_default();
             // The last tag says that the request's changes are durable.
             if index + 1 == statements.len() {
-                self.session.end_implicit_transaction().await?;
+                self.session.end_implicit_transaction(&scope).await?;
             }
             self.writer.send(CommandComplete::new(tag))?;
         }
         Ok(())
     }
 
+    async fn start(
+        &mut self,
+        statement: &Statement,
+        parameters: &[Parameter],
+        formats: &[Format],
+        scope: &Scope,
+    ) -> Result<Outcome> {
+        let (notices, settings) = (self.session.notices.clone(), self.session.settings.clone());
+        telling(self.session.execute(statement, parameters, formats, scope), &notices, &settings, self.writer).await
+    }
+
     /// Sends up to `most` rows. Returns the command tag, or `None` if it stopped at that number.
-    async fn deliver(&mut self, outcome: &mut Outcome, most: u64) -> Result<Option<String>> {
+    async fn deliver(&mut self, outcome: &mut Outcome, most: u64, scope: &Scope) -> Result<Option<String>> {
         self.notices()?;
         let rows = match outcome {
             Outcome::Done(tag) => return Ok(Some(tag.clone())),
             Outcome::Rows(rows) => rows,
+            Outcome::CopyIn(copy) => {
+                let tag = self.copy_in(copy, scope).await?;
+                *outcome = Outcome::Done(tag.clone());
+                return Ok(Some(tag));
+            }
         };
         let mut sent = 0;
         while sent < most {
@@ -171,7 +232,7 @@ impl Protocol<'_> {
                 self.writer.send(CloseComplete::new())
             }
             Frontend::Flush(_) => self.writer.flush().await,
-            // What is left of a COPY that was refused.
+            // What is left of a COPY that has failed.
             Frontend::CopyData(_) | Frontend::CopyDone(_) | Frontend::CopyFail(_) => Ok(()),
             _ => Err(violation("it has no place in a query")),
         }
@@ -196,7 +257,7 @@ impl Protocol<'_> {
                 "cannot insert multiple commands into a prepared statement",
             ));
         }
-        let used = statement.as_ref().and_then(|statement| statement.query()).map_or(0, |query| query.parameters);
+        let used = statement.as_ref().map_or(0, Statement::parameters);
         let mut parameter_types: Vec<_> =
             parse.type_oids.iter().map(|oid| if *oid == UNKNOWN_OID { 0 } else { *oid }).collect();
         parameter_types.resize(used.max(parameter_types.len()), 0);
@@ -224,19 +285,21 @@ impl Protocol<'_> {
         });
         let (parameters, formats) = (parameters.collect(), formats(&bind.result_column_format_codes)?);
         let scope = self.session.application.scope.owned_child();
-        self.session.portals.insert(name, Portal { prepared, parameters, formats, scope, outcome: None })?;
+        let era = self.session.era;
+        self.session.portals.insert(name, Portal { prepared, parameters, formats, scope, era, outcome: None })?;
         self.writer.send(BindComplete::new())
     }
 
     async fn describe_portal(&mut self, name: Option<String>) -> Result<()> {
         // Clients mostly execute a portal right after describing it. Its columns then come with its rows, in one round
-        // trip to the source.
-        match self.messages.try_recv() {
-            Ok(Incoming::Message(Frontend::Execute(execute))) if execute.name == name => {
+        // trip to the source. Another message is sure to come: a client that wants an answer must send Flush or Sync.
+        match self.next().await? {
+            Incoming::Message(Frontend::Execute(execute)) if execute.name == name => {
                 return self.execute(execute, true).await;
             }
-            other => self.peeked = other.ok(),
+            other => self.peeked = Some(other),
         }
+        self.run_batch().await?;
         let name = name.unwrap_or_default();
         let Some(portal) = self.session.portals.get(&name) else {
             // To PostgreSQL's clients a declared cursor is a portal too.
@@ -256,7 +319,14 @@ impl Protocol<'_> {
     async fn execute(&mut self, execute: Execute, describe: bool) -> Result<()> {
         let name = execute.name.unwrap_or_default();
         let mut portal = self.session.portals.remove(&name).ok_or_else(|| missing_portal(&name))?;
-        let Portal { prepared, parameters, formats, scope, outcome } = &mut portal;
+        let most = u64::try_from(execute.max_rows).ok().filter(|most| *most > 0).unwrap_or(u64::MAX);
+        // A batch's answers are written whole, and its portals do not last.
+        let is_whole = most == u64::MAX || portal.prepared.statement.as_ref().is_some_and(Statement::only_counts);
+        if name.is_empty() && is_whole && portal.outcome.is_none() && self.postpone(&mut portal, describe).await? {
+            return Ok(());
+        }
+        self.run_batch().await?;
+        let Portal { prepared, parameters, formats, scope, outcome, .. } = &mut portal;
         let Some(statement) = &prepared.statement else {
             describe.then(|| self.writer.send(NoData::new())).transpose()?;
             return self.writer.send(EmptyQueryResponse::new());
@@ -264,23 +334,35 @@ impl Protocol<'_> {
         let _running = self.session.running(scope, &prepared.shown);
         let outcome = match outcome {
             Some(outcome) => outcome,
-            None => outcome.insert(self.session.execute(statement, parameters, formats, scope).await?),
+            None => outcome.insert(self.start(statement, parameters, formats, scope).await?),
         };
+        self.answer(outcome, prepared, formats, describe, most, scope).await?;
+        self.session.portals.insert(name, portal)
+    }
+
+    /// Answers an Execute, and with `describe` the Describe before it.
+    pub async fn answer(
+        &mut self,
+        outcome: &mut Outcome,
+        prepared: &Prepared,
+        formats: &[Format],
+        describe: bool,
+        most: u64,
+        scope: &Scope,
+    ) -> Result<()> {
         match &*outcome {
             Outcome::Rows(rows) if describe => {
                 prepared.told.lock().columns = Some(rows.columns.clone());
                 self.writer.describe_rows(&rows.columns, formats)?;
             }
             Outcome::Rows(rows) => prepared.check_columns(&rows.columns)?,
-            Outcome::Done(_) if describe => self.writer.send(NoData::new())?,
-            Outcome::Done(_) => {}
+            _ if describe => self.writer.send(NoData::new())?,
+            _ => {}
         }
-        let most = u64::try_from(execute.max_rows).ok().filter(|most| *most > 0).unwrap_or(u64::MAX);
-        match self.deliver(outcome, most).await? {
-            Some(tag) => self.writer.send(CommandComplete::new(tag))?,
-            None => self.writer.send(PortalSuspended::new())?,
+        match self.deliver(outcome, most, scope).await? {
+            Some(tag) => self.writer.send(CommandComplete::new(tag)),
+            None => self.writer.send(PortalSuspended::new()),
         }
-        self.session.portals.insert(name, portal)
     }
 
     fn prepared(&self, name: Option<String>) -> Result<Arc<Prepared>> {

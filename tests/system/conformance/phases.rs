@@ -29,10 +29,20 @@ pub enum Phase {
     LoadingInto,
     TargetLocked,
     Computing,
+    /// An UPDATE that waits for a lock.
+    Changing,
+    /// Waiting for the client's data.
+    Copying,
+    /// In a statement of the source's own.
+    PassingThrough,
+    /// For the outcome of an open writer.
+    Awaiting,
+    /// Between the statements of a transaction that has written.
+    Written,
 }
 
 impl Phase {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 22] = [
         Self::Queued,
         Self::Connecting,
         Self::Describing,
@@ -50,11 +60,16 @@ impl Phase {
         Self::LoadingInto,
         Self::TargetLocked,
         Self::Computing,
+        Self::Changing,
+        Self::Copying,
+        Self::PassingThrough,
+        Self::Awaiting,
+        Self::Written,
     ];
 
     /// Whether the client is between requests, in a transaction.
     pub fn is_at_rest(self) -> bool {
-        matches!(self, Self::SuspendedPortal | Self::OpenCursor)
+        matches!(self, Self::SuspendedPortal | Self::OpenCursor | Self::Written)
     }
 
     /// Sends the request. If that has an answer, it is read.
@@ -86,6 +101,19 @@ impl Phase {
             Self::Computing => {
                 "SELECT count(*) FROM s.many, generate_series(1, 2000000000) n, other.small o WHERE many.id + n < -o.id"
             }
+            Self::Changing => "UPDATE s.guarded SET id = 1",
+            Self::Copying => {
+                client.query("COPY s.target FROM STDIN").message(b'd', &[b"1\n"]).send().await;
+                return assert_eq!(client.reply().await.unwrap(), "G");
+            }
+            Self::PassingThrough => "SET PASSTHRU s; SELECT * FROM slow",
+            Self::Awaiting => {
+                "SET SERVER OPTION CONCURRENT_ACCESS_RESOLUTION TO 'W' FOR SERVER s; SELECT * FROM s.guarded"
+            }
+            Self::Written => {
+                let replies = client.query("BEGIN; INSERT INTO s.target VALUES (1)").replies();
+                return assert_eq!(replies.await, "C(BEGIN) C(INSERT 0 1) Z(T)");
+            }
         };
         client.query(sql).send().await;
     }
@@ -110,6 +138,11 @@ impl Phase {
             Self::MidResult | Self::Fetching | Self::LoadingFrom | Self::LoadingInto => "remote_rows > 20000",
             Self::SlowClient | Self::SuspendedPortal => "remote_state = 'waiting for reader'",
             Self::OpenCursor => "remote_rows > 0",
+            Self::Changing | Self::Copying | Self::PassingThrough => {
+                "remote_state = 'active' AND remote_sql IS NOT NULL"
+            }
+            Self::Awaiting => "remote_state = 'waiting for outcome' AND blockers IS NOT NULL",
+            Self::Written => "remote_state = 'idle'",
         }
     }
 

@@ -23,8 +23,12 @@ pub struct Postgres<const RELAYED: bool, const POOLED: bool> {
 
 impl<const RELAYED: bool, const POOLED: bool> Subject for Postgres<RELAYED, POOLED> {
     const SCHEMA: &str = "public";
-    // The engine knows a query's columns without asking.
-    const LACKS: &[Phase] = if RELAYED { &[] } else { &[Phase::Preparing] };
+    // The engine knows a query's columns without asking, and SET PASSTHRU is refused behind a pooler.
+    const LACKS: &[Phase] = match (RELAYED, POOLED) {
+        (false, _) => &[Phase::Preparing],
+        (_, true) => &[Phase::PassingThrough],
+        _ => &[],
+    };
 
     async fn create(_gateway: &Gateway) -> Self {
         let source = Source::new(TABLES).await;
@@ -43,7 +47,13 @@ impl<const RELAYED: bool, const POOLED: bool> Subject for Postgres<RELAYED, POOL
         match phase {
             Phase::Connecting => self.proxy.freeze(true),
             Phase::Describing => drop(self.locker.run("BEGIN; LOCK TABLE pg_constraint").await),
-            Phase::Queued | Phase::Preparing | Phase::Locked | Phase::LockedJoin | Phase::TargetLocked => {
+            Phase::Queued
+            | Phase::Preparing
+            | Phase::Locked
+            | Phase::LockedJoin
+            | Phase::TargetLocked
+            | Phase::Changing
+            | Phase::Awaiting => {
                 self.locker.run("BEGIN; LOCK TABLE guarded").await;
             }
             _ => {}
@@ -56,6 +66,7 @@ impl<const RELAYED: bool, const POOLED: bool> Subject for Postgres<RELAYED, POOL
     }
 
     async fn is_busy(&self, phase: Phase) -> Option<bool> {
-        (phase != Phase::Connecting).then_some(self.source.connections("state <> 'idle'").await > 0)
+        (!matches!(phase, Phase::Connecting | Phase::Awaiting))
+            .then_some(self.source.connections("state <> 'idle'").await > 0)
     }
 }

@@ -35,8 +35,16 @@ impl Subject for Sqlite {
     }
 
     async fn obstruct(&self, phase: Phase) {
-        if matches!(phase, Phase::Queued | Phase::Describing | Phase::Locked | Phase::LockedJoin | Phase::TargetLocked)
-        {
+        if matches!(
+            phase,
+            Phase::Queued
+                | Phase::Describing
+                | Phase::Locked
+                | Phase::LockedJoin
+                | Phase::TargetLocked
+                | Phase::Changing
+                | Phase::Awaiting
+        ) {
             until("locked", async || self.0.execute_batch("BEGIN EXCLUSIVE").is_ok()).await;
         }
     }

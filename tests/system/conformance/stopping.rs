@@ -33,6 +33,7 @@ impl Trigger {
     fn applies_to(self, phase: Phase) -> bool {
         match self {
             CancelRequest30 | CancelRequest32 | StatementTimeout | CancelBackend => !phase.is_at_rest(),
+            Close | Commit if phase == Phase::Written => false,
             IdleTimeout | Close | Rollback | Commit => phase.is_at_rest(),
             Disconnect | Silence | TerminateBackend | Force | DropServer | Sigterm | Kill => true,
         }
@@ -94,7 +95,10 @@ async fn stop<S: Subject>(scene: &mut Scene<S>, trigger: Trigger, phase: Phase, 
     if matches!(trigger, Sigterm | Kill) {
         scene.observer = scene.gateway.start().await;
     }
-    scene.observer.until(&format!("SELECT count(*) FROM syscat.remote_queries WHERE handle = {handle}"), "0").await;
+    let keeps = if phase == Phase::PassingThrough { "idle" } else { "nothing" };
+    let left =
+        format!("SELECT count(*) FROM syscat.remote_queries WHERE handle = {handle} AND remote_state <> '{keeps}'");
+    scene.observer.until(&left, "0").await;
     if matches!(phase, Phase::Planning | Phase::Computing) {
         scene.gateway.until_resting().await;
     }
@@ -151,6 +155,10 @@ async fn check_outcome<S>(scene: &Scene<S>, trigger: Trigger, phase: Phase, mut 
         (DropServer, Phase::OpenCursor) => {
             client.query("FETCH c");
             "E(34000) Z(E)"
+        }
+        (DropServer, Phase::Written) => {
+            client.query("COMMIT");
+            "E(57014) Z(I)"
         }
         (Close, _) => " Z(T)",
         (Rollback | Commit, _) => ") Z(I)",

@@ -3,8 +3,10 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use bytes::Bytes;
+use futures::SinkExt;
 use tokio::task::JoinHandle;
-use tokio_postgres::{Config, NoTls, SimpleQueryMessage};
+use tokio_postgres::{Config, NoTls, SimpleQueryMessage, SimpleQueryRow};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{assert_contains, patiently, until};
@@ -52,9 +54,7 @@ impl Client {
     /// The rows, one a line, with `|` between values and `∅` for NULL.
     pub async fn attempt(&self, sql: &str) -> Result<String, Failure> {
         let rows = patiently(self.simple_query(sql)).await?.into_iter().filter_map(|message| match message {
-            SimpleQueryMessage::Row(row) => {
-                Some((0..row.len()).map(|index| row.get(index).unwrap_or("∅")).collect::<Vec<_>>().join("|"))
-            }
+            SimpleQueryMessage::Row(row) => Some(line(&row)),
             _ => None,
         });
         Ok(rows.collect::<Vec<_>>().join("\n"))
@@ -66,6 +66,34 @@ impl Client {
 
     pub async fn fails(&self, sql: &str) -> Failure {
         self.attempt(sql).await.expect_err(sql)
+    }
+
+    /// The rows in sorted order and the count in the command tag, or the SQLSTATE.
+    pub async fn outcome(&self, sql: &str) -> String {
+        let messages = match patiently(self.simple_query(sql)).await {
+            Ok(messages) => messages,
+            Err(error) => return format!("error {}", Failure::from(error).state),
+        };
+        let line = |message| match message {
+            SimpleQueryMessage::Row(row) => Some(line(&row)),
+            SimpleQueryMessage::CommandComplete(count) => Some(format!("count {count}")),
+            SimpleQueryMessage::RowDescription(columns) => {
+                Some(format!("columns {:?}", columns.iter().map(|column| column.name()).collect::<Vec<_>>()))
+            }
+            _ => None,
+        };
+        let mut lines: Vec<_> = messages.into_iter().filter_map(line).collect();
+        lines.sort();
+        lines.join("\n")
+    }
+
+    /// Runs a COPY FROM STDIN, sending the data in pieces of that size.
+    pub async fn copy(&self, sql: &str, data: &[u8], piece: usize) -> Result<u64, Failure> {
+        let mut sink = std::pin::pin!(self.copy_in(sql).await?);
+        for piece in data.chunks(piece) {
+            sink.send(Bytes::copy_from_slice(piece)).await?;
+        }
+        Ok(patiently(sink.finish()).await?)
     }
 
     /// Runs a statement in the background.
@@ -91,6 +119,10 @@ impl Client {
         lines.sort();
         lines
     }
+}
+
+fn line(row: &SimpleQueryRow) -> String {
+    (0..row.len()).map(|index| row.get(index).unwrap_or("∅")).collect::<Vec<_>>().join("|")
 }
 
 impl Deref for Client {

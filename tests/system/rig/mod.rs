@@ -7,6 +7,7 @@ mod postgres;
 mod programs;
 mod proxy;
 mod raw;
+mod tpch;
 
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,7 @@ pub use postgres::{Cluster, Source};
 pub use programs::{java, output, psql};
 pub use proxy::{Fault, Proxy};
 pub use raw::Raw;
+pub use tpch::tpch;
 
 /// The password of every login that the tests make.
 pub const PASSWORD: &str = "rig-s3cret";

@@ -24,7 +24,7 @@ const POSTGRES: &str = r#"
     trap '' INT
     while
         "$PG_BIN/postgres" -D data -h 127.0.0.1 -p "$1" -k '' \
-            -c fsync=off -c timezone=UTC -c max_connections=300 2>>log &
+            -c fsync=off -c timezone=UTC -c max_connections=300 -c max_prepared_transactions=10 2>>log &
         read -r signal
     do
         kill -"$signal" $!
@@ -79,6 +79,12 @@ impl Cluster {
         writeln!(self.0.shell.stdin.as_mut().unwrap(), "{signal}").unwrap();
         until("stopped", async || witness.attempt("SELECT 1").await.is_err()).await;
         self.connect().await;
+    }
+
+    /// From then on it is a hot standby, though of no primary.
+    pub async fn demote(&mut self) {
+        std::fs::write(self.0.dir.join("data/standby.signal"), "").unwrap();
+        self.restart("INT").await;
     }
 
     async fn connect(&self) -> Client {

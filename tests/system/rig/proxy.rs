@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -24,6 +25,8 @@ pub enum Fault {
     Forgotten,
     /// They close once the gateway has sent this text, which still reaches the source.
     CutAfter(&'static str),
+    /// The same, but the text is lost.
+    CutBefore(&'static str),
     /// The proxy freezes when the gateway sends this text, which still reaches the source.
     FrozenAt(&'static str),
     /// They answer no packet of the gateway's.
@@ -49,6 +52,7 @@ struct Shared {
     weather: watch::Sender<Weather>,
     faults: Mutex<Vec<watch::Sender<Option<Fault>>>>,
     cancels: watch::Sender<(usize, usize)>,
+    turns: AtomicUsize,
 }
 
 pub struct Proxy {
@@ -108,6 +112,11 @@ impl Proxy {
         *self.shared.cancels.borrow()
     }
 
+    /// How often the gateway has sent something after hearing from the source.
+    pub fn round_trips(&self) -> usize {
+        self.shared.turns.load(Ordering::Relaxed)
+    }
+
     pub async fn until_cancels_are_delivered(&self) {
         until("delivered", async || self.cancels().0 == self.cancels().1).await;
     }
@@ -142,6 +151,7 @@ async fn answer(mut near: TcpStream, upstream: u16, shared: Arc<Shared>, faults:
 async fn carry(mut near: TcpStream, mut far: TcpStream, shared: &Shared, mut faults: Faults) -> io::Result<()> {
     let mut weather = shared.weather.subscribe();
     let (mut up, mut down, mut fault) = (vec![0; 1 << 16], vec![0; 1 << 16], None);
+    let mut answered = false;
     loop {
         let Weather { frozen, holding_statements, .. } = *weather.borrow_and_update();
         let flowing = !frozen && !holding_statements;
@@ -163,8 +173,12 @@ async fn carry(mut near: TcpStream, mut far: TcpStream, shared: &Shared, mut fau
                 ([], _) => return Ok(()),
                 (_, Some(Fault::Forgotten)) => return Ok(()),
                 (bytes, _) => {
-                    far.write_all(bytes).await?;
                     let has = |text: &str| bytes.windows(text.len()).any(|window| window == text.as_bytes());
+                    if matches!(fault, Some(Fault::CutBefore(text)) if has(text)) {
+                        break;
+                    }
+                    shared.turns.fetch_add(usize::from(std::mem::take(&mut answered)), Ordering::Relaxed);
+                    far.write_all(bytes).await?;
                     match fault {
                         Some(Fault::CutAfter(text)) if has(text) => break,
                         Some(Fault::FrozenAt(text)) if has(text) => shared.weather.send_modify(|w| w.frozen = true),
@@ -181,6 +195,7 @@ async fn carry(mut near: TcpStream, mut far: TcpStream, shared: &Shared, mut fau
                 if bytes.is_empty() {
                     return Ok(());
                 }
+                answered = true;
                 near.write_all(bytes).await?;
             }
         }

@@ -3,7 +3,7 @@
 //! There is no separate safety check to keep in step with the printer: a query may be pushed down exactly when the
 //! dialect can write it.
 
-use crate::{Error, RemoteQuery, Result, TableName, Term};
+use crate::{Column, Error, RemoteQuery, Result, TableName, Term};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fidelity {
@@ -33,6 +33,11 @@ pub trait Dialect: Send + Sync {
 /// A name in standard SQL's double quotes.
 pub fn quote_identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// The names of columns, quoted and separated by commas.
+pub fn column_list<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
+    columns.into_iter().map(|column| quote_identifier(&column.name)).collect::<Vec<_>>().join(", ")
 }
 
 /// A PostgreSQL string constant that means the same under either setting of `standard_conforming_strings`.

@@ -51,6 +51,7 @@ states! {
     ARRAY_SUBSCRIPT = b"2202E",
     INVALID_TEXT = b"22P02",
     INVALID_BINARY = b"22P03",
+    BAD_COPY_DATA = b"22P04",
     UNTRANSLATABLE_CHARACTER = b"22P05",
     INTEGRITY_VIOLATION = b"23000",
     NOT_NULL_VIOLATION = b"23502",
@@ -66,7 +67,9 @@ states! {
     INVALID_AUTHORIZATION = b"28000",
     INVALID_PASSWORD = b"28P01",
     DEPENDENT_OBJECTS = b"2BP01",
+    INVALID_TERMINATION = b"2D000",
     UNDEFINED_CURSOR = b"34000",
+    UNDEFINED_SAVEPOINT = b"3B001",
     UNDEFINED_DATABASE = b"3D000",
     UNDEFINED_SCHEMA = b"3F000",
     SERIALIZATION_FAILURE = b"40001",
@@ -145,6 +148,8 @@ pub struct Report {
     pub context: Option<String>,
     /// The character of the client's text that it is about, counted from 1.
     pub position: Option<usize>,
+    /// The schema, table, column, type and constraint that a source named, each with the protocol's letter for it.
+    pub objects: Vec<(u8, String)>,
 }
 
 /// A boxed [`Report`], which keeps `Result` small on the paths that run once per value.
@@ -154,7 +159,8 @@ pub struct Error(Box<Report>);
 impl Error {
     pub fn new(state: SqlState, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Box::new(Report { state, message, detail: None, hint: None, context: None, position: None }))
+        let objects = Vec::new();
+        Self(Box::new(Report { state, message, detail: None, hint: None, context: None, position: None, objects }))
     }
 
     /// A refusal of something valid that the gateway cannot do exactly.
@@ -179,6 +185,20 @@ impl Error {
             .with_hint("The target has either all of the change or none. Look before you run it again.")
     }
 
+    /// The connection was lost during a commit, and the server has since said that it did not happen.
+    pub fn not_committed(server: &str) -> Self {
+        let message = format!("lost the connection to server \"{server}\" during the commit, which did not happen");
+        Self::new(SqlState::CONNECTION_FAILURE, message).with_hint("Nothing has changed. Run the transaction again.")
+    }
+
+    /// The refusal of a read under CONCURRENT_ACCESS_RESOLUTION 'W'.
+    pub fn cannot_wait(server: &str, reason: &str) -> Self {
+        let message = format!("cannot wait for the outcome of open writers on server \"{server}\": {reason}");
+        Self::new(SqlState::NOT_SUPPORTED, message).with_hint(format!(
+            "To read what is committed now: SET SERVER OPTION CONCURRENT_ACCESS_RESOLUTION TO 'C' FOR SERVER {server}."
+        ))
+    }
+
     pub fn io(action: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self::new(SqlState::IO_ERROR, format!("could not {action}: {cause}"))
     }
@@ -190,6 +210,19 @@ impl Error {
     /// Puts `subject` before the message.
     pub fn about(mut self, subject: impl fmt::Display) -> Self {
         self.0.message = format!("{subject}: {}", self.0.message);
+        self
+    }
+
+    /// Says which of the rows that are being written it is about, counted from 1.
+    pub fn in_row(self, row: impl fmt::Display, column: Option<&str>) -> Self {
+        match column {
+            Some(column) => self.about(format_args!("row {row}, column \"{column}\"")),
+            None => self.about(format_args!("row {row}")),
+        }
+    }
+
+    pub fn with_object(mut self, letter: u8, name: impl Into<String>) -> Self {
+        self.0.objects.push((letter, name.into()));
         self
     }
 

@@ -14,16 +14,18 @@ mod relay;
 mod scope;
 mod table;
 pub mod tcp;
+mod transaction;
 pub mod types;
 mod wrapper;
+mod write;
 
-pub use dialect::{Dialect, Fidelity, postgres_literal, quote_identifier};
+pub use dialect::{Dialect, Fidelity, column_list, postgres_literal, quote_identifier};
 pub use error::{Error, Report, Result, SqlState};
 pub use options::{OptionKind, OptionSpec, Options};
 pub use panics::{catch_panic, failpoint};
 pub use pool::{
-    BatchSink, Claim, Endpoint, Lease, Ledger, Monitor, Phase, Pool, PoolHost, Progress, Quota, RelaySink, RemoteWork,
-    Spool, abridged, produced,
+    BatchSink, Claim, Endpoint, Lease, Ledger, Listing, Monitor, Phase, Pool, PoolHost, Progress, Quota, RelaySink,
+    RemoteWork, Spool, Spooled, abridged, produced,
 };
 pub use query::{
     Alias, Call, Comparison, Form, Frame, FrameBound, FrameUnits, JoinKind, KeySet, Operation, Over, RemoteQuery,
@@ -32,7 +34,9 @@ pub use query::{
 pub use relay::{Format, Parameter, Relay, RelayEvent, RelayRequest, ResultColumn, Rows, Signature};
 pub use scope::{Scope, ScopeGuard};
 pub use table::{Collation, Column, Table, TableName, TableSelection};
-pub use wrapper::{
-    BatchStream, Caller, Canceller, Connection, Connector, LoadCounts, LoadMode, LoadRequest, Login, ReadRequest,
-    Wrapper,
+pub use transaction::{Backend, Isolation, Savepoint, TransactionRequest, Watch, Writer};
+pub use wrapper::{BatchStream, Caller, Canceller, Connection, Connector, Login, ReadRequest, Wrapper};
+pub use write::{
+    Action, Chunk, Conflict, CopyFormat, CopyHeader, CopyOptions, Layout, LoadMode, NewTable, TruncateRequest,
+    WriteCounts, WriteRequest,
 };

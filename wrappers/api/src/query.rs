@@ -176,6 +176,26 @@ pub enum Comparison {
 }
 
 impl RemoteQuery {
+    /// One statement, and so one snapshot, for all the queries without their keys. Each has a marker in the result,
+    /// then its own columns. A row belongs to the query whose marker is not NULL.
+    pub fn together(queries: &[Self]) -> Self {
+        let truth = |truth| Term { form: Form::Constant(Value::Bool(truth)), ty: Type::Bool };
+        let (mut outputs, mut sources) = (Vec::new(), Vec::new());
+        for (alias, Self { select, .. }) in queries.iter().enumerate() {
+            let marked = Select { outputs: [&[truth(true)], &select.outputs[..]].concat(), ..select.clone() };
+            let output = |(place, term): (usize, &Term)| Term { form: Form::Derived(alias, place), ty: term.ty };
+            outputs.extend(marked.outputs.iter().enumerate().map(output));
+            sources.push(Source::Derived { alias, lateral: false, branches: vec![marked] });
+        }
+        let join =
+            |left, right| Source::Join { kind: JoinKind::Full, sides: Box::new([left, right]), on: vec![truth(false)] };
+        Self {
+            select: Select { outputs, from: sources.into_iter().reduce(join), ..Select::default() },
+            keys: Vec::new(),
+            tables: queries.iter().flat_map(|query| query.tables.clone()).collect(),
+        }
+    }
+
     /// For the rows that answer it.
     pub fn batch_builder(&self) -> BatchBuilder {
         BatchBuilder::new(self.select.outputs.iter().map(|term| ("", term.ty)))

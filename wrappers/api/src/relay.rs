@@ -1,18 +1,26 @@
 //! The relay: a source that speaks PostgreSQL's SQL and wire format runs a whole statement, and its rows pass through
 //! undecoded.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, LargeBinaryArray, RecordBatch, UInt64Array};
+use arrow::datatypes::UInt64Type;
 use async_trait::async_trait;
 use bytes::{Buf, Bytes};
 
-use crate::{RelaySink, Result};
+use crate::types::Type;
+use crate::{Error, RelaySink, Result};
 
 #[async_trait]
 pub trait Relay: Send {
     /// The parameter and column types of `sql`. A zero in `parameter_types` leaves that one to the source.
     async fn prepare(&mut self, sql: &str, parameter_types: &[u32], schemas: &[String]) -> Result<Signature>;
 
-    /// Runs a read-only statement in a transaction of its own. It sends `Columns` once, then the rows.
+    /// Runs a read-only statement, in a transaction of its own unless a client's is open.
     async fn run(&mut self, request: &RelayRequest, events: &RelaySink) -> Result<()>;
+
+    /// Runs statements that write, in the open transaction and in one round trip. It stops at the first that fails.
+    async fn change(&mut self, requests: &[RelayRequest], events: &RelaySink) -> Result<()>;
 }
 
 #[derive(Clone, Debug)]
@@ -30,6 +38,13 @@ pub struct RelayRequest {
 pub enum Format {
     Text = 0,
     Binary = 1,
+}
+
+impl Format {
+    /// The one in which [`crate::types::BatchBuilder::push_tuple`] takes a type.
+    pub fn for_batches(ty: Type) -> Self {
+        if ty.travels_as_text() { Self::Text } else { Self::Binary }
+    }
 }
 
 /// A parameter as the client sent it.
@@ -56,10 +71,15 @@ pub struct Signature {
     pub columns: Option<Vec<ResultColumn>>,
 }
 
+/// A statement that returns rows sends `Columns` once, then its rows. Each ends in `Done`.
 #[derive(Debug)]
 pub enum RelayEvent {
     Columns(Vec<ResultColumn>),
     Rows(Rows),
+    /// With the command tag.
+    Done(String),
+    /// What a statement that may write has to say on its way. One whose state is not SUCCESS is a warning.
+    Notice(Error),
 }
 
 /// Whole DataRow messages, ready to write to a client.
@@ -80,6 +100,18 @@ impl Rows {
         let length = self.tuples().take(count as usize).map(|tuple| Self::HEADER + tuple.len()).sum();
         self.count -= count;
         Self { messages: self.messages.split_to(length), count }
+    }
+
+    /// As the one row of a batch, for a [`crate::Spool`].
+    pub fn packed(self) -> Result<RecordBatch> {
+        let messages: ArrayRef = Arc::new(LargeBinaryArray::from_iter_values([self.messages]));
+        let count: ArrayRef = Arc::new(UInt64Array::from_iter_values([self.count]));
+        RecordBatch::try_from_iter([("messages", messages), ("count", count)]).map_err(Error::internal)
+    }
+
+    pub fn unpacked(batch: RecordBatch) -> Self {
+        let messages = Bytes::copy_from_slice(batch.column(0).as_binary::<i64>().value(0));
+        Self { messages, count: batch.column(1).as_primitive::<UInt64Type>().value(0) }
     }
 
     /// Each message without its header.

@@ -15,6 +15,12 @@ pub struct TableName {
 }
 
 impl TableName {
+    /// The refusal of a view, behind which there is no telling what a write does.
+    pub fn is_a_view(&self, server: &str) -> Error {
+        Error::new(SqlState::WRONG_OBJECT_TYPE, format!("{self} on server \"{server}\" is a view or a foreign table"))
+            .with_hint("Write to the table behind it.")
+    }
+
     /// The error for a column whose remote type is no longer the one in the catalog.
     pub fn changed(&self, server: &str, column: &str, was: impl fmt::Display, is: impl fmt::Display) -> Error {
         let message = format!("column \"{column}\" of {self} on server \"{server}\" is now {is}, not {was}");
@@ -57,6 +63,26 @@ pub struct Column {
     /// Whether an index is known to start with it.
     #[serde(default)]
     pub indexed: bool,
+    /// Whether the source computes it from other columns, and so takes no value for it.
+    #[serde(default)]
+    pub generated: bool,
+}
+
+impl Column {
+    /// One of which nothing is known but its type.
+    pub fn new(name: &str, ty: Type, declared: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            ty,
+            declared: declared.to_owned(),
+            not_null: false,
+            collation: Collation::Bytes,
+            declared_collation: None,
+            distinct: None,
+            indexed: false,
+            generated: false,
+        }
+    }
 }
 
 /// How a column's text, or its enum, sorts.

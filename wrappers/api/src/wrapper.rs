@@ -8,8 +8,9 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 
 use crate::{
-    BatchSink, Column, Dialect, Error, Monitor, OptionSpec, Options, Relay, RemoteQuery, Result, Scope, SqlState,
-    Table, TableName, TableSelection,
+    Backend, BatchSink, Chunk, Column, Dialect, Error, Monitor, NewTable, OptionSpec, Options, Relay, RelayRequest,
+    RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Spool, Table, TableName, TableSelection,
+    TransactionRequest, TruncateRequest, Watch, WriteCounts, WriteRequest, Writer,
 };
 
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
@@ -39,6 +40,12 @@ pub trait Wrapper: Send + Sync {
 
     /// Whether a commit may have to wait until every reader of the source has finished.
     fn readers_block_commits(&self) -> bool {
+        false
+    }
+
+    /// Whether each scan has a snapshot of its own in a client's transaction under READ COMMITTED. Its dialect must
+    /// then take [`RemoteQuery::together`].
+    fn snapshots_each_scan(&self) -> bool {
         false
     }
 
@@ -84,22 +91,89 @@ pub trait Connection: Send {
     /// The selected tables and views of a schema, by name. A missing table is left out; a missing schema is an error.
     async fn describe(&mut self, schema: &str, selection: &TableSelection) -> Result<Vec<Table>>;
 
-    /// Starts the transaction that the following scans share. They all see one snapshot, even if one is cancelled.
+    /// Starts the transaction that the following scans share. They all see one snapshot, even if one is cancelled,
+    /// unless [`Wrapper::snapshots_each_scan`].
     async fn begin_read(&mut self, request: &ReadRequest) -> Result<()>;
 
     /// Sends batches whose columns are those of the query, as [`crate::types::Type::arrow`] lays them out.
     async fn scan(&mut self, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()>;
 
-    /// Starts a transaction and writes the rows, which have the types of the request's columns. It does not commit.
-    async fn load(&mut self, _request: &LoadRequest, _rows: BoxStream<'static, RecordBatch>) -> Result<LoadCounts> {
-        Err(Error::unsupported("loading into this kind of server"))
+    /// Lists open writers other than itself, blocking none of them. It fails where it cannot see them all.
+    async fn writers(&mut self, _watch: &Watch) -> Result<Vec<Writer>> {
+        Err(Error::unsupported("waiting for the outcome at this kind of server"))
+    }
+
+    /// Starts a client's transaction, which the writes below need. Reads join it, and one that fails or is stopped
+    /// leaves it unharmed. After a write that fails, only a rollback follows, whole or to a savepoint.
+    ///
+    /// Returns what [`Self::writers`] calls this session, if others may have to wait for it.
+    async fn begin(&mut self, _request: TransactionRequest) -> Result<Option<Backend>> {
+        Err(Error::unsupported("a transaction at this kind of server"))
+    }
+
+    async fn savepoint(&mut self, _savepoint: Savepoint) -> Result<()> {
+        Err(cannot_write())
+    }
+
+    /// Columns that a scan can read, and that together name one row of a table. It needs no transaction.
+    async fn row_identity(&mut self, _table: &TableName) -> Result<Vec<Column>> {
+        Err(cannot_write())
+    }
+
+    /// Comes before a REPLACE reads its source. It keeps the table's other writers out, and lets its readers in.
+    async fn lock(&mut self, _table: &TableName) -> Result<()> {
+        Err(cannot_write())
+    }
+
+    /// An error about one of the rows gives its number.
+    async fn write(
+        &mut self,
+        _request: &WriteRequest,
+        _chunks: BoxStream<'static, Chunk>,
+        _returned: &mut Spool,
+    ) -> Result<WriteCounts> {
+        Err(cannot_write())
+    }
+
+    async fn truncate(&mut self, _request: &TruncateRequest) -> Result<()> {
+        Err(cannot_write())
+    }
+
+    /// Its columns get the source's types that hold all values of the given ones.
+    async fn create(&mut self, _table: &NewTable) -> Result<()> {
+        Err(cannot_write())
+    }
+
+    /// Does the part of a commit that can be cancelled. Returns what [`Self::outcome`] needs, if it can tell.
+    async fn prepare_commit(&mut self) -> Result<Option<String>> {
+        Ok(None)
     }
 
     /// It may give way to `scope` only while the transaction is sure not to have committed.
     async fn commit(&mut self, scope: &Scope) -> Result<()>;
 
+    /// Whether the transaction of a connection that was lost during its commit has committed, or `None` while it is
+    /// still open. It fails if there is no telling.
+    async fn outcome(&mut self, _ticket: &str) -> Result<Option<bool>> {
+        Err(cannot_write())
+    }
+
     /// Ends the transaction if there is one, leaving the connection fit for another user.
     async fn rollback(&mut self) -> Result<()>;
+
+    /// Comes before the two below. The connection will not be used by anybody else.
+    async fn dedicate(&mut self, _time_zone: &str) -> Result<()> {
+        Err(no_passthru())
+    }
+
+    async fn prepare_native(&mut self, _sql: &str, _parameter_types: &[u32]) -> Result<Signature> {
+        Err(no_passthru())
+    }
+
+    /// Runs one statement in the source's own dialect. Outside a client's transaction it commits by itself.
+    async fn pass_through(&mut self, _request: &RelayRequest, _events: &RelaySink) -> Result<()> {
+        Err(no_passthru())
+    }
 
     fn relay(&mut self) -> Option<&mut dyn Relay> {
         None
@@ -142,40 +216,10 @@ pub struct ReadRequest {
     pub time_zone: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LoadMode {
-    Insert,
-    /// Deletes the old rows first, and must not change any other table by doing so.
-    Replace,
+fn cannot_write() -> Error {
+    Error::unsupported("writing to this kind of server")
 }
 
-#[derive(Clone, Debug)]
-pub struct LoadRequest {
-    pub table: TableName,
-    pub columns: Vec<Column>,
-    pub mode: LoadMode,
-    /// The client's, for what the target computes itself, such as defaults.
-    pub time_zone: String,
-}
-
-impl LoadRequest {
-    /// The refusal of a view, behind which there is no telling what a write does.
-    pub fn is_a_view(&self, server: &str) -> Error {
-        Error::new(SqlState::WRONG_OBJECT_TYPE, format!("{} on server \"{server}\" is a view", self.table))
-            .with_hint("Load into the table behind it.")
-    }
-
-    /// The refusal of a REPLACE whose delete would reach into the table `referrer`.
-    pub fn would_cascade(&self, server: &str, referrer: &str) -> Error {
-        let message = format!("REPLACE of {} on server \"{server}\" would change rows of {referrer}", self.table);
-        Error::new(SqlState::DEPENDENT_OBJECTS, message)
-            .with_detail(format!("{referrer} has a foreign key to it with an ON DELETE action."))
-            .with_hint("Load with INSERT, or drop the ON DELETE action of that foreign key.")
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct LoadCounts {
-    pub loaded: u64,
-    pub deleted: u64,
+fn no_passthru() -> Error {
+    Error::unsupported("SET PASSTHRU for this kind of server")
 }

@@ -47,3 +47,13 @@ impl Canceller for CancelRequest {
         closing.await.map_err(Error::internal)?.map(drop).map_err(failed)
     }
 }
+
+/// For a request that is better waited for than cancelled.
+pub struct Patience;
+
+#[async_trait]
+impl Canceller for Patience {
+    async fn cancel(&self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use fedgate_api::tcp::Keepalive;
 use fedgate_api::{
-    BatchSink, Canceller, Connection, Dialect, Error, LoadCounts, LoadRequest, Monitor, ReadRequest, Relay,
-    RemoteQuery, Result, Scope, SqlState, Table, TableSelection, postgres_literal, quote_identifier,
+    Backend, BatchSink, Canceller, Chunk, Column, Connection, Dialect, Error, Isolation, Monitor, NewTable,
+    ReadRequest, Relay, RelayRequest, RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Spool, SqlState,
+    Table, TableName, TableSelection, TransactionRequest, TruncateRequest, Watch, WriteCounts, WriteRequest, Writer,
+    postgres_literal, quote_identifier,
 };
 use futures::stream::BoxStream;
 
-use crate::cancel::CancelRequest;
+use crate::cancel::{CancelRequest, Patience};
 use crate::dialect::PostgresDialect;
 use crate::wire::{Transaction, Wire};
-use crate::{describe, load, scan};
+use crate::write::Target;
+use crate::{describe, relay, scan, write, writers};
 
 /// With it the source notices by itself that the gateway has died, and ends the statement.
 const WATCH_CLIENT: (&str, &str) = ("client_connection_check_interval", "500");
@@ -38,6 +40,12 @@ pub struct PostgresConnection {
     watches_locally: bool,
     /// Whether its database can hold any text.
     unicode: bool,
+    /// Set while a client's transaction is open.
+    pub(crate) isolation: Option<Isolation>,
+    /// Whether that is under the savepoint of its reads.
+    pub(crate) reading: bool,
+    /// What the current scans rely on, and a return to that savepoint would undo.
+    scan_settings: String,
 }
 
 impl PostgresConnection {
@@ -57,10 +65,19 @@ impl PostgresConnection {
         let watches = wire.ask(&set_config([WATCH_CLIENT], behind_pooler)).await.is_ok();
         let encoding = wire.ask("SHOW server_encoding").await?.rows.concat().pop().flatten();
         let unicode = matches!(encoding.as_deref(), Some("UTF8" | "SQL_ASCII"));
-        Ok(Self { wire, canceller, pid, watches_locally: watches && behind_pooler, unicode })
+        Ok(Self {
+            wire,
+            canceller,
+            pid,
+            watches_locally: watches && behind_pooler,
+            unicode,
+            isolation: None,
+            reading: false,
+            scan_settings: String::new(),
+        })
     }
 
-    /// Comes before each transaction. Behind a pooler, it holds on to a backend in order to report its pid, and returns
+    /// Comes before each transaction that only reads. Behind a pooler, it holds on to a backend in order to report its pid, and returns
     /// the statement with which the next request must start.
     pub(crate) async fn claim_backend(&mut self) -> Result<Option<&'static str>> {
         if self.pid.is_some() {
@@ -74,15 +91,30 @@ impl PostgresConnection {
     /// The statement that opens each transaction which reads. Nothing can be written in it, and only built-in names
     /// and those in `schemas` resolve.
     pub(crate) fn read_settings(&self, time_zone: &str, schemas: &[String]) -> String {
-        let path = schemas.iter().fold("pg_catalog".to_owned(), |path, schema| path + ", " + &quote_identifier(schema));
-        self.settings(time_zone, &[("search_path", &path), ("transaction_read_only", "on")])
+        self.settings(time_zone, &[("search_path", &pinned_path(schemas)), ("transaction_read_only", "on")])
     }
 
-    fn settings(&self, time_zone: &str, more: &[(&str, &str)]) -> String {
+    /// Comes before each write of the gateway's own making.
+    async fn target(&mut self, table: &TableName, time_zone: &str) -> Result<Target> {
+        self.stop_reading().await?;
+        let settings = self.settings(time_zone, &[("search_path", &pinned_path(&[]))]);
+        Target::read(&mut self.wire, &settings, table).await
+    }
+
+    async fn execute(&mut self, sql: &str) -> Result<()> {
+        self.stop_reading().await?;
+        write::execute(&mut self.wire, sql).await.map(drop)
+    }
+
+    pub(crate) fn settings(&self, time_zone: &str, more: &[(&str, &str)]) -> String {
         let watch = self.watches_locally.then_some(WATCH_CLIENT);
         let settings = TEXT_FORMS.into_iter().chain([("TimeZone", time_zone)]).chain(watch);
         set_config(settings.chain(more.iter().copied()), true)
     }
+}
+
+pub fn pinned_path(schemas: &[String]) -> String {
+    schemas.iter().fold("pg_catalog".to_owned(), |path, schema| path + ", " + &quote_identifier(schema))
 }
 
 async fn backend_pid(wire: &mut Wire, before: &str) -> Result<Option<i32>> {
@@ -103,13 +135,17 @@ impl Connection for PostgresConnection {
     }
 
     async fn describe(&mut self, schema: &str, selection: &TableSelection) -> Result<Vec<Table>> {
-        let opening = self.claim_backend().await?.unwrap_or_default().to_owned() + &self.read_settings("UTC", &[]);
+        let opening = self.start_reading().await?.unwrap_or_default().to_owned() + &self.read_settings("UTC", &[]);
         describe::tables(&mut self.wire, &opening, schema, selection).await
     }
 
     async fn begin_read(&mut self, request: &ReadRequest) -> Result<()> {
         let (first, settings) =
-            (self.claim_backend().await?.unwrap_or_default(), self.read_settings(&request.time_zone, &[]));
+            (self.start_reading().await?.unwrap_or_default(), self.read_settings(&request.time_zone, &[]));
+        self.scan_settings.clone_from(&settings);
+        if self.isolation.is_some() {
+            return self.wire.ask(&settings).await.map(drop);
+        }
         if request.single {
             return self.wire.ask(&format!("{first} BEGIN ISOLATION LEVEL READ COMMITTED; {settings}")).await.map(drop);
         }
@@ -132,40 +168,106 @@ impl Connection for PostgresConnection {
 
     async fn scan(&mut self, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()> {
         if self.wire.transaction == Transaction::Failed {
-            self.wire.ask("ROLLBACK TO scan").await?;
+            self.wire.ask_briefly(&format!("ROLLBACK TO scan; {}", self.scan_settings)).await?;
         }
         let converted = (!self.unicode).then(|| scan::with_keys_as_bytes(query));
         scan::run(&mut self.wire, converted.as_ref().unwrap_or(query), sink).await
     }
 
-    async fn load(&mut self, request: &LoadRequest, rows: BoxStream<'static, RecordBatch>) -> Result<LoadCounts> {
-        // The search path stays the user's own, because the target's triggers may rely on it.
-        let (first, settings) =
-            (self.claim_backend().await?.unwrap_or_default(), self.settings(&request.time_zone, &[]));
-        self.wire.ask(&format!("{first} BEGIN ISOLATION LEVEL READ COMMITTED; {settings}")).await?;
-        load::run(&mut self.wire, request, rows).await
+    async fn writers(&mut self, watch: &Watch) -> Result<Vec<Writer>> {
+        if self.isolation.is_some() {
+            self.start_reading().await?;
+        }
+        let opening = self.settings("UTC", &[("search_path", &pinned_path(&[])), ("jit", "off")]);
+        writers::list(&mut self.wire, &opening, watch).await
+    }
+
+    async fn begin(&mut self, request: TransactionRequest) -> Result<Option<Backend>> {
+        self.begin_transaction(request).await.map(Some)
+    }
+
+    async fn savepoint(&mut self, savepoint: Savepoint) -> Result<()> {
+        self.set_savepoint(savepoint).await
+    }
+
+    async fn row_identity(&mut self, table: &TableName) -> Result<Vec<Column>> {
+        let opening = self.start_reading().await?.unwrap_or_default().to_owned() + &self.read_settings("UTC", &[]);
+        write::row_identity(&mut self.wire, &opening, table).await
+    }
+
+    /// Without the lock, two REPLACEs at once would leave the rows of both. So would one with an earlier snapshot.
+    async fn lock(&mut self, table: &TableName) -> Result<()> {
+        if self.isolation == Some(Isolation::RepeatableRead) {
+            return Err(Error::unsupported("REPLACE in a REPEATABLE READ transaction")
+                .with_detail("Rows that others have added since its snapshot would stay.")
+                .with_hint("Run it outside a transaction block, or under READ COMMITTED."));
+        }
+        let target = self.target(table, "UTC").await?;
+        target.require_stored(table, &self.wire.server)?;
+        self.execute(&format!("LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE", target.name)).await
+    }
+
+    async fn write(
+        &mut self,
+        request: &WriteRequest,
+        chunks: BoxStream<'static, Chunk>,
+        returned: &mut Spool,
+    ) -> Result<WriteCounts> {
+        let target = self.target(&request.table, &request.time_zone).await?;
+        write::run(&mut self.wire, &target, request, chunks, returned).await
+    }
+
+    async fn truncate(&mut self, request: &TruncateRequest) -> Result<()> {
+        self.execute(&write::truncate(request)).await
+    }
+
+    async fn create(&mut self, table: &NewTable) -> Result<()> {
+        self.execute(&write::create(table)?).await
+    }
+
+    async fn prepare_commit(&mut self) -> Result<Option<String>> {
+        self.check_deferred().await
     }
 
     async fn commit(&mut self, _scope: &Scope) -> Result<()> {
-        self.wire.check()?;
-        // COMMIT would answer a failed transaction with a quiet ROLLBACK.
-        if self.wire.transaction != Transaction::Open {
-            return Err(Error::internal("there is no transaction to commit"));
-        }
-        match self.wire.ask_openly("COMMIT").await {
-            Err(error) if self.wire.check().is_err() => {
-                self.wire.disown();
-                Err(Error::outcome_unknown(&error))
-            }
-            outcome => outcome.map(drop),
-        }
+        self.commit_transaction().await
+    }
+
+    async fn outcome(&mut self, ticket: &str) -> Result<Option<bool>> {
+        self.outcome_of(ticket).await
     }
 
     async fn rollback(&mut self) -> Result<()> {
+        (self.isolation, self.reading) = (None, false);
         if self.wire.transaction != Transaction::None {
             self.wire.ask("ROLLBACK").await?;
         }
         self.wire.check()
+    }
+
+    async fn dedicate(&mut self, time_zone: &str) -> Result<()> {
+        if self.pid.is_none() {
+            return Err(Error::unsupported(format!(
+                "SET PASSTHRU through the pooler of server \"{}\"",
+                self.wire.server
+            ))
+            .with_detail("What a statement sets would stay on the pooler's connection, for others to meet.")
+            .with_hint("Define a second server with the address of PostgreSQL itself."));
+        }
+        let settings = set_config(TEXT_FORMS.into_iter().chain([("TimeZone", time_zone)]), false);
+        if self.isolation.is_some() {
+            self.stop_reading().await?;
+        }
+        self.wire.ask(&settings).await.map(drop)
+    }
+
+    async fn prepare_native(&mut self, sql: &str, parameter_types: &[u32]) -> Result<Signature> {
+        self.send_native(sql, |request| request.describe(sql, parameter_types)).await?;
+        relay::signature(&mut self.wire).await
+    }
+
+    async fn pass_through(&mut self, request: &RelayRequest, events: &RelaySink) -> Result<()> {
+        self.run_native(request, events).await
     }
 
     fn relay(&mut self) -> Option<&mut dyn Relay> {
@@ -181,7 +283,7 @@ impl Connection for PostgresConnection {
     }
 
     fn canceller(&self) -> Arc<dyn Canceller> {
-        self.canceller.clone()
+        if self.wire.brief && self.wire.check().is_ok() { Arc::new(Patience) } else { self.canceller.clone() }
     }
 
     fn is_usable(&mut self) -> bool {

@@ -25,14 +25,16 @@ SELECT c.relname,
        EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indpred IS NULL),
        CASE WHEN base.category = 'E' THEN
            ARRAY(SELECT e.enumlabel FROM pg_enum e WHERE e.enumtypid = base.oid ORDER BY e.enumsortorder) END,
-       l ->> 'collname'
+       l ->> 'collname', a.generated
 FROM pg_namespace n
 LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {selection}
 LEFT JOIN LATERAL (
-    SELECT attnum, attname, atttypid, atttypmod, attnotnull, attcollation FROM pg_attribute
+    SELECT attnum, attname, atttypid, atttypmod, attnotnull, attcollation,
+           coalesce(to_jsonb(pg_attribute) ->> 'attgenerated', '') <> '' AS generated
+    FROM pg_attribute
     WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
     UNION ALL
-    SELECT 0, NULL, NULL, NULL, NULL, 100
+    SELECT 0, NULL, NULL, NULL, NULL, 100, false
 ) a ON true
 LEFT JOIN LATERAL (
     WITH RECURSIVE chain (oid, modifier) AS (
@@ -77,7 +79,8 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
     let (name, size) = (name.clone()?, size.as_ref().and_then(|size| size.parse().ok()));
     let (mut columns, mut key, mut default) = (Vec::new(), Vec::new(), Collation::Bytes);
     for row in rows {
-        let (head, [provider, locale, ctype, encoding, distinct, indexed, labels, own]) = row.split_last_chunk()?;
+        let (head, [provider, locale, ctype, encoding, distinct, indexed, labels, own, generated]) =
+            row.split_last_chunk()?;
         let [_, _, name, oid, modifier, declared, not_null, key_position] = head else { return None };
         let text = |field: &Option<String>| field.clone().unwrap_or_default();
         let collation = collation(&text(provider), text(locale), &text(ctype), &text(encoding));
@@ -110,6 +113,7 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
             declared_collation: own.clone(),
             distinct: (distinct >= 1.0).then_some(distinct as u64),
             indexed: indexed.as_ref()? == "t",
+            generated: generated.as_ref()? == "t",
         });
     }
     key.sort_unstable();

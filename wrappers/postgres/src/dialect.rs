@@ -171,7 +171,7 @@ fn constant(ty: Type, value: &Value) -> Option<String> {
 }
 
 /// The types of a source's users have no name here.
-fn type_name(ty: Type) -> Option<String> {
+pub fn type_name(ty: Type) -> Option<String> {
     match ty {
         Type::Opaque(_) => ty.internal_name().map(|name| quote_identifier(&name)),
         _ => (!ty.travels_as_text()).then(|| ty.to_string()),

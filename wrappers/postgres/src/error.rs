@@ -43,10 +43,22 @@ pub fn from_response(server: &str, report: &[u8]) -> Error {
     if let Some(detail) = field(b'D') {
         error = error.with_detail(detail);
     }
+    for letter in *b"stcdn" {
+        error = field(letter).into_iter().fold(error, |error, name| error.with_object(letter, name));
+    }
     if let Some(context) = field(b'W') {
         error = error.with_context(context);
     }
     error
+}
+
+/// Reads a NoticeResponse. Whatever is less than a warning gets the state SUCCESS.
+pub fn notice(report: &[u8]) -> Error {
+    let warns = field(report, b'V').is_some_and(|severity| severity == "WARNING");
+    let state = field(report, b'C').and_then(|code| SqlState::parse(&code)).filter(|_| warns);
+    let notice = Error::new(state.unwrap_or(SqlState::SUCCESS), field(report, b'M').unwrap_or_default());
+    let notice = field(report, b'D').into_iter().fold(notice, Error::with_detail);
+    field(report, b'H').into_iter().fold(notice, Error::with_hint)
 }
 
 pub fn lost(server: &str, cause: impl std::fmt::Display) -> Error {

@@ -2,7 +2,7 @@
 //!
 //! tokio-postgres logs in over a socket that it only borrows. From then on a thin client (`wire`) has the socket, since
 //! the relay needs raw rows and a cancelled operation must be drained to its end, and tokio-postgres offers neither.
-//! One kind of connection serves relays, scans and loads, so all of them count toward one limit and can share a
+//! One kind of connection serves relays, scans and writes, so all of them count toward one limit and can share a
 //! transaction.
 //!
 //! Each transaction sets what it relies on, so no state passes between users, and a pooler in transaction mode may
@@ -11,14 +11,18 @@
 mod cancel;
 mod connect;
 mod connection;
+mod copy;
 mod describe;
 mod dialect;
 mod drift;
 mod error;
-mod load;
 mod relay;
+mod replace;
 mod scan;
+mod transaction;
 mod wire;
+mod write;
+mod writers;
 
 use fedgate_api::{Connector, Dialect, OptionKind, OptionSpec, Options, Result, Wrapper};
 
@@ -52,6 +56,10 @@ impl Wrapper for Postgres {
     }
 
     fn needs_login(&self) -> bool {
+        true
+    }
+
+    fn snapshots_each_scan(&self) -> bool {
         true
     }
 

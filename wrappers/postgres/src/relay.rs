@@ -1,11 +1,17 @@
 //! Runs a client's whole statement in one round trip, and passes its rows on as they came.
 
 use async_trait::async_trait;
-use fedgate_api::{Relay, RelayEvent, RelayRequest, RelaySink, Result, Signature, failpoint};
+use fedgate_api::{Error, Relay, RelayEvent, RelayRequest, RelaySink, Result, Signature, SqlState, failpoint};
 
-use crate::connection::PostgresConnection;
-use crate::error::in_statement;
-use crate::wire::{PARAMETER_DESCRIPTION, ROW_DESCRIPTION, Request, Wire};
+use crate::connection::{PostgresConnection, pinned_path};
+use crate::error::{self, in_statement};
+use crate::transaction::OWN_PATH;
+use crate::wire::{
+    COMMAND_COMPLETE, COPY_IN, COPY_OUT, NO_DATA, NOTICE, PARAMETER_DESCRIPTION, ROW_DESCRIPTION, Request, Transaction,
+    Wire,
+};
+
+const PORTAL: &str = "fedgate";
 
 #[async_trait]
 impl Relay for PostgresConnection {
@@ -17,7 +23,29 @@ impl Relay for PostgresConnection {
     async fn run(&mut self, relayed: &RelayRequest, events: &RelaySink) -> Result<()> {
         let RelayRequest { sql, parameters, result_formats, time_zone, schemas } = relayed;
         self.send(sql, time_zone, schemas, |request| request.select(sql, parameters, result_formats)).await?;
-        forward(&mut self.wire, events).await.map_err(in_statement(&self.wire.server, sql))
+        forward(&mut self.wire, events, false, &mut 0).await.map_err(in_statement(&self.wire.server, sql))
+    }
+
+    /// Each statement is planned under the pinned search path, so it can name nothing but what was checked. It then
+    /// runs under the user's own path, on which the target's triggers may rely.
+    async fn change(&mut self, requests: &[RelayRequest], events: &RelaySink) -> Result<()> {
+        let Some(first) = requests.first() else { return Ok(()) };
+        self.stop_reading().await?;
+        let settings = self.settings(&first.time_zone, &[]);
+        self.wire.monitor.running(&first.sql);
+        self.wire.request(|request| {
+            request.command(&settings)?;
+            requests.iter().try_for_each(|RelayRequest { sql, parameters, result_formats, schemas, .. }| {
+                request.command(&format!("SET LOCAL search_path TO {}", pinned_path(schemas)))?;
+                request.bind(PORTAL, sql, parameters, result_formats)?;
+                request.command(OWN_PATH)?;
+                request.execute(PORTAL)?;
+                request.close(PORTAL)
+            })
+        })?;
+        let mut done = 0;
+        let outcome = forward(&mut self.wire, events, true, &mut done).await;
+        outcome.map_err(in_statement(&self.wire.server, &requests.get(done).unwrap_or(first).sql))
     }
 }
 
@@ -31,15 +59,40 @@ impl PostgresConnection {
         build: impl FnOnce(&mut Request) -> std::io::Result<()>,
     ) -> Result<()> {
         self.wire.monitor.running(sql);
-        let (first, settings) = (self.claim_backend().await?, self.read_settings(time_zone, schemas));
+        let (first, settings) = (self.start_reading().await?, self.read_settings(time_zone, schemas));
         self.wire.request(|request| {
             first.into_iter().chain([&*settings]).try_for_each(|sql| request.command(sql))?;
             build(request)
         })
     }
+
+    /// Queues a request about a statement of the source's own, with no settings.
+    pub(crate) async fn send_native(
+        &mut self,
+        sql: &str,
+        build: impl FnOnce(&mut Request) -> std::io::Result<()>,
+    ) -> Result<()> {
+        if self.isolation.is_some() {
+            self.stop_reading().await?;
+        }
+        self.wire.monitor.running(sql);
+        self.wire.request(build)
+    }
+
+    pub(crate) async fn run_native(&mut self, native: &RelayRequest, events: &RelaySink) -> Result<()> {
+        let RelayRequest { sql, parameters, result_formats, .. } = native;
+        self.send_native(sql, |request| request.select(sql, parameters, result_formats)).await?;
+        forward(&mut self.wire, events, true, &mut 0).await?;
+        if self.isolation.is_some() == (self.wire.transaction != Transaction::None) {
+            return Ok(());
+        }
+        self.wire.ask("ROLLBACK").await?;
+        Err(Error::new(SqlState::INVALID_TERMINATION, "the statement began or ended a transaction at the source")
+            .with_hint("Use BEGIN, COMMIT and ROLLBACK, which the gateway passes on."))
+    }
 }
 
-async fn signature(wire: &mut Wire) -> Result<Signature> {
+pub async fn signature(wire: &mut Wire) -> Result<Signature> {
     let mut signature = Signature::default();
     while let Some(message) = wire.next().await? {
         match message.tag {
@@ -51,8 +104,9 @@ async fn signature(wire: &mut Wire) -> Result<Signature> {
     Ok(signature)
 }
 
-async fn forward(wire: &mut Wire, events: &RelaySink) -> Result<()> {
-    // The row that comes before any description is the answer of the settings.
+/// `done` counts the statements that have ended.
+async fn forward(wire: &mut Wire, events: &RelaySink, with_notices: bool, done: &mut usize) -> Result<()> {
+    // Only the client's statements are described. All else is the answer of the settings.
     let mut described = false;
     loop {
         let rows = wire.buffered_rows();
@@ -62,14 +116,26 @@ async fn forward(wire: &mut Wire, events: &RelaySink) -> Result<()> {
             wire.exchange().await?;
             continue;
         } else {
-            match wire.next().await? {
-                Some(message) if message.tag == ROW_DESCRIPTION => {
+            let Some(message) = wire.next().await? else { return Ok(()) };
+            match message.tag {
+                ROW_DESCRIPTION => {
                     failpoint("wrapper");
                     described = true;
                     RelayEvent::Columns(message.columns().ok_or_else(|| wire.garbled())?)
                 }
-                Some(_) => continue,
-                None => return Ok(()),
+                COMMAND_COMPLETE if std::mem::take(&mut described) => {
+                    *done += 1;
+                    RelayEvent::Done(message.command_tag().ok_or_else(|| wire.garbled())?.to_owned())
+                }
+                NOTICE if with_notices => RelayEvent::Notice(error::notice(&message.body)),
+                COPY_IN | COPY_OUT => {
+                    return Err(Error::unsupported("COPY with the client under SET PASSTHRU")
+                        .with_hint("SET PASSTHRU RESET, and name the table as server.schema.table."));
+                }
+                tag => {
+                    described |= tag == NO_DATA;
+                    continue;
+                }
             }
         };
         if !events.send(event).await {

@@ -10,8 +10,8 @@ use crate::error::in_statement;
 use crate::wire::{COPY_DATA, Wire};
 
 /// The signature, the flags and the length of an empty extension.
-const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
-const TRAILER: &[u8] = &[0xff, 0xff];
+pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+pub const TRAILER: &[u8] = &[0xff, 0xff];
 
 pub async fn run(wire: &mut Wire, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()> {
     let (sql, shown) = (PostgresDialect.statement(query)?, PostgresDialect.statement(&query.shown())?);

@@ -22,10 +22,12 @@ pub const COMMAND_COMPLETE: u8 = b'C';
 pub const COPY_DATA: u8 = b'd';
 pub const COPY_IN: u8 = b'G';
 pub const DATA_ROW: u8 = b'D';
+pub const COPY_OUT: u8 = b'H';
+pub const NO_DATA: u8 = b'n';
+pub const NOTICE: u8 = b'N';
 pub const PARAMETER_DESCRIPTION: u8 = b't';
 pub const ROW_DESCRIPTION: u8 = b'T';
 const ERROR: u8 = b'E';
-const NOTICE: u8 = b'N';
 const READY: u8 = b'Z';
 
 const HEADER: usize = 5;
@@ -50,6 +52,17 @@ pub struct Answer {
     pub count: u64,
 }
 
+impl Answer {
+    /// The first row, if it has that many values and no NULL.
+    pub fn row<const N: usize>(self) -> Option<[String; N]> {
+        self.rows.into_iter().next()?.into_iter().collect::<Option<Vec<_>>>()?.try_into().ok()
+    }
+
+    pub fn numbers<const N: usize>(self) -> Option<[u64; N]> {
+        self.row::<N>()?.iter().map(|number| number.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
+    }
+}
+
 pub struct Wire {
     pub server: Arc<str>,
     pub monitor: Monitor,
@@ -61,6 +74,10 @@ pub struct Wire {
     output: BytesMut,
     unanswered: usize,
     copying_in: bool,
+    /// Whether the last request was in the extended protocol.
+    extended: bool,
+    /// Whether the request ends at once by itself, and would only be harmed by a cancel.
+    pub brief: bool,
     pub transaction: Transaction,
     broken: Option<Error>,
 }
@@ -77,6 +94,8 @@ impl Wire {
             output: BytesMut::new(),
             unanswered: 0,
             copying_in: false,
+            extended: false,
+            brief: false,
             transaction: Transaction::None,
             broken: None,
         }
@@ -105,6 +124,7 @@ impl Wire {
     /// Queues a simple query, which is a whole request.
     pub fn query(&mut self, sql: &str) -> Result<()> {
         self.encode(|output| frontend::query(sql, output))?;
+        self.extended = false;
         self.unanswered += 1;
         Ok(())
     }
@@ -113,12 +133,23 @@ impl Wire {
     pub fn request(&mut self, build: impl FnOnce(&mut Request) -> std::io::Result<()>) -> Result<()> {
         self.encode(|output| build(&mut Request(output)))?;
         frontend::sync(&mut self.output);
+        self.extended = true;
         self.unanswered += 1;
         Ok(())
     }
 
-    pub fn copy_data(&mut self, data: &[u8]) -> Result<()> {
-        self.encode(|output| frontend::CopyData::new(data).map(|message| message.write(output)))
+    /// Queues the pieces as one message, if there are any.
+    pub fn copy_data<'a>(&mut self, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
+        self.encode(|output| {
+            let start = output.len();
+            output.put_slice(&[COPY_DATA, 0, 0, 0, 0]);
+            pieces.into_iter().for_each(|piece| output.put_slice(piece));
+            match i32::try_from(output.len() - start - 1).map_err(std::io::Error::other)? {
+                4 => output.truncate(start),
+                length => output[start + 1..start + HEADER].copy_from_slice(&length.to_be_bytes()),
+            }
+            Ok(())
+        })
     }
 
     pub fn copy_done(&mut self) {
@@ -144,6 +175,13 @@ impl Wire {
     pub async fn ask_openly(&mut self, sql: &str) -> Result<Answer> {
         self.monitor.running(sql);
         self.ask(sql).await
+    }
+
+    /// The same for a statement that is [brief](Self::brief).
+    pub async fn ask_briefly(&mut self, sql: &str) -> Result<()> {
+        self.query(sql)?;
+        self.brief = true;
+        self.answer().await.map(drop)
     }
 
     pub async fn answer(&mut self) -> Result<Answer> {
@@ -188,6 +226,10 @@ impl Wire {
         while self.is_busy() {
             if std::mem::take(&mut self.copying_in) {
                 self.encode(|output| frontend::copy_fail("the load was stopped", output))?;
+                // COPY FROM swallows the Sync of its own request.
+                if self.extended {
+                    frontend::sync(&mut self.output);
+                }
             }
             if self.buffered().is_none() {
                 self.exchange().await?;
@@ -230,7 +272,7 @@ impl Wire {
             COPY_IN => self.copying_in = true,
             READY => {
                 self.unanswered = self.unanswered.saturating_sub(1);
-                self.copying_in = false;
+                (self.copying_in, self.brief) = (false, false);
                 self.transaction = match body.first() {
                     Some(b'I') => Transaction::None,
                     Some(b'T') => Transaction::Open,
@@ -285,7 +327,7 @@ fn message_length(input: &[u8]) -> Option<usize> {
     (input.len() >= length).then_some(length)
 }
 
-/// Writes messages about the unnamed statement and portal.
+/// Writes messages about the unnamed statement.
 pub struct Request<'a>(&'a mut BytesMut);
 
 impl Request<'_> {
@@ -296,17 +338,33 @@ impl Request<'_> {
 
     /// Runs a statement that has no parameters, without asking for its columns.
     pub fn command(&mut self, sql: &str) -> std::io::Result<()> {
-        self.bind(sql, &[], &[])?;
+        self.bind("", sql, &[], &[])?;
         frontend::execute("", 0, self.0)
     }
 
     pub fn select(&mut self, sql: &str, parameters: &[Parameter], formats: &[Format]) -> std::io::Result<()> {
-        self.bind(sql, parameters, formats)?;
-        frontend::describe(b'P', "", self.0)?;
-        frontend::execute("", 0, self.0)
+        self.bind("", sql, parameters, formats)?;
+        self.execute("")
     }
 
-    fn bind(&mut self, sql: &str, parameters: &[Parameter], formats: &[Format]) -> std::io::Result<()> {
+    /// Describes a portal, and runs it.
+    pub fn execute(&mut self, portal: &str) -> std::io::Result<()> {
+        frontend::describe(b'P', portal, self.0)?;
+        frontend::execute(portal, 0, self.0)
+    }
+
+    pub fn close(&mut self, portal: &str) -> std::io::Result<()> {
+        frontend::close(b'P', portal, self.0)
+    }
+
+    /// This is where the statement's names are resolved and it is planned.
+    pub fn bind(
+        &mut self,
+        portal: &str,
+        sql: &str,
+        parameters: &[Parameter],
+        formats: &[Format],
+    ) -> std::io::Result<()> {
         frontend::parse("", sql, parameters.iter().map(|parameter| parameter.oid), self.0)?;
         let write = |parameter: &Parameter, output: &mut BytesMut| {
             Ok(parameter.value.as_ref().map_or(IsNull::Yes, |value| {
@@ -316,7 +374,7 @@ impl Request<'_> {
         };
         let parameter_formats = parameters.iter().map(|parameter| parameter.format as i16);
         let result_formats = formats.iter().map(|format| *format as i16);
-        frontend::bind("", "", parameter_formats, parameters, write, result_formats, self.0)
+        frontend::bind(portal, "", parameter_formats, parameters, write, result_formats, self.0)
             .map_err(|_| std::io::Error::other("too many or too large parameters"))
     }
 }
@@ -343,8 +401,12 @@ impl Message {
         })
     }
 
-    fn row_count(&self) -> Option<u64> {
-        std::str::from_utf8(&self.body).ok()?.trim_end_matches('\0').rsplit(' ').next()?.parse().ok()
+    pub fn command_tag(&self) -> Option<&str> {
+        Some(std::str::from_utf8(&self.body).ok()?.trim_end_matches('\0'))
+    }
+
+    pub fn row_count(&self) -> Option<u64> {
+        self.command_tag()?.rsplit(' ').next()?.parse().ok()
     }
 
     fn list<T>(&self, mut item: impl FnMut(&mut &[u8]) -> Option<T>) -> Option<Vec<T>> {

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use fedgate_api::types::BatchBuilder;
 use fedgate_api::{
-    BatchSink, Caller, Canceller, Connection, Connector, Error, LoadCounts, LoadRequest, Login, Monitor, ReadRequest,
-    RemoteQuery, Result, Scope, Table, TableSelection,
+    Backend, BatchSink, Caller, Canceller, Chunk, Column, Connection, Connector, Error, Login, Monitor, NewTable,
+    ReadRequest, RelayRequest, RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Spool, Table, TableName,
+    TableSelection, TransactionRequest, TruncateRequest, Watch, WriteCounts, WriteRequest, Writer,
 };
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -20,7 +20,8 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use crate::session::Session;
-use crate::{describe, load, scan};
+use crate::write::Write;
+use crate::{describe, native, scan, write, writers};
 
 pub struct File {
     pub server: String,
@@ -61,6 +62,11 @@ impl SqliteConnection {
         self.settle().await?;
         outcome.await.map_err(Error::internal)?
     }
+
+    /// All of a file's writers go by one name.
+    fn backend(&self) -> Backend {
+        Backend { instance: format!("{:?}", self.identity), pid: 0 }
+    }
 }
 
 #[async_trait]
@@ -75,7 +81,7 @@ impl Connection for SqliteConnection {
     }
 
     async fn begin_read(&mut self, _request: &ReadRequest) -> Result<()> {
-        self.run(|session| session.execute("BEGIN")).await
+        self.run(|session| if session.database.is_autocommit() { session.execute("BEGIN") } else { Ok(()) }).await
     }
 
     async fn scan(&mut self, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()> {
@@ -100,23 +106,83 @@ impl Connection for SqliteConnection {
         tokio::try_join!(reading, passing).map(drop)
     }
 
-    async fn load(&mut self, request: &LoadRequest, mut rows: BoxStream<'static, RecordBatch>) -> Result<LoadCounts> {
-        let request = Arc::new(request.clone());
-        let shared = request.clone();
-        let (deleted, sql) =
-            self.run(move |session| Ok((load::begin(session, &shared)?, load::insert_sql(session, &shared)?))).await?;
-        let mut counts = LoadCounts { loaded: 0, deleted };
-        while let Some(batch) = rows.next().await {
-            let (request, sql) = (request.clone(), sql.clone());
-            counts.loaded += self.run(move |session| load::insert(session, &request, &sql, &batch)).await?;
-        }
-        Ok(counts)
+    async fn writers(&mut self, _watch: &Watch) -> Result<Vec<Writer>> {
+        let writer = Writer {
+            keys: Vec::new(),
+            name: "the file's writer".to_owned(),
+            backend: Some(self.backend()),
+            behind: Vec::new(),
+        };
+        Ok(self.run(writers::has_writer).await?.then_some(writer).into_iter().collect())
+    }
+
+    /// Either way the file stays as it is for this transaction, whatever its isolation level.
+    async fn begin(&mut self, request: TransactionRequest) -> Result<Option<Backend>> {
+        let statements: &[_] = if request.writes { &["BEGIN IMMEDIATE"] } else { &["BEGIN", "PRAGMA schema_version"] };
+        let beginning = self.run(|session| {
+            session.monitor.running(statements[0]);
+            statements.iter().try_for_each(|sql| session.execute(sql))
+        });
+        beginning.await.map(|()| request.writes.then(|| self.backend()))
+    }
+
+    async fn savepoint(&mut self, savepoint: Savepoint) -> Result<()> {
+        self.run(move |session| session.require_transaction().and_then(|()| session.execute(&savepoint.statement())))
+            .await
+    }
+
+    async fn row_identity(&mut self, table: &TableName) -> Result<Vec<Column>> {
+        let table = table.clone();
+        self.run(move |session| write::row_identity(session, &table)).await
+    }
+
+    async fn lock(&mut self, table: &TableName) -> Result<()> {
+        let table = table.clone();
+        self.run(move |session| write::lock(session, &table)).await
+    }
+
+    async fn write(
+        &mut self,
+        request: &WriteRequest,
+        mut chunks: BoxStream<'static, Chunk>,
+        returned: &mut Spool,
+    ) -> Result<WriteCounts> {
+        let (request, (sender, mut receiver)) = (request.clone(), mpsc::channel(1));
+        let writing = async move {
+            let (mut write, replaced) = self.run(|session| Write::start(session, request)).await?;
+            while let Some(chunk) = chunks.next().await {
+                let (Chunk::Batch(batch), sender) = (chunk, sender.clone()) else {
+                    return Err(Error::internal("SQLite was sent undecoded rows"));
+                };
+                write = self.run(move |session| write.push(session, &batch, &sender).map(|()| write)).await?;
+            }
+            let written = self.run(move |session| write.finish(session, &sender)).await?;
+            Ok(WriteCounts { written, replaced })
+        };
+        let keeping = async move {
+            while let Some(batch) = receiver.recv().await {
+                returned.push(batch).await?;
+            }
+            Ok(())
+        };
+        Ok(tokio::try_join!(writing, keeping)?.0)
+    }
+
+    async fn truncate(&mut self, request: &TruncateRequest) -> Result<()> {
+        let request = request.clone();
+        self.run(move |session| write::truncate(session, &request)).await
+    }
+
+    async fn create(&mut self, table: &NewTable) -> Result<()> {
+        let table = table.clone();
+        self.run(move |session| write::create(session, &table)).await
     }
 
     /// A commit waits for the file's readers, and can be stopped until it has the lock.
     async fn commit(&mut self, scope: &Scope) -> Result<()> {
         let scope = scope.clone();
         self.run(move |session| {
+            session.require_transaction()?;
             session.monitor.running("COMMIT");
             session.when_unlocked(|| match scope.check() {
                 Ok(()) => session.database.execute_batch("COMMIT").map(Ok),
@@ -127,7 +193,26 @@ impl Connection for SqliteConnection {
     }
 
     async fn rollback(&mut self) -> Result<()> {
-        self.run(|session| if session.database.is_autocommit() { Ok(()) } else { session.execute("ROLLBACK") }).await
+        self.run(Session::roll_back).await
+    }
+
+    async fn dedicate(&mut self, _time_zone: &str) -> Result<()> {
+        native::confine(&mut self.session.lock())
+    }
+
+    async fn prepare_native(&mut self, sql: &str, parameter_types: &[u32]) -> Result<Signature> {
+        let (sql, parameter_types) = (sql.to_owned(), parameter_types.to_vec());
+        self.run(move |session| native::prepare(session, &sql, &parameter_types)).await
+    }
+
+    async fn pass_through(&mut self, request: &RelayRequest, events: &RelaySink) -> Result<()> {
+        let (request, (sender, mut receiver)) = (request.clone(), mpsc::channel(1));
+        let passing = async move {
+            while let Some(event) = receiver.recv().await {
+                events.send(event).await;
+            }
+        };
+        tokio::join!(self.run(move |session| native::run(session, &request, &sender)), passing).0
     }
 
     fn is_busy(&self) -> bool {

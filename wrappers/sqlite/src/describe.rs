@@ -33,28 +33,22 @@ pub fn tables(session: &Session, schema: &str, selection: &TableSelection) -> Re
     names.map(described).collect()
 }
 
-fn table(session: &Session, name: String, stored: bool) -> Result<Table> {
+/// With the places of the primary key's.
+pub fn columns(session: &Session, table: &str) -> Result<(Vec<Column>, Vec<usize>)> {
     // Hidden columns of kind 1 belong to virtual tables. The other kinds are generated columns, which are real.
-    let sql = "SELECT lower(name), type, \"notnull\", pk FROM pragma_table_xinfo(?1, 'main') WHERE hidden <> 1";
-    let described = session.rows(sql, &[&name], |row| {
-        let declared: String = row.get(1)?;
-        let ty = declared_type(&declared);
-        let (name, not_null, indexed) = (row.get(0)?, row.get(2)?, row.get::<_, u32>(3)? == 1);
-        let column = Column {
-            name,
-            ty,
-            declared,
-            not_null,
-            collation: Collation::Bytes,
-            declared_collation: None,
-            distinct: None,
-            indexed,
-        };
-        Ok((column, row.get::<_, u32>(3)?))
+    let sql = "SELECT lower(name), type, \"notnull\", pk, hidden FROM pragma_table_xinfo(?1, 'main') WHERE hidden <> 1";
+    let described = session.rows(sql, &[table], |row| {
+        let (name, declared, place): (String, String, u32) = (row.get(0)?, row.get(1)?, row.get(3)?);
+        let plain = Column::new(&name, declared_type(&declared), &declared);
+        Ok((Column { not_null: row.get(2)?, indexed: place == 1, generated: row.get(4)?, ..plain }, place))
     })?;
     let mut primary_key: Vec<_> = (0..described.len()).filter(|index| described[*index].1 > 0).collect();
     primary_key.sort_by_key(|index| described[*index].1);
-    let columns = described.into_iter().map(|(column, _)| column).collect();
+    Ok((described.into_iter().map(|(column, _)| column).collect(), primary_key))
+}
+
+fn table(session: &Session, name: String, stored: bool) -> Result<Table> {
+    let (columns, primary_key) = columns(session, &name)?;
     let rows = if stored { size(session, &name)? } else { None };
     Ok(Table {
         name: TableName { schema: SCHEMA.to_owned(), name },

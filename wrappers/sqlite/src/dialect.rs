@@ -9,10 +9,8 @@ use fedgate_api::{
     Column, Comparison, Dialect, Fidelity, Form, KeySet, Operation, RemoteQuery, Select, Source, Term, quote_identifier,
 };
 
-use crate::types::Affinity;
+use crate::types::{Affinity, FLOAT_DIGITS};
 
-/// The digits that survive a trip through an eight-byte float.
-const FLOAT_DIGITS: u16 = 15;
 /// SQLite's parser takes only so many nested parentheses, and operators in a row.
 const MAX_DEPTH: usize = 20;
 const MAX_OPERANDS: usize = 40;

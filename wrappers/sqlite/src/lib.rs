@@ -6,10 +6,12 @@
 mod connection;
 mod describe;
 mod dialect;
-mod load;
+mod native;
 mod scan;
 mod session;
 mod types;
+mod write;
+mod writers;
 
 use fedgate_api::{Connector, Dialect, OptionKind, OptionSpec, Options, Result, Wrapper};
 

@@ -1,9 +1,10 @@
 //! Reads a query's rows into Arrow batches.
 
 use arrow::array::RecordBatch;
-use fedgate_api::types::BatchBuilder;
-use fedgate_api::{Column, Dialect, Error, RemoteQuery, Result};
+use fedgate_api::types::{BatchBuilder, Value};
+use fedgate_api::{Column, Dialect, Error, RemoteQuery, Result, TableName};
 use parking_lot::Mutex;
+use rusqlite::Row;
 use rusqlite::types::ValueRef;
 use tokio::sync::mpsc;
 
@@ -42,10 +43,7 @@ fn read(
     let mut statement = session.database.prepare(sql).map_err(|error| session.error(error))?;
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next().map_err(|error| session.error(error))? {
-        let value = |index: usize| {
-            let stored = row.get_ref(index).map_err(|error| session.error(error))?;
-            codecs[index].read(stored).map_err(|cause| does_not_fit(session, query, columns[index], stored, &cause))
-        };
+        let value = |index: usize| value(session, &query.tables[0].0, columns[index], &codecs[index], row, index);
         (query.select.outputs.len()..columns.len()).try_for_each(|index| value(index).map(drop))?;
         let mut batch = filling.lock();
         // A row that is half added must not be taken.
@@ -62,7 +60,20 @@ fn read(
     Ok(())
 }
 
-fn does_not_fit(session: &Session, query: &RemoteQuery, column: &Column, stored: ValueRef, cause: &Error) -> Error {
+/// Reads one of a row's values, which is of this column.
+pub fn value<'r>(
+    session: &Session,
+    table: &TableName,
+    column: &Column,
+    codec: &Codec,
+    row: &'r Row,
+    index: usize,
+) -> Result<Value<'r>> {
+    let stored = row.get_ref(index).map_err(|error| session.error(error))?;
+    codec.read(stored).map_err(|cause| does_not_fit(session, table, column, stored, &cause))
+}
+
+fn does_not_fit(session: &Session, table: &TableName, column: &Column, stored: ValueRef, cause: &Error) -> Error {
     let shown = match stored {
         ValueRef::Null => "NULL".to_owned(),
         ValueRef::Integer(number) => number.to_string(),
@@ -70,7 +81,7 @@ fn does_not_fit(session: &Session, query: &RemoteQuery, column: &Column, stored:
         ValueRef::Text(text) => format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(SHOWN)])),
         ValueRef::Blob(bytes) => format!("a blob of {} bytes", bytes.len()),
     };
-    let (name, ty, table, server) = (&column.name, column.ty, &query.tables[0].0, &session.server);
+    let (name, ty, server) = (&column.name, column.ty, &session.server);
     let message =
         format!("column \"{name}\" of {table} on server \"{server}\" holds {shown}, which does not fit type {ty}");
     Error::new(cause.state, message).with_detail(cause.message.clone()).with_hint(format!(

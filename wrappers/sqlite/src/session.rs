@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use fedgate_api::{Error, Monitor, Result, SqlState};
-use rusqlite::{ErrorCode, OpenFlags, ffi};
+use rusqlite::{ErrorCode, MAIN_DB, OpenFlags, TransactionState, ffi};
 
 /// How many steps of SQLite's virtual machine pass between looks at the stop flag.
 const STEPS_PER_CHECK: i32 = 1000;
-const LOCK_POLL: Duration = Duration::from_millis(2);
+/// How much a transaction may change before it writes to the file.
+const UNWRITTEN_KIB: u32 = 32 << 10;
+pub const LOCK_POLL: Duration = Duration::from_millis(2);
 
 pub struct Session {
     pub server: String,
@@ -27,6 +29,8 @@ impl Session {
             let mut database = rusqlite::Connection::open_with_flags(path, flags)?;
             // Waiting is done by `when_unlocked`, which can be stopped.
             database.busy_timeout(Duration::ZERO)?;
+            // Outside WAL mode, readers are locked out from when a transaction's first page has to go to the file.
+            database.execute_batch(&format!("PRAGMA cache_spill = -{UNWRITTEN_KIB}"))?;
             // Otherwise the quoted name of a column that has been dropped would be read as a string.
             database.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
             // A flag, not sqlite3_interrupt, which is lost between statements and can end the whole transaction.
@@ -42,8 +46,8 @@ impl Session {
     pub fn when_unlocked<T>(&self, mut attempt: impl FnMut() -> rusqlite::Result<T>) -> Result<T> {
         loop {
             match attempt() {
-                Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
-                    if self.stop.load(Ordering::Relaxed) {
+                Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && !self.is_reading() => {
+                    if self.is_stopped() {
                         return Err(Error::new(SqlState::QUERY_CANCELED, "stopped waiting for a lock"));
                     }
                     std::thread::sleep(LOCK_POLL);
@@ -51,6 +55,35 @@ impl Session {
                 outcome => return outcome.map_err(|error| self.error(error)),
             }
         }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stop.load(Ordering::Relaxed)
+    }
+
+    /// A transaction that has only read cannot wait for the write lock, whose holder waits for it or outdates it.
+    fn is_reading(&self) -> bool {
+        !self.database.is_autocommit()
+            && self.database.transaction_state(Some(MAIN_DB)).is_ok_and(|state| state == TransactionState::Read)
+    }
+
+    /// SQLite itself ends a transaction whose write is interrupted, and would then commit each statement.
+    pub fn require_transaction(&self) -> Result<()> {
+        if !self.database.is_autocommit() {
+            return Ok(());
+        }
+        let message = format!("server \"{}\" has rolled the whole transaction back", self.server);
+        Err(Error::new(SqlState::IN_FAILED_TRANSACTION, message).with_hint("ROLLBACK, and run it again."))
+    }
+
+    pub fn roll_back(&self) -> Result<()> {
+        if self.database.is_autocommit() { Ok(()) } else { self.execute("ROLLBACK") }
+    }
+
+    /// Runs a statement that writes, and returns how many rows it changed.
+    pub fn change(&self, sql: &str) -> Result<u64> {
+        self.monitor.running(sql);
+        Ok(self.when_unlocked(|| self.database.execute(sql, []))? as u64)
     }
 
     pub fn execute(&self, sql: &str) -> Result<()> {
@@ -80,6 +113,8 @@ impl Session {
             Some((ErrorCode::DatabaseCorrupt, _)) => {
                 (SqlState::DATA_CORRUPTED, Some("Restore the file from a backup."))
             }
+            Some((ErrorCode::DatabaseBusy, _)) => (SqlState::SERIALIZATION_FAILURE, Some("Run the transaction again.")),
+            Some((ErrorCode::AuthorizationForStatementDenied, _)) => (SqlState::INSUFFICIENT_PRIVILEGE, None),
             Some((ErrorCode::DiskFull, _)) => (SqlState::DISK_FULL, Some("Free some space on the file's disk.")),
             Some((ErrorCode::ReadOnly, _)) => {
                 (SqlState::READ_ONLY_TRANSACTION, Some("Let the gateway's user write the file and its directory."))
@@ -100,6 +135,13 @@ impl Session {
             _ if message.starts_with("no such column") || message.contains("has no column named") => {
                 (SqlState::UNDEFINED_COLUMN, Some("If the remote table has changed, run ALTER NICKNAME ... REFRESH."))
             }
+            _ if message.starts_with("table ") && message.ends_with("already exists") => {
+                (SqlState::DUPLICATE_TABLE, None)
+            }
+            _ if message.starts_with("unknown database") => {
+                (SqlState::UNDEFINED_SCHEMA, Some("A SQLite file has one schema: main."))
+            }
+            _ if message.ends_with("syntax error") => (SqlState::SYNTAX_ERROR, None),
             _ => (SqlState::SOURCE_ERROR, None),
         };
         let error = Error::new(state, format!("server \"{}\": {message}", self.server));

@@ -5,6 +5,9 @@ use fedgate_api::types::{Numeric, Type, Value, Zone};
 use fedgate_api::{Column, Error, Result, SqlState};
 use rusqlite::types::{Value as Stored, ValueRef};
 
+/// The digits that survive a trip through an eight-byte float.
+pub const FLOAT_DIGITS: u16 = 15;
+
 /// What SQLite converts a column's values to when it stores or compares them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Affinity {
@@ -42,6 +45,7 @@ pub fn declared_type(declared: &str) -> Type {
     let spelled = match name.trim() {
         "nvarchar" | "nchar" => Type::from_name(&declared[1..]),
         "datetime" | "timestamp" => Some(Type::Timestamp),
+        "numeric text" => Type::from_name(&declared.replacen(" text", "", 1)),
         "blob" => Some(Type::Bytea),
         "point" => Some(Type::Text),
         _ => Type::from_name(&declared).filter(|ty| !ty.travels_as_text()),
@@ -52,6 +56,19 @@ pub fn declared_type(declared: &str) -> Type {
         (Some(ty), _) => ty,
         (None, Affinity::Integer) => Type::Int8,
         (None, _) => Type::Text,
+    }
+}
+
+/// The declared type that stores every value of a type exactly, and is read as that type where SQLite has one.
+pub fn declaration(ty: Type) -> String {
+    match ty {
+        Type::Numeric(Some(digits)) if digits.precision <= FLOAT_DIGITS && digits.scale >= 0 => ty.to_string(),
+        // The word gives it the affinity that leaves all its digits alone.
+        Type::Numeric(_) => ty.to_string().replacen("numeric", "numeric text", 1),
+        Type::Float4 => Type::Float8.to_string(),
+        Type::Bytea => "blob".to_owned(),
+        Type::Name | Type::Enum | Type::Opaque(_) => Type::Text.to_string(),
+        _ => ty.to_string(),
     }
 }
 

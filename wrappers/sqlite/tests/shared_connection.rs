@@ -41,9 +41,12 @@ async fn a_later_scan_can_be_read_before_an_earlier_one() {
         .await
         .unwrap();
     let output = |column: Column| Term { ty: column.ty, form: Form::Stored(1, column.into()) };
-    let (outputs, from) = (table.columns.into_iter().map(output).collect(), Some(Source::Table(1, table.name)));
-    let query =
-        RemoteQuery { select: Select { outputs, from, ..Select::default() }, keys: Vec::new(), tables: Vec::new() };
+    let (outputs, from) = (table.columns.into_iter().map(output).collect(), Some(Source::Table(1, table.name.clone())));
+    let query = RemoteQuery {
+        select: Select { outputs, from, ..Select::default() },
+        keys: Vec::new(),
+        tables: vec![(table.name, Vec::new())],
+    };
     let (earlier, later) = (lease.scan(query.clone()), lease.scan(query));
     assert_eq!((count(later).await, count(earlier).await), (ROWS, ROWS));
 }

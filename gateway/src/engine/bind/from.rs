@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use fedgate_api::types::Type;
+use arrow::array::RecordBatch;
+use fedgate_api::types::{ColumnReader, Type};
 use fedgate_api::{Collation, Error, Result, SqlState};
 use fedgate_catalog::Nickname;
 
@@ -22,7 +23,10 @@ impl<'a> Binder<'_, 'a> {
                 let Name(name_parts) = Name::of(name)?;
                 let reference = TableReference::of(name);
                 let relation = match (self.resolved.tables.get(&reference), self.resolved.views.get(&reference)) {
-                    (Some(nickname), _) => self.nickname(nickname, name_parts),
+                    (Some(nickname), _) => match &self.resolved.given {
+                        Some((mention, rows)) if *mention == reference => self.given(nickname, rows.as_ref())?,
+                        _ => self.nickname(nickname, name_parts),
+                    },
                     (_, Some(view)) => self.view(view)?,
                     _ => self.with_query(&name_parts.concat())?,
                 };
@@ -90,6 +94,18 @@ impl<'a> Binder<'_, 'a> {
             self.keyed_tables.push((key, node.columns.clone()));
         }
         Relation { node, fields }
+    }
+
+    /// A nickname's columns, with these rows in place of its own.
+    fn given(&mut self, nickname: &Arc<Nickname>, batch: Option<&RecordBatch>) -> Result<Relation> {
+        let Relation { fields, .. } = self.nickname(nickname, Vec::new());
+        let ids: Vec<_> = fields.iter().filter_map(|field| field.value.column()).collect();
+        ids.iter().for_each(|id| self.planner.columns[*id].origin = None);
+        let readers = batch.map(ColumnReader::of_batch).transpose()?.unwrap_or_default();
+        let constant = |row, (reader, field): (&ColumnReader, &Field)| Term::constant(&reader.get(row), field.value.ty);
+        let row = |row| readers.iter().zip(&fields).map(|column| constant(row, column)).collect();
+        let rows = (0..batch.map_or(0, RecordBatch::num_rows)).map(row).collect::<Result<_>>()?;
+        Ok(Relation { node: self.planner.node(Step::Values(ids, rows), []), fields })
     }
 
     fn view(&mut self, view: &View) -> Result<Relation> {

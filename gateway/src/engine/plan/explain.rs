@@ -44,6 +44,10 @@ impl Explanation {
         Self(Arc::new((root, planner.columns)))
     }
 
+    pub(in crate::engine) fn root(&self) -> &Node {
+        &self.0.0
+    }
+
     /// With `analyzed`, each remote statement is followed by its work.
     pub fn lines(&self, analyzed: bool, context: &Context) -> Result<Vec<String>> {
         let planner = Planner { context, columns: self.0.1.clone(), collation: Collation::Bytes };

@@ -4,6 +4,7 @@
 //! Left to themselves, the operators count rows and not bytes, so a batch of wide rows takes gigabytes. They keep rows
 //! back that would satisfy a LIMIT. And windows hold their input without accounting for it.
 
+mod access;
 mod apply;
 mod batches;
 mod expand;
@@ -35,12 +36,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::prelude::SessionConfig;
 use fedgate_api::types::BatchBuilder;
-use fedgate_api::{Error, Lease, Result};
+use fedgate_api::{Error, Result};
 use fedgate_catalog::Id;
 use futures::future::{BoxFuture, Shared, ready};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::task::coop::consume_budget;
 
+pub use access::Access;
 pub use batches::Batches;
 
 use super::ops::keys::Purpose;
@@ -53,8 +55,8 @@ use terms::{Cell, Computed, evaluate};
 /// Up to this many first rows of an order are picked in memory. For more, all rows are sorted, which can spill.
 const MOST_TOP_ROWS: usize = 100_000;
 
-/// For each server its lease, once the statement's transaction has begun there.
-pub type Reads = BTreeMap<Id, Shared<BoxFuture<'static, Result<Lease>>>>;
+/// For each server the way to its rows, once the statement's transaction has begun there.
+pub type Reads = BTreeMap<Id, Shared<BoxFuture<'static, Result<Access>>>>;
 
 /// What all operators of one statement share.
 #[derive(Clone)]

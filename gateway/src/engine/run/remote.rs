@@ -7,11 +7,11 @@ use arrow::array::RecordBatch;
 use arrow::compute::{partition, sort};
 use datafusion::common::{DataFusionError, Result};
 use fedgate_api::types::{ColumnReader, Value};
-use fedgate_api::{KeySet, Lease, RemoteQuery};
+use fedgate_api::{KeySet, RemoteQuery};
 use futures::{StreamExt, stream};
 
 use super::terms::{Computed, evaluate};
-use super::{Compiler, Rows, batches};
+use super::{Access, Compiler, Rows, batches};
 use crate::engine::improve::MOST_KEYS;
 use crate::engine::plan::{Keys, Remote, Shipment};
 use crate::engine::to_datafusion;
@@ -28,12 +28,12 @@ impl Compiler<'_, '_> {
         let (schema, remote) = (self.schema(&remote.columns), Arc::new(remote.clone()));
         Rows::new(schema.clone(), move |run| {
             let (begun, remote, schema) = (run.reads[&remote.server.id].clone(), remote.clone(), schema.clone());
-            let work = remote.work.clone();
-            let scan = move |lease: &Lease, query: RemoteQuery| {
-                let (work, schema, mut since) = (work.clone(), schema.clone(), Instant::now());
+            let own = remote.clone();
+            let scan = move |access: &Access, query: RemoteQuery| {
+                let (work, schema, mut since) = (own.work.clone(), schema.clone(), Instant::now());
                 work.lock().runs += 1;
                 work.lock().keys += query.keys.iter().map(|keys| keys.values.len() as u64).sum::<u64>();
-                let mut rows = lease.scan(query);
+                let mut rows = access.scan(&own, query);
                 stream::poll_fn(move |context| {
                     let (next, mut work) = (std::task::ready!(rows.poll_next_unpin(context)), work.lock());
                     work.time += std::mem::replace(&mut since, Instant::now()).elapsed();
@@ -48,8 +48,10 @@ impl Compiler<'_, '_> {
             // Started at the first poll, so scans that share a connection queue in the order in which the plan needs
             // them.
             batches::after(async move {
-                let lease = begun.await.map_err(to_datafusion)?;
-                Ok(stream::iter(statements(&remote)).flat_map(move |query| scan(&lease, query)).boxed())
+                let access = begun.await.map_err(to_datafusion)?;
+                Ok(stream::iter(statements(&remote, access.in_batches))
+                    .flat_map(move |query| scan(&access, query))
+                    .boxed())
             })
         })
     }
@@ -63,7 +65,7 @@ impl Compiler<'_, '_> {
 }
 
 /// One for each batch of keys, and none if there is no key to look for.
-fn statements(remote: &Remote) -> Vec<RemoteQuery> {
+fn statements(remote: &Remote, in_batches: bool) -> Vec<RemoteQuery> {
     let (mut query, mut batched) = (RemoteQuery { keys: Vec::new(), ..remote.query.clone() }, None);
     for (wanted, KeySet { term, .. }) in remote.wanted.iter().zip(&remote.query.keys) {
         let Some(keys) = wanted.keys.lock().clone().filter(|keys| keys.len() <= wanted.most) else { continue };
@@ -71,7 +73,9 @@ fn statements(remote: &Remote) -> Vec<RemoteQuery> {
         let keys = KeySet { term: term.clone(), values: keys.iter().filter(fits).cloned().collect() };
         match keys.values.len() {
             0 => return Vec::new(),
-            count if count > KEYS_PER_STATEMENT && wanted.in_batches && batched.is_none() => batched = Some(keys),
+            count if count > KEYS_PER_STATEMENT && in_batches && wanted.in_batches && batched.is_none() => {
+                batched = Some(keys)
+            }
             _ => query.keys.push(keys),
         }
     }

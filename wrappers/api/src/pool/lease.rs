@@ -1,10 +1,8 @@
 //! A statement's handle on one connection. Each operation becomes a job for the task that owns it.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use arrow::array::RecordBatch;
-use futures::future::{BoxFuture, pending, try_join};
+use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -12,24 +10,24 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::worker::{Job, Queue, Worker};
 use super::{BatchSink, Monitor, RelaySink, Spool};
 use crate::{
-    BatchStream, Connection, Error, LoadCounts, LoadRequest, ReadRequest, Relay, RelayEvent, RelayRequest, RemoteQuery,
-    Result, Scope, ScopeGuard, Signature, Table, TableSelection, catch_panic,
+    BatchStream, Connection, Error, ReadRequest, Relay, RelayEvent, RelayRequest, RemoteQuery, Result, Scope,
+    ScopeGuard, Signature, Table, TableSelection, Watch, Writer, catch_panic,
 };
 
 /// How many chunks may wait for their reader. Chunks are bounded in bytes, so a stalled reader costs little memory.
-const IN_FLIGHT: usize = 2;
-/// How long a statement that is stopped during its commit still waits to learn the outcome.
-const COMMIT_GRACE: Duration = Duration::from_secs(1);
+pub(super) const IN_FLIGHT: usize = 2;
 
 /// Operations run in the order of the calls. Dropping the future or stream of one stops it at the source. When the
 /// scope fires or the last clone is dropped, the transaction is rolled back and the connection returns to the pool.
 #[derive(Clone, Debug)]
 pub struct Lease {
-    scope: Scope,
+    pub(super) scope: Scope,
+    /// Stops the operations that go through this clone, and leaves the lease.
+    pub(super) statement: Scope,
     jobs: mpsc::UnboundedSender<Job>,
     /// How many jobs have not started yet.
     waiting: watch::Sender<usize>,
-    monitor: Monitor,
+    pub(super) monitor: Monitor,
     spool_dir: PathBuf,
 }
 
@@ -38,7 +36,12 @@ impl Lease {
         let (jobs, receiver) = mpsc::unbounded_channel();
         let waiting = watch::Sender::new(0);
         let queue = Queue { scope: scope.clone(), jobs: receiver, waiting: waiting.clone() };
-        (Self { scope, jobs, waiting, monitor, spool_dir }, queue)
+        (Self { statement: scope.clone(), scope, jobs, waiting, monitor, spool_dir }, queue)
+    }
+
+    /// For one of the statements that share it.
+    pub fn within(&self, statement: &Scope) -> Self {
+        Self { statement: statement.clone(), ..self.clone() }
     }
 
     pub async fn describe(&self, schema: String, selection: TableSelection) -> Result<Vec<Table>> {
@@ -71,73 +74,29 @@ impl Lease {
     }
 
     pub fn relay(&self, request: RelayRequest) -> BoxStream<'static, Result<RelayEvent>> {
-        let (reader, receiver) = mpsc::channel(IN_FLIGHT);
-        let sink = RelaySink { reader, monitor: self.monitor.clone() };
+        let (sink, receiver) = self.relay_sink();
         let ending = self.open((request, sink), |connection, (request, sink)| {
             async move { relay_of(connection)?.run(request, sink).await }.boxed()
         });
         produced(receiver, ending)
     }
 
-    /// Writes `rows` in a new transaction, which stays open for [`Lease::commit`]. It is never tried twice.
-    pub async fn load(&self, request: LoadRequest, mut rows: BatchStream) -> Result<LoadCounts> {
-        // Only an explicit `None` ends the target's input. A source that fails must not look like one that is done.
-        let (sender, receiver) = mpsc::channel::<Option<RecordBatch>>(IN_FLIGHT);
-        let input = stream::unfold(receiver, |mut receiver| async {
-            match receiver.recv().await {
-                Some(batch) => Some((batch?, receiver)),
-                None => pending().await,
-            }
-        });
-        let monitor = self.monitor.clone();
-        let input = input.inspect(move |batch| monitor.count(batch.num_rows() as u64)).boxed();
-        let writing = self.call(|worker| async move { worker.connection.load(&request, input).await }.boxed());
-        let feeding = async {
-            loop {
-                let batch = rows.try_next().await?;
-                let last = batch.is_none();
-                if sender.send(batch).await.is_err() || last {
-                    return Ok(());
-                }
-            }
-        };
-        Ok(try_join(writing, feeding).await?.0)
-    }
-
-    /// Once it has started, it runs to its end whatever the scope does. If the scope fires and the source does not
-    /// answer soon, the caller is told that the outcome is unknown.
-    pub async fn commit(&self) -> Result<()> {
-        let scope = self.scope.clone();
-        let outcome = self.submit(|worker| {
-            async move {
-                scope.check()?;
-                worker.connection.commit(&scope).await
-            }
-            .boxed()
-        });
-        let giving_up = async {
-            let reason = self.scope.cancelled().await;
-            tokio::time::sleep(COMMIT_GRACE).await;
-            reason
-        };
-        tokio::select! {
-            biased;
-            outcome = outcome => outcome.unwrap_or_else(|_| Err(lost(&self.scope))),
-            reason = giving_up => Err(Error::outcome_unknown(&reason)),
-        }
-    }
-
-    pub async fn rollback(&self) -> Result<()> {
-        self.call(|worker| worker.connection.rollback()).await
+    pub async fn writers(&self, watch: Watch) -> Result<Vec<Writer>> {
+        self.open(watch, |connection, watch| connection.writers(watch)).await
     }
 
     pub fn spool(&self) -> Spool {
         Spool::new(self.spool_dir.clone())
     }
 
+    pub(super) fn relay_sink(&self) -> (RelaySink, mpsc::Receiver<RelayEvent>) {
+        let (reader, receiver) = mpsc::channel(IN_FLIGHT);
+        (RelaySink { reader, monitor: self.monitor.clone() }, receiver)
+    }
+
     /// As [`Lease::call`], for an operation that writes nothing and needs nothing of those before it. If the
     /// connection turns out to have died in the pool, it runs again on another.
-    fn open<A, T>(
+    pub(super) fn open<A, T>(
         &self,
         arguments: A,
         operation: for<'c> fn(&'c mut dyn Connection, &'c A) -> BoxFuture<'c, Result<T>>,
@@ -159,27 +118,28 @@ impl Lease {
         })
     }
 
-    /// Queues an operation now. It stops when the lease's scope fires or the returned future is dropped.
-    fn call<T, F>(&self, operation: F) -> BoxFuture<'static, Result<T>>
+    /// Queues an operation now. It stops when either scope fires or the returned future is dropped.
+    pub(super) fn call<T, F>(&self, operation: F) -> BoxFuture<'static, Result<T>>
     where
         T: Send + 'static,
         F: for<'w> FnOnce(&'w mut Worker) -> BoxFuture<'w, Result<T>> + Send + 'static,
     {
-        let guard: ScopeGuard = self.scope.owned_child();
-        let scope = guard.clone();
-        let outcome = self.submit(|worker| async move { scope.run(operation(worker)).await }.boxed());
+        let guard: ScopeGuard = self.statement.owned_child();
+        let (scope, whole, own) = (self.scope.clone(), self.scope.clone(), guard.clone());
+        let outcome = self.submit(|worker| async move { whole.run(own.run(operation(worker))).await }.boxed());
         async move {
             // An outcome that is there comes first: the scope may have fired since, because of that very failure.
             tokio::select! {
                 biased;
-                outcome = outcome => outcome.unwrap_or_else(|_| Err(lost(&guard))),
+                outcome = outcome => outcome.unwrap_or_else(|_| Err(lost(&scope))),
                 reason = guard.cancelled() => Err(reason),
+                reason = scope.cancelled() => Err(reason),
             }
         }
         .boxed()
     }
 
-    fn submit<T, F>(&self, operation: F) -> oneshot::Receiver<Result<T>>
+    pub(super) fn submit<T, F>(&self, operation: F) -> oneshot::Receiver<Result<T>>
     where
         T: Send + 'static,
         F: for<'w> FnOnce(&'w mut Worker) -> BoxFuture<'w, Result<T>> + Send + 'static,
@@ -202,7 +162,7 @@ impl Lease {
 }
 
 /// Why a job was dropped without an outcome.
-fn lost(scope: &Scope) -> Error {
+pub(super) fn lost(scope: &Scope) -> Error {
     scope.check().err().unwrap_or_else(|| Error::internal("the task that owned a remote connection failed"))
 }
 
@@ -219,6 +179,6 @@ fn received<T: Send + 'static>(mut receiver: mpsc::Receiver<T>) -> BoxStream<'st
     stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed()
 }
 
-fn relay_of(connection: &mut dyn Connection) -> Result<&mut dyn Relay> {
+pub(super) fn relay_of(connection: &mut dyn Connection) -> Result<&mut dyn Relay> {
     connection.relay().ok_or_else(|| Error::internal("this wrapper has no relay"))
 }

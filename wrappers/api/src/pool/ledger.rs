@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::{Monitor, Phase, Progress, Quota};
 use crate::{Error, Result, Scope};
+
+const HOLD_CHECKS: u32 = 200;
+const HOLD_CHECK_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Default)]
 pub struct Ledger(Arc<Mutex<Entries>>);
@@ -46,9 +50,9 @@ pub struct Claim {
 }
 
 /// Keeps an entry in the ledger until it is dropped.
-pub(super) struct Listing {
+pub struct Listing {
     claim: Claim,
-    pub client: i32,
+    client: i32,
     pub monitor: Monitor,
 }
 
@@ -80,7 +84,8 @@ impl Ledger {
     /// The phase of each lease that draws on a quota.
     pub fn phases(&self, quota: &Arc<Quota>) -> Vec<Phase> {
         let entries = self.0.lock();
-        entries.open.values().filter(|entry| Arc::ptr_eq(&entry.quota, quota)).map(|e| e.monitor.phase()).collect()
+        let phases = entries.open.values().filter(|entry| Arc::ptr_eq(&entry.quota, quota)).map(|e| e.monitor.phase());
+        phases.filter(|phase| *phase != Phase::Awaiting).collect()
     }
 
     /// Stops every statement that uses the server, at its other servers too, and refuses those that come later.
@@ -110,17 +115,24 @@ impl Ledger {
         Ok(Listing { claim, client, monitor })
     }
 
-    /// Whether the client has a lease at the server that it still wants.
-    pub(super) fn is_in_use(&self, server_id: u32, client: i32) -> bool {
+    /// Whether the client has more leases at the server than `apart_from`, and is not just about to return them.
+    pub async fn is_held_by(&self, server_id: u32, client: i32, apart_from: usize) -> bool {
         let wanted = |entry: &Entry| entry.monitor.phase() < Phase::Cancelling && entry.scope.check().is_ok();
-        self.0.lock().open.values().any(|entry| (entry.server_id, entry.client) == (server_id, client) && wanted(entry))
+        let own = |entry: &&Entry| (entry.server_id, entry.client) == (server_id, client) && wanted(entry);
+        for _ in 0..HOLD_CHECKS {
+            if self.0.lock().open.values().filter(own).count() <= apart_from {
+                return false;
+            }
+            tokio::time::sleep(HOLD_CHECK_PAUSE).await;
+        }
+        true
     }
 }
 
 impl Listing {
     /// A waiting client is stuck if all the connections that it could get are pinned by stuck clients. If this one is,
     /// and they are waiting for it in turn, it stops counting as waiting, so that no second client gives up as well.
-    pub fn deadlock(&self) -> Option<Deadlock> {
+    pub(super) fn deadlock(&self) -> Option<Deadlock> {
         let entries = self.claim.ledger.0.lock();
         let all = || entries.open.values();
         all().find(|entry| entry.client == self.client && entry.is_pinned())?;

@@ -12,6 +12,7 @@ mod quota;
 mod sink;
 mod spool;
 mod worker;
+mod writing;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -24,21 +25,21 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 pub use lease::{Lease, produced};
-pub use ledger::{Claim, Ledger, RemoteWork};
+pub use ledger::{Claim, Ledger, Listing, RemoteWork};
 pub use monitor::{Monitor, Phase, Progress, abridged};
 pub use quota::Quota;
 pub use sink::{BatchSink, RelaySink};
-pub use spool::Spool;
+pub use spool::{Spool, Spooled};
 
 use crate::{Caller, Connection, Connector, Error, Login, OptionKind, OptionSpec, Options, Result, Scope, SqlState};
-use ledger::{Deadlock, Entry, Listing};
+use ledger::{Deadlock, Entry};
 
 /// How often a statement that waits for a connection looks for a deadlock.
 const DEADLOCK_CHECK: Duration = Duration::from_secs(1);
 /// The pause before asking again a source that says it is starting.
 const START_UP_PAUSE: Duration = Duration::from_millis(50);
-const HOLD_CHECKS: u32 = 200;
-const HOLD_CHECK_PAUSE: Duration = Duration::from_millis(10);
+/// The pause before asking again how a commit ended.
+const OUTCOME_PAUSE: Duration = Duration::from_millis(50);
 
 /// What the pools of one process share.
 #[derive(Clone)]
@@ -100,15 +101,7 @@ impl Pool {
     /// Waits, in order of arrival, for the right to a connection. Connecting goes on in the background; if it fails, so
     /// does every operation on the lease. A wait that could never end is an error.
     pub async fn lease(self: &Arc<Self>, client: i32, scope: &Scope) -> Result<Lease> {
-        let Endpoint { server_id, server, .. } = &self.endpoint;
-        let listing = self.host.ledger.open(Entry {
-            client,
-            server_id: *server_id,
-            server: server.clone(),
-            quota: self.quota.clone(),
-            scope: scope.clone(),
-            monitor: Monitor::default(),
-        })?;
+        let listing = self.list(client, scope, Phase::Queued)?;
         let waiting = async {
             tokio::select! {
                 biased;
@@ -121,6 +114,44 @@ impl Pool {
         let (lease, queue) = Lease::new(scope.child(), listing.monitor.clone(), self.host.spool_dir.clone());
         self.host.tasks.spawn(worker::run(self.clone(), permit, listing, queue).in_current_span());
         Ok(lease)
+    }
+
+    /// Shows in the ledger that a statement waits for the server's open writers. That takes no connection.
+    pub fn awaiting(&self, client: i32, scope: &Scope) -> Result<Listing> {
+        self.list(client, scope, Phase::Awaiting)
+    }
+
+    fn list(&self, client: i32, scope: &Scope, phase: Phase) -> Result<Listing> {
+        let (Endpoint { server_id, server, .. }, monitor) = (&self.endpoint, Monitor::default());
+        monitor.enter(phase);
+        self.host.ledger.open(Entry {
+            client,
+            server_id: *server_id,
+            server: server.clone(),
+            quota: self.quota.clone(),
+            scope: scope.clone(),
+            monitor,
+        })
+    }
+
+    /// Whether a transaction committed whose connection was lost. A new connection takes that one's place in the quota,
+    /// and the source gets CONNECT_TIMEOUT to answer.
+    async fn outcome(&self, ticket: &str) -> Result<bool> {
+        let asking = async {
+            loop {
+                let Ok(mut connection) = self.connect().await else {
+                    sleep(OUTCOME_PAUSE).await;
+                    continue;
+                };
+                loop {
+                    match connection.outcome(ticket).await? {
+                        Some(committed) => return Ok(committed),
+                        None => sleep(OUTCOME_PAUSE).await,
+                    }
+                }
+            }
+        };
+        timeout_at(Instant::now() + self.connect_timeout, asking).await.map_err(Error::internal)?
     }
 
     async fn deadlock(&self, waiter: &Listing) -> Error {
@@ -140,17 +171,6 @@ impl Pool {
             )),
         };
         error.with_hint("Close cursors before starting other statements, or raise MAX_CONNECTIONS.")
-    }
-
-    /// Whether an unfinished statement of the client has a connection, and is not just about to return it.
-    pub async fn is_held_by(&self, client: i32) -> bool {
-        for _ in 0..HOLD_CHECKS {
-            if !self.host.ledger.is_in_use(self.endpoint.server_id, client) {
-                return false;
-            }
-            sleep(HOLD_CHECK_PAUSE).await;
-        }
-        true
     }
 
     pub fn idle_connections(&self) -> usize {

@@ -13,6 +13,8 @@ const SHOWN: usize = 4096;
 /// In the order of how surely the client is waiting for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
+    /// The outcome of open writers.
+    Awaiting,
     #[default]
     Queued,
     Connecting,
@@ -28,6 +30,7 @@ pub enum Phase {
 impl Phase {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Awaiting => "waiting for outcome",
             Self::Queued => "waiting for pool",
             Self::Connecting => "connecting",
             Self::Active => "active",
@@ -50,6 +53,8 @@ pub struct Progress {
     pub rows: u64,
     /// When that statement began, or else the wait for a connection.
     pub since: Instant,
+    /// The open writers that it is waiting for.
+    pub blockers: Option<String>,
 }
 
 /// The wrapper reports its session and statements here. The pool reports the rest.
@@ -58,7 +63,8 @@ pub struct Monitor(Arc<Mutex<Progress>>);
 
 impl Default for Monitor {
     fn default() -> Self {
-        let progress = Progress { phase: Phase::default(), pid: None, sql: None, rows: 0, since: Instant::now() };
+        let (phase, since) = (Phase::default(), Instant::now());
+        let progress = Progress { phase, pid: None, sql: None, rows: 0, since, blockers: None };
         Self(Arc::new(Mutex::new(progress)))
     }
 }
@@ -66,6 +72,10 @@ impl Default for Monitor {
 impl Monitor {
     pub fn set_pid(&self, pid: Option<i64>) {
         self.0.lock().pid = pid;
+    }
+
+    pub fn set_blockers(&self, blockers: String) {
+        self.0.lock().blockers = Some(blockers);
     }
 
     /// A statement is about to be sent.

@@ -1,33 +1,53 @@
 //! Parks batches on disk, so that a connection can move on before their reader has caught up.
 
 use std::fs::File;
-use std::io::{BufWriter, Seek};
+use std::io::{BufWriter, Read};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{BatchStream, Error, Result};
 
-/// A queue of batches in an unnamed file, which the system removes however the process ends.
+/// So little needs no file.
+const BYTES_IN_MEMORY: usize = 128 << 10;
+
+/// A queue of batches, of which all but the first few are in an unnamed file. The system removes that however the
+/// process ends.
 pub struct Spool {
     dir: PathBuf,
+    first: Vec<RecordBatch>,
+    bytes: usize,
     writer: Option<StreamWriter<BufWriter<File>>>,
 }
 
+/// A finished spool, which can be read any number of times.
+#[derive(Clone)]
+pub struct Spooled {
+    first: Vec<RecordBatch>,
+    file: Option<Arc<File>>,
+}
+
 impl Spool {
-    pub(super) fn new(dir: PathBuf) -> Self {
-        Self { dir, writer: None }
+    pub fn new(dir: PathBuf) -> Self {
+        Self { dir, first: Vec::new(), bytes: 0, writer: None }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.writer.is_none()
+        self.first.is_empty() && self.writer.is_none()
     }
 
     pub async fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        self.bytes = self.bytes.saturating_add(size_of::<RecordBatch>() + batch.get_array_memory_size());
+        if self.bytes <= BYTES_IN_MEMORY {
+            self.first.push(batch);
+            return Ok(());
+        }
         let (writer, dir) = (self.writer.take(), self.dir.clone());
         let writing = on_disk(move || {
             let mut writer = match writer {
@@ -41,17 +61,38 @@ impl Spool {
         Ok(())
     }
 
+    pub async fn finish(self) -> Result<Spooled> {
+        let Some(writer) = self.writer else { return Ok(Spooled { first: self.first, file: None }) };
+        let file = on_disk(move || Ok(writer.into_inner()?.into_inner().map_err(|error| error.into_error())?)).await?;
+        Ok(Spooled { first: self.first, file: Some(Arc::new(file)) })
+    }
+
     pub async fn replay(self) -> Result<BatchStream> {
-        let Some(writer) = self.writer else { return Ok(stream::empty().boxed()) };
-        let opening = on_disk(move || {
-            let mut file = writer.into_inner()?.into_inner().map_err(|error| error.into_error())?;
-            file.rewind()?;
-            StreamReader::try_new_buffered(file, None)
+        Ok(self.finish().await?.replay())
+    }
+}
+
+impl Spooled {
+    pub fn replay(self) -> BatchStream {
+        let rest = stream::iter(self.file).then(|file| async {
+            let reader = on_disk(|| StreamReader::try_new_buffered(Reading { file, offset: 0 }, None)).await?;
+            Ok::<_, Error>(stream::try_unfold(reader, |mut reader| {
+                on_disk(move || Ok(reader.next().transpose()?.map(|batch| (batch, reader))))
+            }))
         });
-        let batches = stream::try_unfold(opening.await?, |mut reader| {
-            on_disk(move || Ok(reader.next().transpose()?.map(|batch| (batch, reader))))
-        });
-        Ok(batches.boxed())
+        stream::iter(self.first).map(Ok).chain(rest.try_flatten()).boxed()
+    }
+}
+
+/// One reader's place in a file that others read too.
+struct Reading {
+    file: Arc<File>,
+    offset: u64,
+}
+
+impl Read for Reading {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.file.read_at(buffer, self.offset).inspect(|length| self.offset += *length as u64)
     }
 }
 

@@ -31,21 +31,25 @@ pub(super) struct Worker {
     reused: bool,
     /// Set when the source has had its time to confirm a cancel.
     abandoned: bool,
-    pool: Arc<Pool>,
+    /// Whether a client has had it for statements of the source's own.
+    pub dedicated: bool,
+    pub pool: Arc<Pool>,
     monitor: Monitor,
 }
 
 pub(super) async fn run(pool: Arc<Pool>, permit: OwnedSemaphorePermit, listing: Listing, queue: Queue) {
     let (scope, monitor) = (queue.scope.clone(), listing.monitor.clone());
     let mut worker = match scope.run(pool.checkout(&monitor)).await {
-        Ok((connection, reused)) => Worker { connection, reused, abandoned: false, pool, monitor },
+        Ok((connection, reused)) => Worker { connection, reused, abandoned: false, dedicated: false, pool, monitor },
         Err(error) => return scope.cancel(error),
     };
     let served = worker.serve(queue).await;
-    let Worker { mut connection, abandoned, pool, monitor, .. } = worker;
+    let Worker { mut connection, abandoned, dedicated, pool, monitor, .. } = worker;
     if served.is_ok() {
         monitor.enter(Phase::Closing);
-        if let Some(Ok(())) = patiently(&pool, &monitor, connection.rollback()).await {
+        if let Some(Ok(())) = patiently(&pool, &monitor, connection.rollback()).await
+            && !dedicated
+        {
             pool.check_in(connection);
         }
     } else if let Some(mut cancels) = close(connection).filter(|_| !abandoned) {

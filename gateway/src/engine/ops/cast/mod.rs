@@ -1,17 +1,14 @@
 //! Casts, and the choice of one type for several expressions.
 
+mod assignment;
 mod conversion;
 
-use std::sync::Arc;
-
-use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema};
 use datafusion::logical_expr::cast as widen;
 use fedgate_api::types::{DECIMAL_DIGITS, Digits, Numeric, Type, Value, Zone};
-use fedgate_api::{Column, Error, Format, Result, SqlState};
+use fedgate_api::{Error, Format, Result, SqlState};
 
+pub use self::assignment::Assignment;
 use self::conversion::{conversion, each_element};
-use super::function::Function;
 use super::{Derivation, Typed, Untyped};
 use crate::engine::refusal;
 
@@ -209,47 +206,5 @@ fn is_relabelling(from: Type, to: Type) -> bool {
                 && from.arrow() == to.arrow()
         }
         _ => false,
-    }
-}
-
-/// Converts a query's rows to the types of a load's target columns.
-pub struct Assignment {
-    schema: Arc<Schema>,
-    conversions: Vec<Option<Function>>,
-}
-
-impl Assignment {
-    /// PostgreSQL's assignment casts apply. Beyond them, text is read as the target's type, as a quoted constant is.
-    pub fn new(types: &[Type], columns: &[Column], zone: &Zone) -> Result<Self> {
-        let convert = |from: Type, to: Type| match (from, to) {
-            _ if from == to || is_relabelling(from, to) => Ok(None),
-            // The target reads the text itself.
-            (_, Type::Enum | Type::Opaque(_)) | (Type::Enum | Type::Opaque(_), Type::Text)
-                if from.arrow() == to.arrow() =>
-            {
-                Ok(None)
-            }
-            _ if from.is_string() && !to.is_string() && !to.travels_as_text() => {
-                conversion(from, to, Coercion::Explicit, zone).map(Some)
-            }
-            (_, Type::Enum | Type::Opaque(_)) => conversion(from, Type::Text, Coercion::Assignment, zone).map(Some),
-            _ => conversion(from, to, Coercion::Assignment, zone).map(Some),
-        };
-        let conversions = types.iter().zip(columns).map(|(from, column)| {
-            convert(*from, column.ty).map_err(|error| error.about(format_args!("column \"{}\"", column.name)))
-        });
-        let fields: Vec<_> = columns.iter().map(|column| Field::new(&column.name, column.ty.arrow(), true)).collect();
-        Ok(Self { schema: Arc::new(Schema::new(fields)), conversions: conversions.collect::<Result<_>>()? })
-    }
-
-    pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let arrays = batch.columns().iter().zip(&self.conversions).zip(self.schema.fields());
-        let arrays = arrays.map(|((array, conversion), field)| match conversion {
-            None => Ok(array.clone()),
-            Some(function) => function
-                .evaluate(std::slice::from_ref(array), array.len())
-                .map_err(|error| error.about(format_args!("column \"{}\"", field.name()))),
-        });
-        RecordBatch::try_new(self.schema.clone(), arrays.collect::<Result<_>>()?).map_err(Error::internal)
     }
 }

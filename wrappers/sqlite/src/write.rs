@@ -1,0 +1,244 @@
+//! Applies rows to a table, inside the open transaction.
+//!
+//! New rows are inserted one by one. Those that name stored rows go into a temporary table first, from which one
+//! statement applies them, so that a stored row changes once however often it is named.
+
+use arrow::array::RecordBatch;
+use fedgate_api::types::{BatchBuilder, ColumnReader, Type};
+use fedgate_api::{
+    Action, Column, Dialect, Error, LoadMode, NewTable, Result, SqlState, TableName, TruncateRequest, WriteRequest,
+    column_list, quote_identifier,
+};
+use rusqlite::Statement;
+use tokio::sync::mpsc;
+
+use crate::dialect::SqliteDialect;
+use crate::session::Session;
+use crate::types::{Codec, declaration};
+use crate::{describe, scan};
+
+const STAGE: &str = "temp.fedgate_rows";
+
+/// Where the rows go that a request wants back.
+pub type Returned = mpsc::Sender<RecordBatch>;
+
+/// One write, between its batches.
+pub struct Write {
+    request: WriteRequest,
+    /// The statement that takes one row.
+    sql: String,
+    /// `INSERT` and `UPDATE` are followed by this.
+    on_conflict: &'static str,
+    rows: u64,
+    written: u64,
+}
+
+/// The file's lock covers every table, so it is only left to see that this is one.
+pub fn lock(session: &Session, table: &TableName) -> Result<()> {
+    session.require_transaction().and_then(|()| refuse_view(session, table))
+}
+
+fn refuse_view(session: &Session, table: &TableName) -> Result<()> {
+    if defined_as(session, table, "CREATE VIEW%")? { Err(table.is_a_view(&session.server)) } else { Ok(()) }
+}
+
+/// The rowid, since a key that was stored in an unusual form would not be found by its value.
+pub fn row_identity(session: &Session, table: &TableName) -> Result<Vec<Column>> {
+    let sql = "SELECT 1 FROM pragma_table_list WHERE schema = 'main' AND lower(name) = ?1 AND wr";
+    session.monitor.running(sql);
+    refuse_view(session, table)?;
+    let (columns, key) = describe::columns(session, &table.name)?;
+    if !session.rows(sql, &[&table.name], |_| Ok(()))?.is_empty() {
+        return Ok(key.into_iter().map(|place| columns[place].clone()).collect());
+    }
+    let free = ["_rowid_", "rowid", "oid"].into_iter().find(|name| columns.iter().all(|column| column.name != *name));
+    let name = free.ok_or_else(|| Error::unsupported("a table whose columns hide its rowid"))?;
+    Ok(vec![Column::new(name, Type::Int8, "integer")])
+}
+
+impl Write {
+    /// For a REPLACE, it deletes the old rows and returns how many.
+    pub fn start(session: &Session, request: WriteRequest) -> Result<(Self, u64)> {
+        lock(session, &request.table)?;
+        let (table, (columns, _)) =
+            (SqliteDialect.table(&request.table), describe::columns(session, &request.table.name)?);
+        let declared = |name: &str| Some(&*columns.iter().find(|column| column.name == name)?.declared);
+        request.check_types(&session.server, declared)?;
+        // A table's ON CONFLICT IGNORE or REPLACE would drop rows silently. OR ABORT overrules it, but also the
+        // conflict clauses in the table's triggers, so it is used only where it is needed.
+        let on_conflict = if defined_as(session, &request.table, "%CONFLICT%")? { " OR ABORT" } else { "" };
+        let marks = vec!["?"; request.fields().count()].join(", ");
+        let values = match column_list(&request.columns) {
+            names if names.is_empty() => "DEFAULT VALUES".to_owned(),
+            names => format!("({names}) VALUES ({marks})"),
+        };
+        let insert = format!("INSERT{on_conflict} INTO {table} {values}");
+        let mut replaced = 0;
+        let sql = match &request.action {
+            Action::Load(mode) => {
+                // Foreign keys are checked at the commit, when a replaced row that others refer to is back.
+                session.execute("PRAGMA defer_foreign_keys = ON")?;
+                if *mode == LoadMode::Replace {
+                    replaced = clear(session, &request, &table)?;
+                }
+                insert
+            }
+            Action::Insert(conflict) => {
+                insert + &conflict.as_ref().map(|conflict| conflict.clause()).unwrap_or_default() + &returning(&request)
+            }
+            Action::Update(_) | Action::Delete(_) => {
+                let names: Vec<_> = (0..request.fields().count()).map(|place| format!("c{place}")).collect();
+                session.change(&format!("CREATE TABLE {STAGE} ({})", names.join(", ")))?;
+                format!("INSERT INTO {STAGE} VALUES ({marks})")
+            }
+        };
+        session.monitor.running(&sql);
+        Ok((Self { request, sql, on_conflict, rows: 0, written: 0 }, replaced))
+    }
+
+    pub fn push(&mut self, session: &Session, batch: &RecordBatch, returned: &Returned) -> Result<()> {
+        let mut statement = session.database.prepare_cached(&self.sql).map_err(|error| session.error(error))?;
+        let (readers, mut back) = (ColumnReader::of_batch(batch)?, Back::new(&self.request, returned));
+        let codecs: Vec<_> = self.request.fields().map(|column| (Codec::new(column), &*column.name)).collect();
+        for row in 0..batch.num_rows() {
+            self.rows += 1;
+            for (index, (codec, name)) in codecs.iter().enumerate() {
+                let stored =
+                    codec.write(readers[index].get(row)).map_err(|error| error.in_row(self.rows, Some(name)))?;
+                statement.raw_bind_parameter(index + 1, stored).map_err(|error| session.error(error))?;
+            }
+            self.written += back.run(session, &mut statement).map_err(|error| error.in_row(self.rows, None))?;
+        }
+        back.flush()
+    }
+
+    /// Returns how many rows were written.
+    pub fn finish(self, session: &Session, returned: &Returned) -> Result<u64> {
+        let Self { request, on_conflict, .. } = &self;
+        let (table, identity) = (SqliteDialect.table(&request.table), request.identity());
+        let keys = (0..identity.len()).map(|place| format!("s.c{place}")).collect::<Vec<_>>().join(", ");
+        let own = identity.iter().map(|column| format!("t.{}", quote_identifier(&column.name)));
+        let own = own.collect::<Vec<_>>().join(", ");
+        let sql = match request.action {
+            Action::Load(_) | Action::Insert(_) => return Ok(self.written),
+            Action::Delete(_) => format!("DELETE FROM {table} AS t WHERE ({own}) IN (SELECT {keys} FROM {STAGE} s)"),
+            Action::Update(_) => {
+                let places = request.columns.iter().zip(identity.len()..);
+                let set = places.map(|(column, place)| format!("{} = s.c{place}", quote_identifier(&column.name)));
+                let set = set.collect::<Vec<_>>().join(", ");
+                let once = format!("(SELECT * FROM {STAGE} s GROUP BY {keys}) s");
+                format!("UPDATE{on_conflict} {table} AS t SET {set} FROM {once} WHERE ({own}) = ({keys})")
+            }
+        } + &returning(request);
+        let missing =
+            format!("SELECT 1 FROM {STAGE} s WHERE NOT EXISTS (SELECT 1 FROM {table} t WHERE ({own}) = ({keys}))");
+        if !session.rows(&format!("{missing} LIMIT 1"), &[], |_| Ok(()))?.is_empty() {
+            return Err(Error::unsupported(format!("changing a row of {} by a key in an unusual form", request.table))
+                .with_hint("Change it under SET PASSTHRU."));
+        }
+        session.monitor.running(&sql);
+        let mut back = Back::new(request, returned);
+        let written = back.run(session, &mut session.database.prepare(&sql).map_err(|error| session.error(error))?)?;
+        back.flush()?;
+        session.change(&format!("DROP TABLE {STAGE}")).map(|_| written)
+    }
+}
+
+fn returning(request: &WriteRequest) -> String {
+    request.returning.as_ref().map(|columns| format!(" RETURNING {}", column_list(columns))).unwrap_or_default()
+}
+
+/// Collects what RETURNING gives.
+struct Back<'a> {
+    table: &'a TableName,
+    columns: Vec<(&'a Column, Codec)>,
+    batch: BatchBuilder,
+    returned: &'a Returned,
+}
+
+impl<'a> Back<'a> {
+    fn new(request: &'a WriteRequest, returned: &'a Returned) -> Self {
+        let columns = request.returning.iter().flatten();
+        let batch = BatchBuilder::new(columns.clone().map(|column| (&*column.name, column.ty)));
+        let columns = columns.map(|column| (column, Codec::new(column))).collect();
+        Self { table: &request.table, columns, batch, returned }
+    }
+
+    /// Runs a statement, and returns how many rows it changed.
+    fn run(&mut self, session: &Session, statement: &mut Statement) -> Result<u64> {
+        let mut rows = statement.raw_query();
+        while let Some(row) = rows.next().map_err(|error| session.error(error))? {
+            self.batch.push_row(|index, _| {
+                let (column, codec) = &self.columns[index];
+                scan::value(session, self.table, column, codec, row, index)
+            })?;
+            if self.batch.is_full() {
+                self.flush()?;
+            }
+        }
+        Ok(session.database.changes())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if !self.batch.is_empty() {
+            // If nobody takes them, the write has been given up and will be rolled back.
+            drop(self.returned.blocking_send(self.batch.finish()?));
+        }
+        Ok(())
+    }
+}
+
+/// The other tables that have a foreign key to it, and whether that acts on a delete.
+fn referrers(session: &Session, table: &TableName) -> Result<Vec<(String, bool)>> {
+    let sql = "SELECT lower(t.name), k.on_delete NOT IN ('NO ACTION', 'RESTRICT')
+               FROM sqlite_schema t, pragma_foreign_key_list(t.name) k
+               WHERE t.type = 'table' AND lower(k.\"table\") = ?1 AND lower(t.name) <> ?1";
+    session.rows(sql, &[&table.name], |row| Ok((row.get(0)?, row.get(1)?)))
+}
+
+fn clear(session: &Session, request: &WriteRequest, table: &str) -> Result<u64> {
+    if let Some((other, _)) = referrers(session, &request.table)?.iter().find(|(_, acts)| *acts) {
+        return Err(request
+            .would_cascade(&session.server, other, "has a foreign key to it with an ON DELETE action")
+            .with_hint("Use INSERT ... ON CONFLICT, or drop the ON DELETE action of that foreign key."));
+    }
+    session.change(&format!("DELETE FROM {table}"))
+}
+
+/// As in PostgreSQL, a table that others refer to is emptied only together with them.
+pub fn truncate(session: &Session, request: &TruncateRequest) -> Result<()> {
+    let tables = || request.tables.iter().map(|(table, _)| table);
+    for table in tables() {
+        lock(session, table)?;
+        let stays = |(other, _): &(String, bool)| tables().all(|table| table.name != *other);
+        if let Some((other, _)) = referrers(session, table)?.into_iter().find(stays) {
+            return Err(Error::new(
+                SqlState::NOT_SUPPORTED,
+                "cannot truncate a table referenced in a foreign key constraint",
+            )
+            .with_detail(format!("Table \"{other}\" references \"{}\".", table.name))
+            .with_hint(format!("Truncate table \"{other}\" at the same time.")));
+        }
+    }
+    session.execute("PRAGMA defer_foreign_keys = ON")?;
+    for table in tables() {
+        session.change(&format!("DELETE FROM {}", SqliteDialect.table(table)))?;
+        if request.restart_identity && defined_as(session, table, "%AUTOINCREMENT%")? {
+            session.rows("DELETE FROM sqlite_sequence WHERE lower(name) = ?1", &[&table.name], |_| Ok(()))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn create(session: &Session, table: &NewTable) -> Result<()> {
+    session.require_transaction()?;
+    let column = |(name, ty): &(String, Type)| format!("{} {}", quote_identifier(name), declaration(*ty));
+    let columns: Vec<_> = table.columns.iter().map(column).collect();
+    session.change(&format!("CREATE TABLE {} ({})", SqliteDialect.table(&table.name), columns.join(", "))).map(drop)
+}
+
+/// Whether the statement that created the table is LIKE the pattern.
+fn defined_as(session: &Session, table: &TableName, pattern: &str) -> Result<bool> {
+    let sql = "SELECT 1 FROM sqlite_schema WHERE lower(name) = ?1 AND sql LIKE ?2";
+    Ok(!session.rows(sql, &[&table.name, pattern], |_| Ok(()))?.is_empty())
+}
