@@ -5,12 +5,13 @@
 #[path = "../system/rig/mod.rs"]
 mod rig;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rig::{Gateway, PASSWORD, Source, project_file, tpch};
 use tokio::process::Command;
 
 const SCALE: f64 = 1.0;
+const SAMPLE_TIME: Duration = Duration::from_millis(50);
 const PLAIN: &str = "CREATE TABLE plain (LIKE lineitem)";
 
 struct Bench {
@@ -92,10 +93,17 @@ impl Bench {
         let (gateway, client) = Gateway::new().await;
         gateway.attach("src", &self.source, "").await;
         gateway.attach("dw", &self.target, "").await;
-        let began = Instant::now();
-        let counts = client.query_one(&format!("LOAD FROM ({query}) OF CURSOR REPLACE INTO dw.{table}"), &[]).await;
-        let seconds = began.elapsed().as_secs_f64();
-        assert_eq!(counts.unwrap().get::<_, i64>("rows_loaded") as u64, self.rows * times);
-        (seconds, gateway.peak_megabytes())
+        let (sql, began, mut most) =
+            (format!("LOAD FROM ({query}) OF CURSOR REPLACE INTO dw.{table}"), Instant::now(), 0);
+        let mut loading = std::pin::pin!(client.query_one(&sql, &[]));
+        // The kernel's own peak includes pages of the program file, which come and go with the machine's cache.
+        let counts = loop {
+            most = most.max(gateway.kilobytes("RssAnon:"));
+            if let Ok(counts) = tokio::time::timeout(SAMPLE_TIME, &mut loading).await {
+                break counts.unwrap();
+            }
+        };
+        assert_eq!(counts.get::<_, i64>("rows_loaded") as u64, self.rows * times);
+        (began.elapsed().as_secs_f64(), most.div_ceil(1024))
     }
 }

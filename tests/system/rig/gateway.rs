@@ -92,9 +92,12 @@ impl Gateway {
 
     /// The most memory that it has had at once, but for its program file.
     pub fn peak_megabytes(&self) -> u64 {
-        let status = self.process_file("status");
-        let kilobytes = |name| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse::<u64>();
-        (kilobytes("VmHWM:").unwrap().saturating_sub(kilobytes("RssFile:").unwrap())) / 1024
+        self.kilobytes("VmHWM:").saturating_sub(self.kilobytes("RssFile:")) / 1024
+    }
+
+    /// A figure of its memory, by the name that Linux has for it.
+    pub fn kilobytes(&self, name: &str) -> u64 {
+        self.process_file("status").split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     }
 
     /// Waits until it has used a tenth of a second of processor time.

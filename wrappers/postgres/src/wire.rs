@@ -32,6 +32,10 @@ const READY: u8 = b'Z';
 
 const HEADER: usize = 5;
 const READ_SIZE: usize = 64 * 1024;
+/// The source sends 8 kB at a time. Waking up for each costs both sides more than the bytes do, so once an answer is
+/// this long, a read that finds little is followed by a pause.
+const LONG_ANSWER: usize = 4 << 20;
+const GATHER_TIME: Duration = Duration::from_millis(1);
 
 pub struct Message {
     pub tag: u8,
@@ -73,6 +77,8 @@ pub struct Wire {
     input: BytesMut,
     output: BytesMut,
     unanswered: usize,
+    /// The bytes of the current answer so far, and whether the last read found little.
+    streamed: (usize, bool),
     copying_in: bool,
     /// Whether the last request was in the extended protocol.
     extended: bool,
@@ -93,6 +99,7 @@ impl Wire {
             input: BytesMut::new(),
             output: BytesMut::new(),
             unanswered: 0,
+            streamed: (0, false),
             copying_in: false,
             extended: false,
             brief: false,
@@ -272,7 +279,7 @@ impl Wire {
             COPY_IN => self.copying_in = true,
             READY => {
                 self.unanswered = self.unanswered.saturating_sub(1);
-                (self.copying_in, self.brief) = (false, false);
+                (self.copying_in, self.brief, self.streamed) = (false, false, (0, false));
                 self.transaction = match body.first() {
                     Some(b'I') => Transaction::None,
                     Some(b'T') => Transaction::Open,
@@ -290,7 +297,10 @@ impl Wire {
         if self.input.capacity() - self.input.len() < READ_SIZE / 4 {
             self.input.reserve(READ_SIZE);
         }
-        let descriptor = self.socket.as_raw_fd();
+        if std::mem::take(&mut self.streamed.1) && self.streamed.0 > LONG_ANSWER && self.output.is_empty() {
+            tokio::time::sleep(GATHER_TIME).await;
+        }
+        let (descriptor, before) = (self.socket.as_raw_fd(), self.input.len());
         let (mut reader, mut writer) = self.socket.split();
         let moved = tokio::select! {
             biased;
@@ -300,7 +310,10 @@ impl Wire {
         };
         match moved {
             Ok(0) => self.broken = Some(error::lost(&self.server, "the source closed it")),
-            Ok(_) => {}
+            Ok(_) => {
+                let filled = self.input.len() == self.input.capacity();
+                self.streamed = (self.streamed.0 + self.input.len() - before, !filled);
+            }
             Err(cause) => self.broken = Some(error::lost(&self.server, cause)),
         }
         self.check()
