@@ -4,16 +4,15 @@
 //! to the end. Every later statement of the transaction uses that connection for that server. Only one server may be
 //! written, so the commit is that server's alone and cannot be half done.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Weak};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use fedgate_api::{Backend, Error, Lease, Result, Rows, Savepoint, Scope, ScopeGuard, SqlState, TransactionRequest};
+use fedgate_api::{Backend, Error, Lease, Result, Savepoint, Scope, ScopeGuard, TransactionRequest};
 use fedgate_catalog::{Id, Server};
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use crate::context::Context;
+use crate::readers::Using;
 use crate::sources;
 use crate::system::LoadEntry;
 
@@ -37,11 +36,7 @@ struct State {
     savepoints: Vec<(Option<Arc<Server>>, usize)>,
     /// Those that wait for the commit.
     loads: Vec<LoadEntry>,
-    /// The results that may still be coming over these servers' branches.
-    readers: Vec<(BTreeSet<Id>, Weak<Reader>)>,
 }
-
-type Reader = tokio::sync::Mutex<BoxStream<'static, Result<Rows>>>;
 
 struct Branch {
     held: Arc<Held>,
@@ -89,7 +84,7 @@ impl Branches {
 
     /// The server's branch if it has one, free for the statement.
     pub async fn held(&self, server: Id, context: &Context) -> Result<Option<Arc<Held>>> {
-        self.park(Some(server), context).await?;
+        context.readers.park(Using::Branch(server), context).await?;
         Ok(self.state.lock().open.get(&server).map(|branch| branch.held.clone()))
     }
 
@@ -100,20 +95,25 @@ impl Branches {
         Ok(Arc::new(Held { lease, _scope: scope }))
     }
 
-    /// Fails unless the transaction may write the server.
-    pub fn admit_write(&self, server: &Server) -> Result<()> {
-        match &self.state.lock().written {
+    /// Comes before the statement takes any lease. It fails unless the transaction may write the server.
+    pub async fn admit_write(&self, server: &Server, context: &Context) -> Result<()> {
+        let written = self.state.lock().written.clone();
+        match written {
             Some(first) if first.id != server.id => Err(Error::unsupported(format!(
                 "writing server \"{}\" in a transaction that has written server \"{}\"",
                 server.name, first.name
             ))
             .with_detail("The two could not be committed together.")
             .with_hint("COMMIT first, and write the second server in a transaction of its own.")),
+            _ if sources::wrapper(&server.wrapper)?.readers_block_commits() => {
+                context.readers.park(Using::Server(server.id), context).await
+            }
             _ => Ok(()),
         }
     }
 
-    /// The statement's lease on the server's branch, which begins here if need be, on `own` if that is given.
+    /// The statement's lease on the server's branch, which begins here if need be, on `own` if that is given. One that
+    /// `writes` has passed [`Self::admit_write`].
     pub async fn join(
         &self,
         server: &Arc<Server>,
@@ -121,9 +121,6 @@ impl Branches {
         own: Option<&Arc<Held>>,
         context: &Context,
     ) -> Result<Lease> {
-        if writes {
-            self.admit_write(server)?;
-        }
         let held = match self.held(server.id, context).await? {
             Some(held) => held,
             None => {
@@ -135,7 +132,7 @@ impl Branches {
                 // If the begin is stopped halfway, dropping this undoes it.
                 let mut branch = Branch { held: held.clone(), backend: None, waited, savepoints: Vec::new() };
                 let request = TransactionRequest { isolation: context.isolation, writes };
-                branch.backend = held.lease.within(&context.scope).begin(request).await?;
+                branch.backend = Some(held.lease.within(&context.scope).begin(request).await?);
                 self.state.lock().open.insert(server.id, branch);
                 held
             }
@@ -148,13 +145,15 @@ impl Branches {
     }
 
     async fn prepare_write(&self, server: &Arc<Server>, lease: &Lease) -> Result<()> {
-        let (depth, set) = {
-            let state = self.state.lock();
-            let set = state.open.get(&server.id).map_or(&[][..], |branch| &branch.savepoints);
-            (state.savepoints.len(), (set.last().copied().unwrap_or(0), set.len()))
-        };
-        if let (deepest, count) = set
-            && deepest < depth
+        let depth = self.state.lock().savepoints.len();
+        let set = self
+            .state
+            .lock()
+            .open
+            .get(&server.id)
+            .map(|branch| (branch.savepoints.last().copied(), branch.savepoints.len()));
+        if let Some((deepest, count)) = set
+            && deepest.unwrap_or(0) < depth
         {
             lease.savepoint(Savepoint::Set(count)).await?;
             self.state.lock().open.entry(server.id).and_modify(|branch| branch.savepoints.push(depth));
@@ -200,51 +199,6 @@ impl Branches {
         Ok(())
     }
 
-    /// Lets a result that is read bit by bit give way to the transaction's later statements.
-    pub fn reader(
-        &self,
-        servers: BTreeSet<Id>,
-        rows: BoxStream<'static, Result<Rows>>,
-    ) -> BoxStream<'static, Result<Rows>> {
-        let mut state = self.state.lock();
-        let servers: BTreeSet<_> = servers.into_iter().filter(|server| state.open.contains_key(server)).collect();
-        if servers.is_empty() {
-            return rows;
-        }
-        let reader = Arc::new(Reader::new(rows));
-        state.readers.push((servers, Arc::downgrade(&reader)));
-        let reading = stream::try_unfold(reader, |reader| async {
-            let rows = reader.lock().await.try_next().await?;
-            Ok(rows.map(|rows| (rows, reader)))
-        });
-        reading.boxed()
-    }
-
-    /// Moves the rest of each result that uses the server's branch, or any, to a spool. That frees the connection, and
-    /// keeps later writes out of the result.
-    async fn park(&self, server: Option<Id>, context: &Context) -> Result<()> {
-        let in_the_way = |(servers, _): &mut (BTreeSet<Id>, _)| server.is_none_or(|server| servers.contains(&server));
-        let readers: Vec<_> = self.state.lock().readers.extract_if(.., in_the_way).collect();
-        for reader in readers.into_iter().filter_map(|(_, reader)| reader.upgrade()) {
-            let parking = async {
-                let lost =
-                    Error::new(SqlState::WRONG_STATE, "the rest of this result was lost with a failed statement");
-                let (mut slot, mut spool) = (reader.lock().await, context.gateway.sources.spool());
-                let mut rows = std::mem::replace(&mut *slot, stream::iter([Err(lost)]).boxed());
-                let failure = loop {
-                    match rows.try_next().await {
-                        Ok(Some(rows)) => spool.push(rows.packed()?).await?,
-                        end => break end.err(),
-                    }
-                };
-                *slot = spool.replay().await?.map_ok(Rows::unpacked).chain(stream::iter(failure.map(Err))).boxed();
-                Ok(())
-            };
-            context.scope.run(parking).await?;
-        }
-        Ok(())
-    }
-
     /// Commits the written server's branch, and ends the others.
     pub async fn commit(&self, context: &Context) -> Result<()> {
         let outcome = self.commit_written(context).await;
@@ -254,11 +208,9 @@ impl Branches {
     }
 
     async fn commit_written(&self, context: &Context) -> Result<()> {
-        self.park(None, context).await?;
+        context.readers.park(Using::AnyBranch, context).await?;
         let Some(server) = self.state.lock().written.clone() else { return Ok(()) };
-        let lease = context.lease(server.id).await?;
-        refuse_to_wait_for_own_cursor(&server, context).await?;
-        lease.commit().await
+        context.lease(server.id).await?.commit().await
     }
 
     /// Nobody waits for the sources to do it.
@@ -266,17 +218,4 @@ impl Branches {
         let ended = std::mem::take(&mut *self.state.lock());
         drop(ended);
     }
-}
-
-/// For a server that is about to be committed.
-pub async fn refuse_to_wait_for_own_cursor(server: &Server, context: &Context) -> Result<()> {
-    let own = usize::from(context.branches.has(server.id));
-    let held = async || Ok(context.gateway.sources.ledger().is_held_by(server.id, context.handle, own).await);
-    if sources::wrapper(&server.wrapper)?.readers_block_commits() && context.scope.run(held()).await? {
-        let message = format!("a cursor of this connection is still reading server \"{}\"", server.name);
-        return Err(
-            Error::new(SqlState::OBJECT_IN_USE, message).with_hint("CLOSE it first: the commit would wait for it.")
-        );
-    }
-    Ok(())
 }

@@ -11,6 +11,7 @@ use fedgate_catalog::{Id, Nickname, Server, Snapshot, User};
 
 use crate::branches::Branches;
 use crate::gateway::{DATABASE, Gateway};
+use crate::readers::Readers;
 use crate::relay::Extensions;
 use crate::session::{Notices, Settings};
 use crate::sources::{self, Leases};
@@ -33,6 +34,7 @@ pub struct Context {
     pub now: i64,
     pub isolation: Isolation,
     pub branches: Arc<Branches>,
+    pub readers: Readers,
     pub notices: Notices,
     pub scope: Scope,
 }
@@ -238,7 +240,7 @@ impl Context {
     pub async fn leases(&self, reads: &Reads, written: Option<Id>) -> Result<Leases> {
         let mut reads = reads.clone();
         if let Some(server) = written {
-            self.branches.admit_write(self.catalog.server_by_id(server)?)?;
+            self.branches.admit_write(self.catalog.server_by_id(server)?, self).await?;
             reads.entry(server).or_default();
         }
         let (mut leases, _claims) = (Leases::new(), self.claim(&reads.keys().copied().collect())?);

@@ -8,6 +8,7 @@ mod demo;
 mod engine;
 mod gateway;
 mod plan;
+mod readers;
 mod relay;
 mod server;
 mod session;

@@ -2,9 +2,8 @@
 
 use std::time::Instant;
 
-use fedgate_api::{Error, Format, Parameter, Result, ResultColumn, Rows, Signature, SqlState};
+use fedgate_api::{Error, Format, Parameter, Result, ResultColumn, Rows, RowsStream, Signature, SqlState};
 use futures::future::ready;
-use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use crate::context::{Context, Reads, Resolved};
@@ -78,11 +77,7 @@ impl Plan {
     }
 
     /// Starts the query for a client.
-    pub async fn rows(
-        self,
-        formats: &[Format],
-        context: &Context,
-    ) -> Result<(Vec<ResultColumn>, BoxStream<'static, Result<Rows>>)> {
+    pub async fn rows(self, formats: &[Format], context: &Context) -> Result<(Vec<ResultColumn>, RowsStream)> {
         let (columns, rows, leases) = match self {
             Self::Relay(plan) => {
                 let formats = plan.formats(formats, context).await?;
@@ -105,7 +100,8 @@ impl Plan {
                 (columns, batches.and_then(move |batch| ready(rows::encode(&batch, &layout, &zone))).boxed(), leases)
             }
         };
-        Ok((columns, context.branches.reader(leases.into_keys().collect(), rows)))
+        let servers = leases.into_keys().map(|server| (server, context.branches.has(server)));
+        Ok((columns, context.readers.add(servers.collect(), rows)))
     }
 }
 

@@ -74,12 +74,20 @@ pub async fn for_outcome(reads: &Reads, context: &Context) -> Result<()> {
         for (_, writers, listing) in &open {
             listing.monitor.set_blockers(writers.iter().map(|writer| &*writer.name).collect::<Vec<_>>().join(", "));
         }
-        let awaits = open
-            .iter()
-            .flat_map(|(_, writers, _)| writers)
-            .flat_map(|writer| writer.backend.iter().chain(&writer.behind).cloned());
-        let waiter = Waiter { holds: context.branches.backends(), awaits: awaits.collect() };
-        waiting.update(waiter, started.elapsed() >= DEADLOCK_CHECK)?;
+        let give_up = started.elapsed() >= DEADLOCK_CHECK;
+        let leases = if give_up { context.gateway.sources.ledger().list() } else { Vec::new() };
+        let mut waiter = Waiter { holds: context.branches.backends(), awaits: Vec::new() };
+        for (server, writers, _) in &open {
+            // A writer may be waiting for the locks of this client's cursors.
+            let name = &context.catalog.server_by_id(*server)?.name;
+            let own = leases.iter().filter(|work| work.client == context.handle && *work.server == **name);
+            let is_own = |backend: &&Backend| own.clone().any(|work| work.progress.pid == Some(backend.pid));
+            waiter.holds.extend(writers.iter().flat_map(|writer| &writer.behind).filter(is_own).cloned());
+            waiter
+                .awaits
+                .extend(writers.iter().flat_map(|writer| writer.backend.iter().chain(&writer.behind)).cloned());
+        }
+        waiting.update(waiter, give_up)?;
         context.scope.run(tokio::time::sleep(pause).map(Ok)).await?;
         pause = LAST_PAUSE.min(pause * 2);
         for (server, writers, _) in &mut open {

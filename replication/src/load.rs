@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use fedgate_api::{Chunk, Error, Layout, Lease, Result, Rows, Spooled, WriteCounts, WriteRequest};
+use fedgate_api::{Chunk, Error, Layout, Lease, Result, Spooled, WriteCounts, WriteRequest};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
@@ -35,13 +35,14 @@ impl CursorLoad {
             while let Some(chunk) = chunks.try_next().await? {
                 match chunk {
                     Chunk::Batch(batch) => spool.push(batch).await?,
-                    Chunk::Tuples(rows) => spool.push(rows.packed()?).await?,
+                    Chunk::Tuples(rows) => spool.push_rows(rows).await?,
                     Chunk::Copy(_) => return Err(Error::internal("a query gave COPY data")),
                 }
             }
-            let (batches, packed) = (spool.replay().await?, request.layout == Layout::Tuples);
-            let chunk = move |batch| if packed { Chunk::Tuples(Rows::unpacked(batch)) } else { Chunk::Batch(batch) };
-            chunks = batches.map_ok(chunk).boxed();
+            chunks = match request.layout {
+                Layout::Tuples => spool.replay_rows().await?.map_ok(Chunk::Tuples).boxed(),
+                _ => spool.replay().await?.map_ok(Chunk::Batch).boxed(),
+            };
         }
         target.write(request, chunks).await
     }

@@ -34,6 +34,9 @@ INSERT INTO moves (item) VALUES ((SELECT max(id) FROM offers)), (2)
 INSERT INTO items AS i (id) VALUES (4) RETURNING i.id, upper(name) AS loud, i.*, id * 2
 INSERT INTO items (id) VALUES (4) RETURNING 1 / (id - 4)
 INSERT INTO items (id) VALUES (4) RETURNING nope
+INSERT INTO items (id) VALUES (4) RETURNING count(*)
+INSERT INTO items (id) VALUES (4) RETURNING rank() OVER ()
+INSERT INTO items (id) VALUES (4) RETURNING (SELECT count(*) FROM items) -- relayed
 INSERT INTO items (id) SELECT 4 WHERE false RETURNING id
 INSERT INTO items SELECT * FROM offers WHERE id = 5
 INSERT INTO items (id, name, price) SELECT id + 10, label, price FROM offers WHERE id <> 4 RETURNING price
@@ -65,6 +68,9 @@ UPDATE items SET (name, price) = ('x', 3, 4)
 UPDATE items SET (name, price) = (SELECT label, price FROM offers WHERE id = 5) -- relayed
 UPDATE items SET name = DEFAULT -- relayed
 UPDATE items SET nope = 1
+UPDATE items SET note = to_json(items)::text -- relayed
+UPDATE items SET price = _rowid_
+DELETE FROM items RETURNING to_json(items)::text
 UPDATE items SET price = nope
 UPDATE items SET price = 1 WHERE 5
 UPDATE items SET sold = 5

@@ -106,3 +106,15 @@ async fn a_copy_that_the_client_gives_up_writes_nothing() {
         client.fails(sql).await.is("0A000", &["FROM STDIN"]);
     }
 }
+
+#[tokio::test]
+async fn a_bad_line_far_into_the_data_undoes_only_its_savepoint() {
+    let (_gateway, client, _source) = scene().await;
+    let lines: String = (1..=50_000).map(|id| format!("{id}\n")).chain(["bad\n".to_owned()]).collect();
+    for table in ["pg.t", "lite.t"] {
+        client.run(&format!("BEGIN; INSERT INTO {table} VALUES (0); SAVEPOINT a")).await;
+        let failure = client.copy(&format!("COPY {table} (id) FROM STDIN"), lines.as_bytes(), 1 << 20).await;
+        failure.unwrap_err().is("22P02", &["50001", "id"]);
+        assert_eq!(client.run(&format!("ROLLBACK TO a; COMMIT; SELECT id FROM {table}")).await, "0");
+    }
+}

@@ -330,12 +330,15 @@ async fn a_view_or_a_changed_table_is_refused() {
 #[tokio::test]
 async fn a_connection_never_waits_for_its_own_cursor() {
     let Scene { client, gateway: _gateway, .. } = scene().await;
-    for (table, state) in [("pg.copy", "53300"), ("lite.copy", "55006")] {
+    let one_more = |table| format!("LOAD FROM (SELECT 0) OF CURSOR INSERT INTO {table} (id)");
+    for (table, write) in [("pg.copy", "TRUNCATE pg.copy".to_owned()), ("lite.copy", one_more("lite.copy"))] {
         load(&client, "(SELECT * FROM generate_series(1, 100000))", &format!("REPLACE INTO {table} (id)")).await;
         client.run(&format!("DECLARE c CURSOR FOR SELECT * FROM {table}; FETCH c")).await;
-        let one_more = format!("LOAD FROM (SELECT 0) OF CURSOR INSERT INTO {table} (id)");
-        client.fails(&one_more).await.is(state, &["cursor"]);
-        client.run(&format!("CLOSE c; {one_more}")).await;
+        if table == "pg.copy" {
+            client.fails(&one_more(table)).await.is("53300", &["cursor"]);
+        }
+        client.run(&write).await;
+        assert_eq!(client.run("FETCH ALL FROM c; CLOSE c").await.lines().count(), 99_999);
     }
 }
 

@@ -82,6 +82,10 @@ async fn it_is_a_part_of_the_clients_transaction() {
         client.fails(&format!("SAVEPOINT a; DELETE FROM {other}.t")).await.is("0A000", &["has written"]);
         assert_eq!(client.run(&format!("ROLLBACK TO a; COMMIT; SELECT max(id) FROM {server}.t")).await, "4");
     }
+    client.run("SET TimeZone = 'Asia/Tokyo'").await;
+    client.run("BEGIN; INSERT INTO pg.t VALUES (5); SET PASSTHRU pg; SAVEPOINT a").await;
+    client.prepare("SELECT nope").await.unwrap_err();
+    assert_eq!(client.run("ROLLBACK TO a; SELECT max(id) FROM t; ROLLBACK; SHOW TimeZone").await, "5\nAsia/Tokyo");
     client.fails("SET PASSTHRU pg; BEGIN; DELETE FROM t; PREPARE TRANSACTION 'passed'").await.is("2D000", &[]);
     assert_eq!(client.run("ROLLBACK; ROLLBACK PREPARED 'passed'; SELECT count(*) FROM t").await, "2");
 }

@@ -122,3 +122,38 @@ async fn sqlite_checks_references_at_the_end_and_refuses_actions() {
     assert_eq!(client.run("TABLE plain.t ORDER BY id; TABLE acting.child").await, format!("{OLD}\n1"));
     assert!(client.run(&replace("(1, 'x')", "plain.t")).await.starts_with("1|1|3|"));
 }
+
+#[tokio::test]
+async fn a_tables_own_keys_never_touch_the_new_rows() {
+    for (own, outside, outcome) in [
+        ("", "", Ok(())),
+        ("", "ON DELETE CASCADE", Ok(())),
+        ("ON DELETE SET NULL", "INITIALLY DEFERRED", Ok(())),
+        ("ON DELETE CASCADE", "", Err("23503")),
+        ("ON DELETE SET NULL", "ON DELETE CASCADE", Err("2BP01")),
+    ] {
+        let tables = format!(
+            "CREATE TABLE tree (id integer PRIMARY KEY, code integer REFERENCES tree {own});
+             INSERT INTO tree VALUES (1, NULL), (2, 1), (4, 2);
+             CREATE TABLE child (id integer REFERENCES tree {outside}); INSERT INTO child VALUES (2)"
+        );
+        let (_gateway, client, target) = scene(&tables).await;
+        let got = client.attempt(&replace("(2, 3), (3, NULL), (4, 2)", "pg.tree")).await;
+        assert_eq!(got.as_ref().map(drop).map_err(|failure| &*failure.state), outcome, "{own}, {outside}");
+        let rows = if outcome.is_ok() { "2|3\n3|∅\n4|2" } else { "1|∅\n2|1\n4|2" };
+        assert_eq!(target.admin.run("TABLE tree ORDER BY id").await, rows);
+    }
+}
+
+#[tokio::test]
+async fn old_rows_never_stay_behind() {
+    let keep = "CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN nullif(old, (2, ''b'', ''old'')::t); END';
+                CREATE TRIGGER soft BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION keep()";
+    for (more, obstacle) in [("CREATE RULE soft AS ON DELETE TO t DO INSTEAD NOTHING", "rule"), (keep, "trigger")] {
+        let (gateway, client, target) = scene(more).await;
+        client.fails(&replace("(9, 'z')", "pg.t")).await.is("0A000", &[obstacle]);
+        assert_eq!(target.admin.run("TABLE t ORDER BY id").await, OLD);
+        gateway.attach("plain", &target, ", PUSHDOWN 'N'").await;
+        assert_eq!(client.outcome("DELETE FROM plain.t").await, if more == keep { "count 2" } else { "count 0" });
+    }
+}

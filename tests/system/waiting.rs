@@ -187,6 +187,14 @@ async fn one_of_two_who_wait_for_each_other_gives_way() {
         .await;
     scene.client.fails("TABLE w.t").await.is("40P01", &["outcome"]);
     blocked.await.unwrap().unwrap();
+
+    // And for a table that the reader's cursor is in the middle of.
+    scene.client.run("ROLLBACK; INSERT INTO w.other SELECT generate_series(1, 500000)").await;
+    scene.client.run("BEGIN; DECLARE c CURSOR FOR SELECT repeat('x', 100) FROM w.other; FETCH c").await;
+    scene.writer.run("BEGIN; INSERT INTO t VALUES (4)").await;
+    let blocked = scene.writer.start("TRUNCATE other");
+    scene.client.fails("TABLE w.t").await.is("40P01", &["outcome"]);
+    blocked.await.unwrap().unwrap();
 }
 
 #[tokio::test]

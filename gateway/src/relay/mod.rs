@@ -15,10 +15,9 @@ use std::sync::Arc;
 
 use fedgate_api::types::{BatchBuilder, Type};
 use fedgate_api::{
-    BatchStream, Error, Format, Lease, Parameter, RelayEvent, RelayRequest, Result, ResultColumn, Rows, Signature,
+    BatchStream, Error, Format, Lease, Parameter, RelayEvent, RelayRequest, Result, ResultColumn, RowsStream, Signature,
 };
 use fedgate_catalog::Server;
-use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 
@@ -124,11 +123,7 @@ impl RelayPlan {
     }
 
     /// Starts the statement for a client, in [`Self::formats`].
-    pub async fn rows(
-        self,
-        lease: &Lease,
-        formats: Vec<Format>,
-    ) -> Result<(Vec<ResultColumn>, BoxStream<'static, Result<Rows>>)> {
+    pub async fn rows(self, lease: &Lease, formats: Vec<Format>) -> Result<(Vec<ResultColumn>, RowsStream)> {
         let mut events = lease.relay(self.request(formats));
         let Some(RelayEvent::Columns(columns)) = events.try_next().await? else {
             return Err(Error::internal("a relayed query described no columns"));
@@ -139,12 +134,7 @@ impl RelayPlan {
     }
 
     /// Starts the statement for a write that relies on the [`Self::columns`] that were `described`.
-    pub fn tuples(
-        self,
-        lease: &Lease,
-        described: Vec<ResultColumn>,
-        formats: Vec<Format>,
-    ) -> BoxStream<'static, Result<Rows>> {
+    pub fn tuples(self, lease: &Lease, described: Vec<ResultColumn>, formats: Vec<Format>) -> RowsStream {
         let rows = lease.relay(self.request(formats)).try_filter_map(move |event| {
             futures::future::ready(match event {
                 RelayEvent::Columns(columns) if columns != described => {

@@ -7,7 +7,7 @@ use fedgate_api::{Format, RelayRequest, Result, Scope};
 use super::named::parameter_bytes;
 use super::{Portal, Prepared, Session};
 use crate::sql::Statement;
-use crate::write::{ChangePlan, RelayedChange, Results};
+use crate::write::{RelayedChange, Results};
 
 const MOST_STATEMENTS: usize = 1000;
 const MOST_BYTES: usize = 1 << 20;
@@ -49,8 +49,11 @@ impl Session {
             None => {
                 let _running = self.running(&portal.scope, &portal.prepared.shown);
                 let context = self.context(&portal.scope);
-                let planning = ChangePlan::new(query, &portal.parameters, &portal.formats, &context);
-                let ChangePlan::Relay(plan) = portal.scope.run(planning).await? else { return Ok(false) };
+                let planning = async {
+                    RelayedChange::new(&context.resolve(query).await?, &portal.parameters, &portal.formats, &context)
+                        .await
+                };
+                let Ok(plan) = portal.scope.run(planning).await? else { return Ok(false) };
                 let elsewhere = batch.last.as_ref().is_some_and(|(last, ..)| last.server() != plan.server());
                 if elsewhere || !plan.can_follow(&context) {
                     return Ok(false);

@@ -6,7 +6,6 @@ use fedgate_api::types::{Type, Value};
 use fedgate_api::{Isolation, Parameter, Result};
 
 use super::Session;
-use crate::branches::{Branches, refuse_to_wait_for_own_cursor};
 use crate::context::Context;
 use crate::plan::Plan;
 use crate::sql::{Load, LoadSource};
@@ -28,9 +27,9 @@ impl Session {
         mut context: Context,
     ) -> Result<Vec<Value<'static>>> {
         let started = Instant::now();
-        let commits_itself = !self.in_transaction_block() && !context.branches.has_written();
+        let commits_itself = !self.in_transaction_block() && context.branches.is_empty();
         if commits_itself {
-            (context.branches, context.isolation) = (Branches::new(&self.application.scope), Isolation::ReadCommitted);
+            context.isolation = Isolation::ReadCommitted;
         }
         let context = &context;
         let preparing = async {
@@ -42,11 +41,7 @@ impl Session {
                     Plan::new(query, parameters, context).await?
                 }
             };
-            let target = context.table(&load.target).await?;
-            if commits_itself {
-                refuse_to_wait_for_own_cursor(context.catalog.server_by_id(target.server)?, context).await?;
-            }
-            Ok((plan, target))
+            Ok((plan, context.table(&load.target).await?))
         };
         let (plan, target) = context.scope.run(preparing).await?;
         let (read, counts) = write::load(load, &target, plan, context).await?;

@@ -29,6 +29,7 @@ pub use settings::Settings;
 use crate::context::Context;
 use crate::gateway::Gateway;
 use crate::plan::Plan;
+use crate::readers::Readers;
 use crate::sql::{Query, Script, Statement};
 use crate::system::{APPLICATIONS, Application, Registration, State, Stop};
 use crate::write::{self, ChangePlan};
@@ -47,6 +48,7 @@ pub struct Session {
     login_settings: Arc<Settings>,
     transaction: Option<Transaction>,
     cursors: Named<Cursor>,
+    readers: Readers,
     pub prepared: Named<Arc<Prepared>>,
     /// They end with their transaction.
     pub portals: Named<Portal>,
@@ -149,6 +151,7 @@ impl Session {
             settings,
             transaction: None,
             cursors: Named::default(),
+            readers: Readers::default(),
             prepared: Named::default(),
             portals: Named::default(),
             notices: Notices::default(),
@@ -340,6 +343,7 @@ impl Session {
             now,
             isolation: self.settings.isolation(),
             branches,
+            readers: self.readers.clone(),
             notices: self.notices.clone(),
             scope: scope.clone(),
         }

@@ -1,8 +1,8 @@
 //! What a statement gives back.
 
 use fedgate_api::types::{BatchBuilder, Type, Value, Zone};
-use fedgate_api::{Format, Result, ResultColumn, Rows, Scope};
-use futures::stream::{self, BoxStream};
+use fedgate_api::{Format, Result, ResultColumn, Rows, RowsStream, Scope};
+use futures::stream;
 use futures::{StreamExt, TryStreamExt};
 
 use crate::plan::expand_formats;
@@ -20,7 +20,7 @@ pub enum Outcome {
 pub struct RowStream {
     pub columns: Vec<ResultColumn>,
     /// Dropped at its end, which gives its connections back.
-    chunks: Option<BoxStream<'static, Result<Rows>>>,
+    chunks: Option<RowsStream>,
     rest: Rows,
     scope: Scope,
     command: String,
@@ -29,18 +29,13 @@ pub struct RowStream {
 
 impl RowStream {
     /// For a command whose tag ends in the number of rows.
-    pub fn counted(
-        command: &'static str,
-        columns: Vec<ResultColumn>,
-        chunks: BoxStream<'static, Result<Rows>>,
-        scope: Scope,
-    ) -> Self {
+    pub fn counted(command: &'static str, columns: Vec<ResultColumn>, chunks: RowsStream, scope: Scope) -> Self {
         Self { columns, chunks: Some(chunks), rest: Rows::default(), scope, command: command.to_owned(), counted: true }
     }
 
     /// For a statement that has run to its end. No cancel can turn it into an error, since it may report what has been
     /// done.
-    pub fn complete(tag: String, columns: Vec<ResultColumn>, chunks: BoxStream<'static, Result<Rows>>) -> Self {
+    pub fn complete(tag: String, columns: Vec<ResultColumn>, chunks: RowsStream) -> Self {
         Self { command: tag, counted: false, ..Self::counted("", columns, chunks, Scope::default()) }
     }
 

@@ -9,6 +9,7 @@ use fedgate_catalog::Server;
 use super::{Outcome, Session};
 use crate::branches::Held;
 use crate::context::Context;
+use crate::readers::Using;
 use crate::relay::{formats_for, signature_for_client};
 use crate::write::Results;
 
@@ -23,6 +24,8 @@ impl Session {
         let server = server.map(|name| context.catalog.server(name)).transpose()?;
         self.passthru = None;
         let Some(server) = server else { return Ok(()) };
+        // Its statements could wait for the locks of this client's own cursors.
+        context.readers.park(Using::Server(server.id), context).await?;
         // A transaction that has a connection there stays on it.
         let held = match context.branches.held(server.id, context).await? {
             Some(held) => held,
@@ -53,7 +56,10 @@ impl Session {
         let Passthru { server, held } = self.passthru()?;
         let lease =
             match self.in_transaction_block() || context.branches.has_written() || context.branches.has(server.id) {
-                true => context.branches.join(server, true, Some(held), context).await?,
+                true => {
+                    context.branches.admit_write(server, context).await?;
+                    context.branches.join(server, true, Some(held), context).await?
+                }
                 false => held.lease.within(&context.scope),
             };
         let mut result_formats = formats.to_vec();

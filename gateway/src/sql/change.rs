@@ -14,6 +14,7 @@ use super::ast::{
 use super::{Mark, Name, fold};
 
 /// One of the three, with none of the clauses that sqlparser knows from other databases.
+#[derive(Clone)]
 pub struct Change<'a> {
     pub kind: Kind<'a>,
     pub table: &'a ObjectName,
@@ -25,6 +26,7 @@ pub struct Change<'a> {
     pub returning: Option<&'a [SelectItem]>,
 }
 
+#[derive(Clone, Copy)]
 pub enum Kind<'a> {
     /// Without a `source`, it is DEFAULT VALUES.
     Insert {

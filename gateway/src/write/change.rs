@@ -8,8 +8,8 @@ use fedgate_catalog::{Id, Nickname};
 use super::evaluated::Evaluated;
 use super::{Results, column, missing_column};
 use crate::context::{Context, Reads, Resolved};
-use crate::plan::relayed;
-use crate::relay::{RelayPlan, allowed};
+use crate::plan::{explained, relayed};
+use crate::relay::{Declined, RelayPlan, allowed};
 use crate::session::Outcome;
 use crate::sources;
 use crate::sql::{self, Change, Kind, Query, TableReference};
@@ -35,23 +35,12 @@ impl ChangePlan {
         context: &Context,
     ) -> Result<Self> {
         let resolved = context.resolve(query).await?;
-        for (change, target) in targets(&resolved)? {
-            change.named_columns().iter().try_for_each(|name| column(target, name).map(drop))?;
-        }
-        match relayed(&resolved, parameters, context).await? {
-            Ok(plan) => {
-                for (change, target) in targets(&resolved)? {
-                    check_reach(&change, target, context).await?;
-                }
-                Ok(Self::Relay(RelayedChange { formats: plan.formats(formats, context).await?, plan }))
-            }
-            Err(declined) => {
-                let evaluating = Evaluated::new(resolved, parameters, formats, context).await;
-                evaluating
-                    .map(|plan| Self::Engine(Box::new(plan)))
-                    .map_err(|error| crate::plan::explained(error, declined))
-            }
-        }
+        let declined = match RelayedChange::new(&resolved, parameters, formats, context).await? {
+            Ok(change) => return Ok(Self::Relay(change)),
+            Err(declined) => declined,
+        };
+        let evaluated = Evaluated::new(resolved, parameters, formats, context).await;
+        Ok(Self::Engine(Box::new(evaluated.map_err(|error| explained(error, declined))?)))
     }
 
     pub async fn signature(&self, context: &Context) -> Result<Signature> {
@@ -77,6 +66,27 @@ impl ChangePlan {
 }
 
 impl RelayedChange {
+    /// As [`relayed`].
+    pub async fn new(
+        resolved: &Resolved,
+        parameters: &[Parameter],
+        formats: &[Format],
+        context: &Context,
+    ) -> Result<Result<Self, Option<Declined>>> {
+        let targets = targets(resolved)?;
+        for (change, target) in &targets {
+            change.named_columns().iter().try_for_each(|name| column(target, name).map(drop))?;
+        }
+        let plan = match relayed(resolved, parameters, context).await? {
+            Ok(plan) => plan,
+            Err(declined) => return Ok(Err(declined)),
+        };
+        for (change, target) in &targets {
+            check_reach(change, target, context).await?;
+        }
+        Ok(Ok(Self { formats: plan.formats(formats, context).await?, plan }))
+    }
+
     pub fn server(&self) -> Id {
         self.plan.server.id
     }

@@ -1,24 +1,26 @@
 //! An INSERT, UPDATE or DELETE that no source can run whole. It becomes a query for the new values and the identity of
 //! each row, and a second one that computes RETURNING from the rows which the target sends back.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use fedgate_api::types::Type;
-use fedgate_api::{Action, Column, Conflict, Error, Format, Parameter, Result, Rows, Signature, Spooled, SqlState};
+use fedgate_api::{Action, Column, Conflict, Error, Format, Parameter, Result, Signature, Spooled, SqlState};
 use fedgate_catalog::Nickname;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 
 use super::change::targets;
 use super::feed::{Delivery, Feed};
 use super::listed_columns;
 use crate::context::{Context, Resolved};
 use crate::plan::{Plan, expand_formats};
+use crate::relay::allowed;
 use crate::session::{Outcome, RowStream};
 use crate::sql::ast::{
     self, CastKind, ConflictTarget, DataType, Expr, Ident, ObjectName, OnConflict, OnConflictAction, SelectItem,
     SetExpr, TableFactor, TableWithJoins, Value,
 };
-use crate::sql::{Change, Kind, Name, Query, TableReference, assigned, fold, is_default};
+use crate::sql::{self, Change, Kind, Name, Query, TableReference, assigned, fold, function_name, is_default};
 
 pub struct Evaluated {
     target: Arc<Nickname>,
@@ -53,13 +55,7 @@ impl Evaluated {
         context: &Context,
     ) -> Result<Self> {
         let targets = targets(&resolved)?;
-        let ([(change, target)], false) = (
-            &targets[..],
-            matches!(
-                *resolved.query.tree.body,
-                SetExpr::Select(_) | SetExpr::Query(_) | SetExpr::SetOperation { .. } | SetExpr::Values(_)
-            ),
-        ) else {
+        let ([(change, target)], Ok(_)) = (&targets[..], Change::of(&resolved.query.tree.body)) else {
             return Err(refusal("a WITH query that writes"));
         };
         let (mention, mut widened) = (TableReference::of(change.table), Nickname::clone(target));
@@ -72,6 +68,13 @@ impl Evaluated {
             Kind::Update { target: table, .. } | Kind::Delete { target: table } => {
                 let identity = context.lease(target.server).await?.row_identity(target.table.name.clone()).await?;
                 let is_new = |column: &&Column| super::column(target, &column.name).is_err();
+                // The query sees those as columns of the table, which the statement must not.
+                let reach = Change { returning: None, ..change.clone() }.reach();
+                if let Some(hidden) = identity.iter().filter(is_new).find(|key| reach.names.contains(&key.name)) {
+                    return Err(super::missing_column(target, &hidden.name));
+                } else if reach.all {
+                    return Err(refusal("a whole row of the target"));
+                }
                 widened.table.columns.extend(identity.iter().filter(is_new).cloned());
                 // A key that is also a column is read as the nickname has it.
                 let identity = identity.iter().map(|key| super::column(&widened, &key.name).cloned());
@@ -161,6 +164,19 @@ impl Returning {
         {
             (*name, alias.name, select.projection) = (change.table.clone(), quoted(&change.alias), items.to_vec());
         }
+        if sql::mentions(&tree).len() > 1 {
+            return Err(reads_others());
+        }
+        let over_rows = |expr: &Expr| match expr {
+            Expr::Function(call) if call.over.is_some() => ControlFlow::Break((SqlState::WINDOWING_ERROR, "window")),
+            Expr::Function(call) if function_name(&call.name).is_ok_and(|name| allowed::aggregate(&name)) => {
+                ControlFlow::Break((SqlState::GROUPING_ERROR, "aggregate"))
+            }
+            _ => ControlFlow::Continue(()),
+        };
+        if let ControlFlow::Break((state, kind)) = ast::visit_expressions(&tree, over_rows) {
+            return Err(Error::new(state, format!("{kind} functions are not allowed in RETURNING")));
+        }
         let (mut query, mention) = (part(resolved, tree)?, TableReference::of(change.table));
         query.given = Some((mention, None));
         let plan = Plan::new(&query, parameters, context).await.map_err(|error| match error.state {
@@ -180,10 +196,10 @@ impl Returning {
             let (_, mut rows) =
                 Plan::new(&self.query, &self.parameters, context).await?.rows(&self.formats, context).await?;
             while let Some(rows) = rows.try_next().await? {
-                spool.push(rows.packed()?).await?;
+                spool.push_rows(rows).await?;
             }
         }
-        let rows = spool.replay().await?.map_ok(Rows::unpacked).boxed();
+        let rows = spool.replay_rows().await?;
         Ok(Outcome::Rows(RowStream::complete(tag, self.signature.columns.unwrap_or_default(), rows)))
     }
 }
@@ -197,7 +213,7 @@ fn part(whole: &Resolved, mut tree: ast::Query) -> Result<Resolved> {
         }
         tree.with = Some(with.clone());
     }
-    let mentions = crate::sql::mentions(&tree);
+    let mentions = sql::mentions(&tree);
     let mut part = Resolved { query: Arc::new(whole.query.with_tree(tree)), ..whole.clone() };
     part.tables.retain(|mention, _| mentions.contains(mention));
     part.views.retain(|mention, _| mentions.contains(mention));

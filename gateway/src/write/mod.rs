@@ -20,6 +20,7 @@ pub use load::{create_table, load};
 pub use results::Results;
 
 use crate::context::Context;
+use crate::readers::Using;
 use crate::sql::Name;
 
 /// Each name comes with whether it has ONLY.
@@ -27,6 +28,8 @@ pub async fn truncate(names: &[(Name, bool)], restart_identity: bool, context: &
     let (mut tables, mut lease) = (Vec::new(), None);
     for (name, only) in names {
         let nickname = context.table(name).await?;
+        // It would wait for the locks of this client's own cursors.
+        context.readers.park(Using::Server(nickname.server), context).await?;
         lease = Some(context.writing(nickname.server).await?);
         tables.push((nickname.table.name.clone(), *only));
     }

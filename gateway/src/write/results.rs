@@ -3,9 +3,9 @@
 //! Each is taken to its end before the client sees any of it, so a statement is done however few of its rows the client
 //! fetches.
 
-use fedgate_api::{Error, RelayEvent, Result, Rows};
+use fedgate_api::{Error, RelayEvent, Result};
+use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
 
 use crate::context::Context;
 use crate::relay::for_client;
@@ -32,13 +32,13 @@ impl Results {
         {
             match event {
                 RelayEvent::Columns(described) => columns = Some(for_client(described)),
-                RelayEvent::Rows(rows) => spool.push(rows.packed()?).await?,
+                RelayEvent::Rows(rows) => spool.push_rows(rows).await?,
                 RelayEvent::Done(done) => tag = Some(done),
                 RelayEvent::Notice(notice) => self.context.notices.send(notice).await,
             }
         }
         let tag = tag.ok_or_else(|| Error::internal("a source did not say how a statement ended"))?;
         let Some(columns) = columns else { return Ok(Outcome::Done(tag)) };
-        Ok(Outcome::Rows(RowStream::complete(tag, columns, spool.replay().await?.map_ok(Rows::unpacked).boxed())))
+        Ok(Outcome::Rows(RowStream::complete(tag, columns, spool.replay_rows().await?)))
     }
 }

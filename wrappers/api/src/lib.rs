@@ -31,7 +31,7 @@ pub use query::{
     Alias, Call, Comparison, Form, Frame, FrameBound, FrameUnits, JoinKind, KeySet, Operation, Over, RemoteQuery,
     Select, SortKey, Source, Term,
 };
-pub use relay::{Format, Parameter, Relay, RelayEvent, RelayRequest, ResultColumn, Rows, Signature};
+pub use relay::{Format, Parameter, Relay, RelayEvent, RelayRequest, ResultColumn, Rows, RowsStream, Signature};
 pub use scope::{Scope, ScopeGuard};
 pub use table::{Collation, Column, Table, TableName, TableSelection};
 pub use transaction::{Backend, Isolation, Savepoint, TransactionRequest, Watch, Writer};

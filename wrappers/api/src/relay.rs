@@ -1,15 +1,14 @@
 //! The relay: a source that speaks PostgreSQL's SQL and wire format runs a whole statement, and its rows pass through
 //! undecoded.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, AsArray, LargeBinaryArray, RecordBatch, UInt64Array};
-use arrow::datatypes::UInt64Type;
 use async_trait::async_trait;
 use bytes::{Buf, Bytes};
+use futures::stream::BoxStream;
 
 use crate::types::Type;
 use crate::{Error, RelaySink, Result};
+
+pub type RowsStream = BoxStream<'static, Result<Rows>>;
 
 #[async_trait]
 pub trait Relay: Send {
@@ -100,18 +99,6 @@ impl Rows {
         let length = self.tuples().take(count as usize).map(|tuple| Self::HEADER + tuple.len()).sum();
         self.count -= count;
         Self { messages: self.messages.split_to(length), count }
-    }
-
-    /// As the one row of a batch, for a [`crate::Spool`].
-    pub fn packed(self) -> Result<RecordBatch> {
-        let messages: ArrayRef = Arc::new(LargeBinaryArray::from_iter_values([self.messages]));
-        let count: ArrayRef = Arc::new(UInt64Array::from_iter_values([self.count]));
-        RecordBatch::try_from_iter([("messages", messages), ("count", count)]).map_err(Error::internal)
-    }
-
-    pub fn unpacked(batch: RecordBatch) -> Self {
-        let messages = Bytes::copy_from_slice(batch.column(0).as_binary::<i64>().value(0));
-        Self { messages, count: batch.column(1).as_primitive::<UInt64Type>().value(0) }
     }
 
     /// Each message without its header.

@@ -106,8 +106,8 @@ pub trait Connection: Send {
     /// Starts a client's transaction, which the writes below need. Reads join it, and one that fails or is stopped
     /// leaves it unharmed. After a write that fails, only a rollback follows, whole or to a savepoint.
     ///
-    /// Returns what [`Self::writers`] calls this session, if others may have to wait for it.
-    async fn begin(&mut self, _request: TransactionRequest) -> Result<Option<Backend>> {
+    /// Returns what [`Self::writers`] calls this session.
+    async fn begin(&mut self, _request: TransactionRequest) -> Result<Backend> {
         Err(Error::unsupported("a transaction at this kind of server"))
     }
 

@@ -170,7 +170,7 @@ impl WriteRequest {
     pub fn outdated(&self, server: &str) -> Error {
         let message = format!("could not serialize access to {} on server \"{server}\"", self.table);
         Error::new(SqlState::SERIALIZATION_FAILURE, message)
-            .with_detail("A row changed between being read and being written, or a trigger or policy kept it.")
+            .with_detail("Another transaction changed a row between its being read and its being written.")
             .with_hint("Run the transaction again.")
     }
 }

@@ -44,8 +44,12 @@ pub struct PostgresConnection {
     pub(crate) isolation: Option<Isolation>,
     /// Whether that is under the savepoint of its reads.
     pub(crate) reading: bool,
+    /// Whether one of those has pinned the search path.
+    pub(crate) pinned_path: bool,
     /// What the current scans rely on, and a return to that savepoint would undo.
     scan_settings: String,
+    /// Those of SET PASSTHRU, while they were made in a transaction that may yet undo them.
+    pub(crate) session_settings: Option<String>,
 }
 
 impl PostgresConnection {
@@ -73,7 +77,9 @@ impl PostgresConnection {
             unicode,
             isolation: None,
             reading: false,
+            pinned_path: false,
             scan_settings: String::new(),
+            session_settings: None,
         })
     }
 
@@ -182,8 +188,8 @@ impl Connection for PostgresConnection {
         writers::list(&mut self.wire, &opening, watch).await
     }
 
-    async fn begin(&mut self, request: TransactionRequest) -> Result<Option<Backend>> {
-        self.begin_transaction(request).await.map(Some)
+    async fn begin(&mut self, request: TransactionRequest) -> Result<Backend> {
+        self.begin_transaction(request).await
     }
 
     async fn savepoint(&mut self, savepoint: Savepoint) -> Result<()> {
@@ -242,6 +248,9 @@ impl Connection for PostgresConnection {
         if self.wire.transaction != Transaction::None {
             self.wire.ask("ROLLBACK").await?;
         }
+        if let Some(settings) = self.session_settings.take() {
+            self.wire.ask(&settings).await?;
+        }
         self.wire.check()
     }
 
@@ -257,12 +266,20 @@ impl Connection for PostgresConnection {
         let settings = set_config(TEXT_FORMS.into_iter().chain([("TimeZone", time_zone)]), false);
         if self.isolation.is_some() {
             self.stop_reading().await?;
+            self.session_settings = Some(settings.clone());
         }
         self.wire.ask(&settings).await.map(drop)
     }
 
     async fn prepare_native(&mut self, sql: &str, parameter_types: &[u32]) -> Result<Signature> {
-        self.send_native(sql, |request| request.describe(sql, parameter_types)).await?;
+        if self.isolation.is_some() {
+            // Under the client's own search path, and a savepoint in case it fails.
+            self.stop_reading().await?;
+            self.start_reading().await?;
+            self.pinned_path = false;
+        }
+        self.wire.monitor.running(sql);
+        self.wire.request(|request| request.describe(sql, parameter_types))?;
         relay::signature(&mut self.wire).await
     }
 

@@ -66,22 +66,13 @@ impl PostgresConnection {
         })
     }
 
-    /// Queues a request about a statement of the source's own, with no settings.
-    pub(crate) async fn send_native(
-        &mut self,
-        sql: &str,
-        build: impl FnOnce(&mut Request) -> std::io::Result<()>,
-    ) -> Result<()> {
+    pub(crate) async fn run_native(&mut self, native: &RelayRequest, events: &RelaySink) -> Result<()> {
+        let RelayRequest { sql, parameters, result_formats, .. } = native;
         if self.isolation.is_some() {
             self.stop_reading().await?;
         }
         self.wire.monitor.running(sql);
-        self.wire.request(build)
-    }
-
-    pub(crate) async fn run_native(&mut self, native: &RelayRequest, events: &RelaySink) -> Result<()> {
-        let RelayRequest { sql, parameters, result_formats, .. } = native;
-        self.send_native(sql, |request| request.select(sql, parameters, result_formats)).await?;
+        self.wire.request(|request| request.select(sql, parameters, result_formats))?;
         forward(&mut self.wire, events, true, &mut 0).await?;
         if self.isolation.is_some() == (self.wire.transaction != Transaction::None) {
             return Ok(());

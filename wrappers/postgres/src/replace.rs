@@ -3,10 +3,10 @@
 //! It deletes and never truncates, so readers go on seeing the old rows until the commit. How it does so depends on the
 //! foreign keys that refer to the table:
 //!
-//! - None from outside: delete, then COPY.
-//! - Only NO ACTION: delete and insert in one statement, at whose end PostgreSQL finds each key back.
-//! - Any other would act on the delete, or forbid it. So the rows are merged by primary key, and the load fails if a
+//! - Only NO ACTION, some from outside: delete and insert in one statement, at whose end PostgreSQL finds each key back.
+//! - Any other from outside would act on the delete, or forbid it. So the rows are merged by primary key, and the load fails if a
 //!   row that others refer to would have to go.
+//! - Otherwise: delete, then COPY.
 
 use fedgate_api::{
     Chunk, Column, Error, Result, SqlState, WriteCounts, WriteRequest, column_list, postgres_literal, quote_identifier,
@@ -17,11 +17,15 @@ use crate::copy;
 use crate::wire::Wire;
 use crate::write::{STAGE, Target, execute, from_stage, insert, stage, unstage};
 
-/// The foreign keys to the table and its partitions, then its inheritors. A key's columns are given as a condition.
-const REFERRERS: &str = "
+/// The table, and all below it. The next two queries follow this.
+const FAMILY: &str = "
 WITH RECURSIVE family (oid) AS (
     SELECT {table}::pg_catalog.regclass::pg_catalog.oid
-    UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN family ON inhparent = family.oid)
+    UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN family ON inhparent = family.oid)";
+
+/// The foreign keys to them, each with its columns as a condition. One that a partition only has a copy of is left out,
+/// unless that partition is the target.
+const REFERRERS: &str = "
 SELECT conrelid::pg_catalog.regclass, conrelid IN (TABLE family), confdeltype, confupdtype,
     (SELECT pg_catalog.string_agg(pg_catalog.format('r.%I = t.%I', r.attname, t.attname), ' AND ')
      FROM ROWS FROM (pg_catalog.unnest(conkey), pg_catalog.unnest(confkey)) pair (own, other)
@@ -34,9 +38,12 @@ WHERE contype = 'f' AND confrelid IN (TABLE family)
   AND (coalesce(pg_catalog.to_jsonb(f) ->> 'conparentid', '0') = '0' OR confrelid = {table}::pg_catalog.regclass
        AND confrelid IN (SELECT inhrelid FROM pg_catalog.pg_inherits))";
 
-const HEIRS: &str = "
-SELECT inhrelid::pg_catalog.regclass FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class c ON c.oid = inhrelid
-WHERE inhparent = {table}::pg_catalog.regclass AND NOT relispartition LIMIT 1";
+/// A table that inherits from it, whether it has a rule on DELETE, and whether a trigger could keep a row.
+const OBSTACLES: &str = "
+SELECT coalesce((SELECT oid::pg_catalog.regclass::pg_catalog.text FROM family JOIN pg_catalog.pg_class USING (oid)
+                 WHERE oid <> {table}::pg_catalog.regclass AND NOT relispartition LIMIT 1), ''),
+    EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = {table}::pg_catalog.regclass AND ev_type = '4'),
+    EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid IN (TABLE family) AND tgtype & 3 = 3 AND tgtype & 24 <> 0)";
 
 struct Referrer {
     table: String,
@@ -62,20 +69,24 @@ pub async fn run(
     chunks: BoxStream<'static, Chunk>,
 ) -> Result<WriteCounts> {
     let (table, server) = (&target.name, wire.server.clone());
+    let about_table = |sql: &str| [FAMILY, sql].concat().replace("{table}", &postgres_literal(table));
+    let [heir, has_rule, may_keep] = wire.ask(&about_table(OBSTACLES)).await?.row().ok_or_else(|| wire.garbled())?;
+    let refusal = |obstacle: &str| {
+        Error::unsupported(format!("REPLACE of {} on server \"{server}\" under {obstacle}", request.table))
+            .with_detail("Old rows could stay.")
+            .with_hint("Use DELETE and LOAD ... INSERT in one transaction.")
+    };
     if target.has_row_security {
-        return Err(Error::unsupported(format!(
-            "REPLACE of {} on server \"{server}\" under row security",
-            request.table
-        ))
-        .with_detail("The rows that the policies hide would stay.")
-        .with_hint("Use DELETE and LOAD ... INSERT in one transaction, or a mapping that bypasses row security."));
-    }
-    let about_table = |sql: &str| sql.replace("{table}", &postgres_literal(table));
-    if let Some([heir]) = wire.ask(&about_table(HEIRS)).await?.row() {
+        return Err(refusal("row security"));
+    } else if has_rule == "t" {
+        return Err(refusal("a rule on DELETE"));
+    } else if !heir.is_empty() {
         return Err(request
             .would_cascade(&server, &heir, "inherits from it")
             .with_hint("Use DELETE, or DELETE FROM ONLY, and LOAD ... INSERT in one transaction."));
     }
+    let count = format!("SELECT count(*) FROM {table}");
+    let before = if may_keep == "t" { wire.ask_openly(&count).await?.numbers() } else { None };
     let referrer = |row: Vec<Option<String>>| {
         let [table, within, on_delete, on_update, condition, to_key] =
             row.into_iter().collect::<Option<Vec<_>>>()?.try_into().ok()?;
@@ -83,16 +94,34 @@ pub async fn run(
     };
     let referrers = wire.ask(&about_table(REFERRERS)).await?.rows.into_iter().map(referrer);
     let referrers: Vec<_> = referrers.collect::<Option<_>>().ok_or_else(|| wire.garbled())?;
-    if referrers.iter().all(|referrer| referrer.within) {
+    let counts = exchange(wire, target, request, chunks, &referrers).await?;
+    match before {
+        Some([before]) if before != counts.replaced => Err(refusal("a trigger that skips rows")),
+        _ => Ok(counts),
+    }
+}
+
+async fn exchange(
+    wire: &mut Wire,
+    target: &Target,
+    request: &WriteRequest,
+    chunks: BoxStream<'static, Chunk>,
+    referrers: &[Referrer],
+) -> Result<WriteCounts> {
+    let (table, server) = (&target.name, wire.server.clone());
+    let strict = referrers.iter().find(|referrer| !referrer.within && referrer.on_delete != "a");
+    // At the end of a swap, the table's own keys would act on the new rows.
+    let swaps =
+        referrers.iter().any(|referrer| !referrer.within) && referrers.iter().all(|referrer| referrer.on_delete == "a");
+    if strict.is_none() && !swaps {
         let replaced = execute(wire, &format!("DELETE FROM {table}")).await?;
         let written = copy::run(wire, table, &column_list(&request.columns), request, chunks).await?;
         return Ok(WriteCounts { written, replaced });
     }
-    let strict = referrers.iter().find(|referrer| !referrer.within && referrer.on_delete != "a");
-    let key = strict.map(|strict| merge_key(target, request, &referrers, strict, &server)).transpose()?;
-    let staged = stage(wire, request, chunks).await?;
+    let key = strict.map(|strict| merge_key(target, request, referrers, strict, &server)).transpose()?;
+    stage(wire, request, chunks).await?;
     let counts = match key {
-        Some(key) => merge(wire, target, request, &key, &referrers, staged).await?,
+        Some(key) => merge(wire, target, request, &key, referrers).await?,
         None => swap(wire, table, request).await?,
     };
     unstage(wire).await.map(|()| counts)
@@ -144,7 +173,6 @@ async fn merge(
     request: &WriteRequest,
     key: &[&Column],
     referrers: &[Referrer],
-    staged: u64,
 ) -> Result<WriteCounts> {
     let (table, server) = (&target.name, wire.server.clone());
     let same = key.iter().map(|column| format!("t.{}", from_stage(column))).collect::<Vec<_>>().join(" AND ");
@@ -173,18 +201,24 @@ async fn merge(
         }
         wire.ask("SET LOCAL row_security TO DEFAULT").await?;
     }
-    let deleted = execute(wire, &format!("DELETE FROM {doomed}")).await?;
     let set = target.columns.iter().filter(|(_, column)| !column.in_key && !column.generated).map(|(name, _)| {
         let loaded = request.columns.iter().find(|column| column.name == *name);
         loaded.map_or_else(|| format!("{} = DEFAULT", quote_identifier(name)), from_stage)
     });
     let set = set.collect::<Vec<_>>().join(", ");
-    let new = format!("{} WHERE NOT EXISTS (SELECT FROM {table} t WHERE {same})", insert(table, request));
-    let updated = match set.is_empty() {
-        true => None,
-        false => Some(execute(wire, &format!("UPDATE {table} t SET {set} FROM {STAGE} s WHERE {same}")).await?),
+    let kept = match set.is_empty() {
+        true => format!("SELECT FROM {table} t, {STAGE} s WHERE {same}"),
+        false => format!(
+            "UPDATE {table} t SET {set} FROM {STAGE} s WHERE {same} AND (SELECT count(*) FROM gone) >= 0 RETURNING 1"
+        ),
     };
-    let inserted = execute(wire, &new).await?;
-    let kept = updated.unwrap_or(staged - inserted);
-    Ok(WriteCounts { written: kept + inserted, replaced: kept + deleted })
+    // One statement, so that the table's own foreign keys are checked at its end. Each step waits for the last one's count.
+    let sql = format!(
+        "WITH gone AS (DELETE FROM {doomed} RETURNING 1), kept AS ({kept}), added AS ({} \
+         WHERE NOT EXISTS (SELECT FROM {table} t WHERE {same}) AND (SELECT count(*) FROM kept) >= 0 RETURNING 1) \
+         SELECT (SELECT count(*) FROM gone), (SELECT count(*) FROM kept), (SELECT count(*) FROM added)",
+        insert(table, request)
+    );
+    let [gone, kept, added] = wire.ask_openly(&sql).await?.numbers().ok_or_else(|| wire.garbled())?;
+    Ok(WriteCounts { written: kept + added, replaced: kept + gone })
 }

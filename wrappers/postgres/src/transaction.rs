@@ -36,6 +36,7 @@ impl PostgresConnection {
         if self.isolation.is_none() {
             return self.claim_backend().await;
         }
+        self.pinned_path = true;
         if !std::mem::replace(&mut self.reading, true) {
             self.wire.ask_briefly("SAVEPOINT scan").await?;
         } else if self.wire.transaction == Transaction::Failed {
@@ -52,14 +53,16 @@ impl PostgresConnection {
         }
         if std::mem::take(&mut self.reading) {
             let recover = if self.wire.transaction == Transaction::Failed { "ROLLBACK TO scan;" } else { "" };
-            self.wire.ask_briefly(&format!("{recover} RELEASE scan; {OWN_PATH}")).await?;
+            let path = if std::mem::take(&mut self.pinned_path) { OWN_PATH } else { "" };
+            self.wire.ask_briefly(&format!("{recover} RELEASE scan; {path}")).await?;
         }
         Ok(())
     }
 
     pub(crate) async fn set_savepoint(&mut self, savepoint: Savepoint) -> Result<()> {
         self.stop_reading().await?;
-        self.wire.ask_briefly(&savepoint.statement()).await
+        let undone = self.session_settings.as_deref().filter(|_| matches!(savepoint, Savepoint::RollBackTo(_)));
+        self.wire.ask_briefly(&format!("{}; {}", savepoint.statement(), undone.unwrap_or_default())).await
     }
 
     /// Deferred checks can take long or wait for locks. Here they can be cancelled; in the commit they could not.
@@ -83,7 +86,7 @@ impl PostgresConnection {
                 self.wire.disown();
                 Err(Error::outcome_unknown(&error))
             }
-            outcome => outcome.map(drop),
+            outcome => outcome.map(|_| self.session_settings = None),
         }
     }
 

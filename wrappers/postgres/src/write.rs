@@ -7,8 +7,8 @@ use std::collections::HashMap;
 
 use fedgate_api::types::{BatchBuilder, Type};
 use fedgate_api::{
-    Action, Chunk, Column, Dialect, Error, Format, Layout, LoadMode, NewTable, Result, Spool, TableName,
-    TruncateRequest, WriteCounts, WriteRequest, column_list, postgres_literal, quote_identifier,
+    Action, Chunk, Column, Dialect, Error, Format, LoadMode, NewTable, Result, Spool, TableName, TruncateRequest,
+    WriteCounts, WriteRequest, column_list, postgres_literal, quote_identifier,
 };
 use futures::stream::BoxStream;
 
@@ -118,31 +118,42 @@ pub async fn run(
     stage(wire, request, chunks).await?;
     let written = apply(wire, &statement(&target.name, request), request, returned).await?;
     if !request.identity().is_empty() {
-        let named = format!("SELECT count(*) FROM (SELECT DISTINCT {} FROM {STAGE}) s", keys(request, 2).join(", "));
-        if wire.ask(&named).await?.row() != Some([written.to_string()]) {
+        // A row that a trigger or a policy has skipped is still there. Any other must be gone by this statement.
+        let (keys, same) = (keys(request).join(", "), same_row(request));
+        let gone = format!(
+            "SELECT count(*) FROM (SELECT DISTINCT {keys} FROM {STAGE}) s WHERE NOT EXISTS (SELECT FROM {} t WHERE {same})",
+            target.name
+        );
+        if wire.ask_openly(&gone).await?.numbers() != Some([written]) {
             return Err(request.outdated(&wire.server));
         }
     }
     unstage(wire).await.map(|()| WriteCounts { written, replaced: 0 })
 }
 
-/// The names in the temporary table of the first columns of the rows' identity.
-fn keys(request: &WriteRequest, most: usize) -> Vec<String> {
-    request.identity().iter().take(most).map(|column| format!("\"fedgate {}\"", column.name)).collect()
+/// The names in the temporary table of the columns of the rows' identity.
+fn keys(request: &WriteRequest) -> Vec<String> {
+    request.identity().iter().map(|column| format!("\"fedgate {}\"", column.name)).collect()
 }
 
-/// Puts the rows into [`STAGE`], and returns their number.
-pub async fn stage(wire: &mut Wire, request: &WriteRequest, chunks: BoxStream<'static, Chunk>) -> Result<u64> {
+/// That the staged row `s` names the stored row `t`.
+fn same_row(request: &WriteRequest) -> String {
+    let pairs = request.identity().iter().zip(keys(request));
+    pairs.map(|(column, key)| format!("t.{} = s.{key}", column.name)).collect::<Vec<_>>().join(" AND ")
+}
+
+/// Puts the rows into [`STAGE`].
+pub async fn stage(wire: &mut Wire, request: &WriteRequest, chunks: BoxStream<'static, Chunk>) -> Result<()> {
     let own = request.columns.iter().map(|column| quote_identifier(&column.name));
-    let names: Vec<_> = keys(request, usize::MAX).into_iter().chain(own).collect();
+    let names: Vec<_> = keys(request).into_iter().chain(own).collect();
     let columns: Vec<_> =
         names.iter().zip(request.fields()).map(|(name, column)| format!("{name} {}", column.declared)).collect();
     wire.ask_openly(&format!("CREATE TEMPORARY TABLE {STAGE} ({}) ON COMMIT DROP", columns.join(", "))).await?;
     let count = copy::run(wire, STAGE, &names.join(", "), request, chunks).await?;
-    if request.layout != Layout::Batches || count > BatchBuilder::FULL_ROWS as u64 {
+    if count > BatchBuilder::FULL_ROWS as u64 {
         wire.ask_openly(&format!("ANALYZE {STAGE}")).await?;
     }
-    Ok(count)
+    Ok(())
 }
 
 pub async fn unstage(wire: &mut Wire) -> Result<()> {
@@ -163,8 +174,7 @@ pub fn from_stage(column: &Column) -> String {
 }
 
 fn statement(table: &str, request: &WriteRequest) -> String {
-    let same = request.identity().iter().zip(keys(request, usize::MAX));
-    let same = same.map(|(column, key)| format!("t.{} = s.{key}", column.name)).collect::<Vec<_>>().join(" AND ");
+    let same = same_row(request);
     let sql = match &request.action {
         Action::Insert(Some(conflict)) => insert(table, request) + &conflict.clause(),
         Action::Insert(None) | Action::Load(_) => insert(table, request),

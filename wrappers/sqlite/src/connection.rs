@@ -3,7 +3,6 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use fedgate_api::types::BatchBuilder;
@@ -19,7 +18,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
-use crate::session::Session;
+use crate::session::{Session, Stop};
 use crate::write::Write;
 use crate::{describe, native, scan, write, writers};
 
@@ -47,7 +46,7 @@ fn identity(path: &Path) -> Option<(u64, u64)> {
 
 struct SqliteConnection {
     session: Arc<Mutex<Session>>,
-    stop: Arc<AtomicBool>,
+    stop: Arc<Stop>,
     running: Option<JoinHandle<()>>,
     path: PathBuf,
     /// The file that was opened. Another may since have been moved to its path.
@@ -57,7 +56,7 @@ struct SqliteConnection {
 impl SqliteConnection {
     async fn run<T: Send + 'static>(&mut self, work: impl FnOnce(&Session) -> Result<T> + Send + 'static) -> Result<T> {
         let (session, (report, outcome)) = (self.session.clone(), oneshot::channel());
-        self.stop.store(false, Ordering::Relaxed);
+        self.stop.set(false);
         self.running = Some(spawn_blocking(move || drop(report.send(work(&session.lock())))));
         self.settle().await?;
         outcome.await.map_err(Error::internal)?
@@ -117,13 +116,13 @@ impl Connection for SqliteConnection {
     }
 
     /// Either way the file stays as it is for this transaction, whatever its isolation level.
-    async fn begin(&mut self, request: TransactionRequest) -> Result<Option<Backend>> {
+    async fn begin(&mut self, request: TransactionRequest) -> Result<Backend> {
         let statements: &[_] = if request.writes { &["BEGIN IMMEDIATE"] } else { &["BEGIN", "PRAGMA schema_version"] };
         let beginning = self.run(|session| {
             session.monitor.running(statements[0]);
             statements.iter().try_for_each(|sql| session.execute(sql))
         });
-        beginning.await.map(|()| request.writes.then(|| self.backend()))
+        beginning.await.map(|()| self.backend())
     }
 
     async fn savepoint(&mut self, savepoint: Savepoint) -> Result<()> {
@@ -227,7 +226,7 @@ impl Connection for SqliteConnection {
     }
 
     fn canceller(&self) -> Arc<dyn Canceller> {
-        Arc::new(StopFlag(self.stop.clone()))
+        self.stop.clone()
     }
 
     fn is_usable(&mut self) -> bool {
@@ -235,12 +234,10 @@ impl Connection for SqliteConnection {
     }
 }
 
-struct StopFlag(Arc<AtomicBool>);
-
 #[async_trait]
-impl Canceller for StopFlag {
+impl Canceller for Stop {
     async fn cancel(&self) -> Result<()> {
-        self.0.store(true, Ordering::Relaxed);
+        self.set(true);
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use fedgate_api::{Error, Monitor, Result, SqlState};
@@ -10,6 +10,7 @@ use rusqlite::{ErrorCode, MAIN_DB, OpenFlags, TransactionState, ffi};
 
 /// How many steps of SQLite's virtual machine pass between looks at the stop flag.
 const STEPS_PER_CHECK: i32 = 1000;
+const GRACE_CHECKS: u32 = 100;
 /// How much a transaction may change before it writes to the file.
 const UNWRITTEN_KIB: u32 = 32 << 10;
 pub const LOCK_POLL: Duration = Duration::from_millis(2);
@@ -18,12 +19,47 @@ pub struct Session {
     pub server: String,
     pub database: rusqlite::Connection,
     pub monitor: Monitor,
-    stop: Arc<AtomicBool>,
+    pub stop: Arc<Stop>,
+}
+
+#[derive(Default)]
+pub struct Stop {
+    wanted: AtomicBool,
+    /// How many more looks at that a statement gets past.
+    grace: AtomicU32,
+}
+
+impl Stop {
+    pub fn set(&self, wanted: bool) {
+        self.wanted.store(wanted, Ordering::Relaxed);
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.wanted.load(Ordering::Relaxed)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.is_wanted() { Err(Error::new(SqlState::QUERY_CANCELED, "the statement was stopped")) } else { Ok(()) }
+    }
+
+    /// Lets a short write end by itself, since SQLite answers its interruption by ending the whole transaction.
+    pub fn gently<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.check()?;
+        self.grace.store(GRACE_CHECKS, Ordering::Relaxed);
+        let outcome = write();
+        self.grace.store(0, Ordering::Relaxed);
+        outcome
+    }
+
+    fn interrupts(&self) -> bool {
+        self.is_wanted()
+            && self.grace.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_err()
+    }
 }
 
 impl Session {
     /// A missing file is an error, so that a mistyped path does not become an empty database.
-    pub fn open(server: &str, path: &Path, stop: Arc<AtomicBool>) -> Result<Self> {
+    pub fn open(server: &str, path: &Path, stop: Arc<Stop>) -> Result<Self> {
         let opening = || {
             let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
             let mut database = rusqlite::Connection::open_with_flags(path, flags)?;
@@ -35,7 +71,7 @@ impl Session {
             database.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
             // A flag, not sqlite3_interrupt, which is lost between statements and can end the whole transaction.
             let stop = stop.clone();
-            database.progress_handler(STEPS_PER_CHECK, Some(move || stop.load(Ordering::Relaxed)))?;
+            database.progress_handler(STEPS_PER_CHECK, Some(move || stop.interrupts()))?;
             rusqlite::Result::Ok(database)
         };
         let database = opening().map_err(|cause| unreadable(server, cause))?;
@@ -47,18 +83,12 @@ impl Session {
         loop {
             match attempt() {
                 Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && !self.is_reading() => {
-                    if self.is_stopped() {
-                        return Err(Error::new(SqlState::QUERY_CANCELED, "stopped waiting for a lock"));
-                    }
+                    self.stop.check()?;
                     std::thread::sleep(LOCK_POLL);
                 }
                 outcome => return outcome.map_err(|error| self.error(error)),
             }
         }
-    }
-
-    pub fn is_stopped(&self) -> bool {
-        self.stop.load(Ordering::Relaxed)
     }
 
     /// A transaction that has only read cannot wait for the write lock, whose holder waits for it or outdates it.

@@ -25,7 +25,7 @@ pub fn has_writer(session: &Session) -> Result<bool> {
     }
     let version = || database.query_one("PRAGMA data_version", [], |row| row.get::<_, i64>(0)).ok();
     let (started, mut first) = (Instant::now(), None);
-    while started.elapsed() < WATCH_TIME && !session.is_stopped() {
+    while started.elapsed() < WATCH_TIME && !session.stop.is_wanted() {
         match database.execute_batch("BEGIN IMMEDIATE; ROLLBACK") {
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {}
             outcome => return outcome.map(|()| false).map_err(failed),

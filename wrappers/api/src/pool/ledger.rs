@@ -2,15 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::{Monitor, Phase, Progress, Quota};
 use crate::{Error, Result, Scope};
-
-const HOLD_CHECKS: u32 = 200;
-const HOLD_CHECK_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Default)]
 pub struct Ledger(Arc<Mutex<Entries>>);
@@ -113,19 +109,6 @@ impl Ledger {
             (self.claim(entry.server_id, &entry.scope)?, entry.client, entry.monitor.clone());
         self.0.lock().open.insert(claim.number, entry);
         Ok(Listing { claim, client, monitor })
-    }
-
-    /// Whether the client has more leases at the server than `apart_from`, and is not just about to return them.
-    pub async fn is_held_by(&self, server_id: u32, client: i32, apart_from: usize) -> bool {
-        let wanted = |entry: &Entry| entry.monitor.phase() < Phase::Cancelling && entry.scope.check().is_ok();
-        let own = |entry: &&Entry| (entry.server_id, entry.client) == (server_id, client) && wanted(entry);
-        for _ in 0..HOLD_CHECKS {
-            if self.0.lock().open.values().filter(own).count() <= apart_from {
-                return false;
-            }
-            tokio::time::sleep(HOLD_CHECK_PAUSE).await;
-        }
-        true
     }
 }
 

@@ -6,13 +6,15 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, AsArray, LargeBinaryArray, RecordBatch, UInt64Array};
+use arrow::datatypes::UInt64Type;
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::{BatchStream, Error, Result};
+use crate::{BatchStream, Error, Result, Rows, RowsStream};
 
 /// So little needs no file.
 const BYTES_IN_MEMORY: usize = 128 << 10;
@@ -69,6 +71,22 @@ impl Spool {
 
     pub async fn replay(self) -> Result<BatchStream> {
         Ok(self.finish().await?.replay())
+    }
+
+    /// For a spool of undecoded rows, in this and the next.
+    pub async fn push_rows(&mut self, rows: Rows) -> Result<()> {
+        let messages: ArrayRef = Arc::new(LargeBinaryArray::from_iter_values([rows.messages]));
+        let count: ArrayRef = Arc::new(UInt64Array::from_iter_values([rows.count]));
+        self.push(RecordBatch::try_from_iter([("messages", messages), ("count", count)]).map_err(Error::internal)?)
+            .await
+    }
+
+    pub async fn replay_rows(self) -> Result<RowsStream> {
+        let rows = |batch: RecordBatch| Rows {
+            messages: Bytes::copy_from_slice(batch.column(0).as_binary::<i64>().value(0)),
+            count: batch.column(1).as_primitive::<UInt64Type>().value(0),
+        };
+        Ok(self.replay().await?.map_ok(rows).boxed())
     }
 }
 

@@ -19,7 +19,7 @@ const COMMIT_GRACE: Duration = Duration::from_secs(1);
 
 /// None of these that writes is ever tried twice.
 impl Lease {
-    pub async fn begin(&self, request: TransactionRequest) -> Result<Option<Backend>> {
+    pub async fn begin(&self, request: TransactionRequest) -> Result<Backend> {
         self.open(request, |connection, request| connection.begin(*request)).await
     }
 
