@@ -183,7 +183,7 @@ impl Context {
         schema.map_or_else(|| self.search_path().find_map(find), find).ok_or_else(|| {
             let hint = match schema {
                 Some("pg_catalog" | "information_schema" | "syscat") => {
-                    "The gateway's system views are pg_stat_activity, syscat.remote_queries, syscat.pools and syscat.loads."
+                    "The gateway's system views are pg_stat_activity, and syscat's remote_queries, pools and loads."
                 }
                 _ => "Check the name and the search_path, or define it with CREATE NICKNAME or IMPORT FOREIGN SCHEMA.",
             };

@@ -31,9 +31,9 @@ async fn main() {
     println!(
         "| Target | Route | Median, s | Range, s | Median over pipe | Gateway's memory, MB |\n|---|---|---|---|---|---|"
     );
-    let decoded = "SELECT l_orderkey::int, l_partkey, l_suppkey, l_linenumber, l_quantity, l_extendedprice, l_discount, \
-        l_tax, l_returnflag, l_linestatus, l_shipdate, l_commitdate, l_receiptdate, l_shipinstruct, l_shipmode, \
-        l_comment FROM src.lineitem";
+    let decoded = "SELECT l_orderkey::int, l_partkey, l_suppkey, l_linenumber, l_quantity, l_extendedprice, \
+        l_discount, l_tax, l_returnflag, l_linestatus, l_shipdate, l_commitdate, l_receiptdate, l_shipinstruct, \
+        l_shipmode, l_comment FROM src.lineitem";
     let whole = ("LOAD", "SELECT * FROM src.lineitem");
     bench.compare("empty", "plain", 7, &[whole, ("LOAD through Arrow", decoded)]).await;
     bench.pipe("lineitem").await;

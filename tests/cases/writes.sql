@@ -101,3 +101,5 @@ WITH gone AS (DELETE FROM moves WHERE item = 2 RETURNING *) INSERT INTO items (i
 WITH gone AS (DELETE FROM moves RETURNING pieces) SELECT sum(pieces) FROM gone -- relayed
 TRUNCATE moves
 TRUNCATE TABLE moves, items RESTART IDENTITY
+SELECT name FROM items i JOIN moves ON item = id FOR SHARE OF i NOWAIT -- relayed
+UPDATE items SET fine = true WHERE id = (SELECT id FROM items ORDER BY id DESC LIMIT 1 FOR UPDATE SKIP LOCKED) RETURNING id -- relayed

@@ -49,7 +49,7 @@ async fn the_relay_reaches_nothing_but_nicknames() {
         ("SELECT s.current_setting FROM pg.books, lower('port') s", "42703"),
         ("SELECT 1 FROM pg.books, pg_show_all_settings()", "0A000"),
         ("SELECT 1 OPERATOR(public.+) 1 FROM pg.books", "0A000"),
-        ("SELECT 1 FROM pg.books FOR UPDATE", "0A000"),
+        ("DECLARE c CURSOR FOR SELECT 1 FROM pg.books FOR UPDATE", "0A000"),
         ("SELECT 1 INTO made FROM pg.books", "0A000"),
         ("SELECT * FROM (WITH gone AS (DELETE FROM pg.books RETURNING 1) SELECT * FROM gone) g", "0A000"),
     ] {

@@ -214,3 +214,15 @@ async fn a_cancelled_write_goes_back_to_its_savepoint() {
         &["0 2) E(23505) Z(I)"],
     );
 }
+
+#[tokio::test]
+async fn for_update_locks_rows_until_the_end() {
+    let Scene { client, source, gateway: _gateway, .. } = scene().await;
+    let try_it = async || source.admin.outcome("SELECT FROM t FOR UPDATE NOWAIT").await;
+    assert_eq!(client.run("BEGIN; SELECT id FROM pg.t FOR UPDATE").await, "1");
+    assert_eq!(try_it().await, "error 55P03");
+    client.run("COMMIT").await;
+    assert_contains(&try_it().await, &["count 1"]);
+    client.fails("SELECT id FROM lite.t FOR UPDATE").await.is("0A000", &["one PostgreSQL server"]);
+    client.fails("BEGIN READ ONLY; SELECT id FROM pg.t FOR SHARE").await.is("25006", &[]);
+}

@@ -8,6 +8,7 @@ mod named;
 mod notices;
 mod output;
 mod passthru;
+mod prepared;
 mod settings;
 mod transaction;
 
@@ -16,14 +17,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fedgate_api::types::{Type, Value};
-use fedgate_api::{Error, Format, Parameter, Result, ResultColumn, Scope, ScopeGuard, Signature, SqlState};
+use fedgate_api::{Error, Format, Parameter, Result, Scope, Signature, SqlState};
 use fedgate_catalog::User;
-use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use batch::Batch;
 pub use notices::Notices;
 pub use output::{Outcome, RowStream};
+pub use prepared::{Portal, Prepared, missing_statement};
 pub use settings::Settings;
 
 use crate::context::Context;
@@ -34,7 +35,7 @@ use crate::sql::{Query, Script, Statement};
 use crate::system::{APPLICATIONS, Application, Registration, State, Stop};
 use crate::write::{self, ChangePlan};
 use cursor::Cursor;
-use named::{Kept, Named, parameter_bytes};
+use named::Named;
 use passthru::Passthru;
 use transaction::Transaction;
 
@@ -56,63 +57,6 @@ pub struct Session {
     /// Counts the savepoints that it has set, so that each knows what was opened after it.
     pub era: u64,
     passthru: Option<Passthru>,
-}
-
-/// A statement of the extended protocol. It is planned each time it runs, so it always sees the current catalog.
-pub struct Prepared {
-    /// `None` for empty text.
-    pub statement: Option<Statement>,
-    pub shown: Arc<str>,
-    /// Of its text.
-    pub length: usize,
-    /// One for each parameter; zero where the client left the type open.
-    pub parameter_types: Vec<u32>,
-    /// What the client was last told, and so encodes and decodes by.
-    pub told: Mutex<Signature>,
-}
-
-impl Prepared {
-    /// Fails if a change to the catalog or a source has made the client's idea of the columns wrong.
-    pub fn check_columns(&self, columns: &[ResultColumn]) -> Result<()> {
-        match &self.told.lock().columns {
-            Some(told) if !told.iter().map(|column| column.oid).eq(columns.iter().map(|column| column.oid)) => {
-                Err(Error::new(SqlState::NOT_SUPPORTED, "cached plan must not change result type")
-                    .with_hint("Prepare the statement again."))
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-impl Kept for Arc<Prepared> {
-    const PLURAL: &str = "prepared statements";
-    const MOST: usize = 10_000;
-
-    fn bytes(&self) -> usize {
-        self.length
-            + self.statement.as_ref().and_then(Statement::query).map_or(0, |query| query.bytes)
-            + size_of_val(&self.parameter_types[..])
-    }
-}
-
-pub struct Portal {
-    pub prepared: Arc<Prepared>,
-    pub parameters: Vec<Parameter>,
-    pub formats: Vec<Format>,
-    pub scope: ScopeGuard,
-    /// The [`Session::era`] of its Bind.
-    pub era: u64,
-    /// Set once it has started.
-    pub outcome: Option<Outcome>,
-}
-
-impl Kept for Portal {
-    const PLURAL: &str = "portals";
-    const MOST: usize = 1000;
-
-    fn bytes(&self) -> usize {
-        self.prepared.bytes() + parameter_bytes(&self.parameters)
-    }
 }
 
 /// Fires a scope unless it is dropped in time.
@@ -382,8 +326,4 @@ fn timer(timeout: Duration, scope: &Scope, state: SqlState, reason: &'static str
 
 async fn plan(query: &Arc<Query>, parameters: &[Parameter], context: &Context) -> Result<Plan> {
     Plan::new(&context.resolve(query).await?, parameters, context).await
-}
-
-pub fn missing_statement(name: &str) -> Error {
-    Error::new(SqlState::UNDEFINED_STATEMENT, format!("prepared statement \"{name}\" does not exist"))
 }

@@ -117,8 +117,8 @@ impl Dialect for GatewayDialect {
         prec_value(precedence: Precedence) -> u8;
         @flags allow_extract_custom allow_extract_single_quotes supports_array_typedef_with_brackets
             supports_bitwise_shift_operators supports_comma_separated_trim supports_empty_projections
-            supports_filter_during_aggregation supports_group_by_expr supports_insert_table_alias supports_interval_options
-            supports_nested_comments supports_notnull_operator
+            supports_filter_during_aggregation supports_group_by_expr supports_insert_table_alias
+            supports_interval_options supports_nested_comments supports_notnull_operator
             supports_string_escape_constant supports_unicode_string_literal supports_xml_expressions
     }
 }

@@ -40,7 +40,7 @@ pub const LARGE_TREE: usize = 1 << 20;
 
 pub enum Statement {
     Query(Arc<Query>),
-    /// A query that has [`changes`].
+    /// A query that [writes](Query::writes).
     Change(Arc<Query>),
     Explain {
         query: Arc<Query>,
@@ -121,6 +121,8 @@ pub struct Query {
     pub escapes: usize,
     /// An upper bound on the depth of the tree.
     pub depth: usize,
+    /// Whether it has FOR UPDATE or FOR SHARE anywhere.
+    pub locks: bool,
     /// A clause that the tree holds only as a [`Mark`], which the engine would overlook.
     pub relay_only: Option<&'static str>,
 }
@@ -207,7 +209,8 @@ impl Statement {
 
     /// Whether it writes, and answers with nothing but a count.
     pub fn only_counts(&self) -> bool {
-        matches!(self, Self::Change(query) if Change::of(&query.tree.body).is_ok_and(|change| change.returning.is_none()))
+        let Self::Change(query) = self else { return false };
+        Change::of(&query.tree.body).is_ok_and(|change| change.returning.is_none())
     }
 
     pub fn may_write(&self) -> bool {
@@ -224,14 +227,15 @@ impl Statement {
 }
 
 impl Query {
+    /// Locking rows counts.
     pub fn writes(&self) -> bool {
-        changes(&self.tree).next().is_some()
+        self.locks || changes(&self.tree).next().is_some()
     }
 
     /// For a tree made of its parts.
     pub fn with_tree(&self, tree: ast::Query) -> Self {
-        let Self { bytes, parameters, escapes, depth, relay_only, .. } = *self;
-        Self { tree, bytes, parameters, escapes, depth, relay_only }
+        let Self { bytes, parameters, escapes, depth, locks, relay_only, .. } = *self;
+        Self { tree, bytes, parameters, escapes, depth, locks, relay_only }
     }
 }
 

@@ -57,8 +57,8 @@ impl TableReference {
     }
 }
 
-/// Every mention of a table that is not a WITH query in scope. It fails if the query would lock, or write in a place
-/// where PostgreSQL takes no write.
+/// Every mention of a table that is not a WITH query in scope. It fails if the query would write in a place where
+/// PostgreSQL takes no write.
 pub fn table_references(query: &Query) -> Result<Vec<(TableReference, Name)>> {
     let mut finder = Finder { writes: changes(query).map(std::ptr::from_ref).collect(), ..Finder::default() };
     match query.visit(&mut finder) {
@@ -78,7 +78,7 @@ pub fn mentions(query: &Query) -> HashSet<TableReference> {
 }
 
 pub(super) fn nested_write() -> Error {
-    Error::unsupported("writing from within this query").with_hint("Make the write a statement of its own.")
+    Error::unsupported("writing or locking rows from within this query").with_hint("Make that a statement of its own.")
 }
 
 #[derive(Default)]
@@ -101,9 +101,6 @@ impl Visitor for Finder {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
-        if !query.locks.is_empty() {
-            return ControlFlow::Break(Error::unsupported("FOR UPDATE or FOR SHARE"));
-        }
         if self.writes.contains(&std::ptr::from_ref(&*query.body)) {
             match Change::of(&query.body)
                 .and_then(|change| Ok((TableReference::of(change.table), Name::of(change.table)?)))

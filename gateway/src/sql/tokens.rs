@@ -172,6 +172,10 @@ impl<'a> Tokens<'a> {
         if self.rest.iter().any(|token| keywords::is(&token.token, "SETS")) {
             forms::flatten_grouping_sets(&mut tree, &dialect).map_err(|error| self.rejected(error))?;
         }
+        let is_lock = |pair: &[TokenWithSpan]| {
+            keywords::is(&pair[0].token, "FOR") && keywords::is(&pair[1].token, "UPDATE SHARE")
+        };
+        let locks = self.rest[..parser.index().min(self.rest.len())].windows(2).any(is_lock);
         let (mut bytes, mut parameters, mut escapes) = (0, 0, 0);
         let (mut after_string, mut relay_only) = (false, None);
         for _ in 0..parser.index().min(self.rest.len()) {
@@ -201,7 +205,7 @@ impl<'a> Tokens<'a> {
             after_string = string_value(&self.rest[0].token).is_some();
             self.rest = &self.rest[1..];
         }
-        Ok(Arc::new(Query { tree, bytes, parameters, escapes, depth, relay_only }))
+        Ok(Arc::new(Query { tree, bytes, parameters, escapes, depth, locks, relay_only }))
     }
 
     /// sqlparser has given up at `index`. That is no syntax error if PostgreSQL would have gone on.
@@ -264,6 +268,7 @@ fn unreadable(read: &[TokenWithSpan], next: &Token) -> Option<&'static str> {
         _ if is(next, "AS") && *last == Token::RParen && has("USING") => "an alias after USING",
         _ if has("CONFLICT") && !has("DO") => "an expression or a condition in the key of ON CONFLICT",
         Token::LBracket if has("SET") && !matches!(last, Token::Eq) => "assigning to an element of an array",
+        _ if is(last, "FOR") && is(next, "NO KEY") => "FOR NO KEY UPDATE or FOR KEY SHARE",
         _ if is(next, "OF") && is(last, "CURRENT") => "WHERE CURRENT OF",
         _ if is(next, "ON") && has("CROSS NATURAL") => "this nesting of joins without parentheses",
         _ if read

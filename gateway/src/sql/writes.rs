@@ -158,7 +158,8 @@ impl Given {
             _ => match self.text_option(&name) {
                 Some(option) => once(option, setting_value(tokens)?),
                 None => Err(Error::unsupported(format!("the option {name} of COPY")).with_hint(
-                    "Valid options: FORMAT, DELIMITER, NULL, HEADER, QUOTE, ESCAPE, FORCE_NULL, FORCE_NOT_NULL, ENCODING.",
+                    "Valid options: FORMAT, DELIMITER, NULL, HEADER, QUOTE, ESCAPE, \
+                     FORCE_NULL, FORCE_NOT_NULL, ENCODING.",
                 )),
             },
         }

@@ -4,6 +4,7 @@
 //! notice a client that has gone, and must write rows as they come, at the client's pace.
 
 mod codec;
+mod extended;
 mod lobby;
 mod login;
 mod protocol;

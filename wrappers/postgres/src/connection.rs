@@ -83,8 +83,8 @@ impl PostgresConnection {
         })
     }
 
-    /// Comes before each transaction that only reads. Behind a pooler, it holds on to a backend in order to report its pid, and returns
-    /// the statement with which the next request must start.
+    /// Comes before each transaction that only reads. Behind a pooler, it holds on to a backend in order to report its
+    /// pid, and returns the statement with which the next request must start.
     pub(crate) async fn claim_backend(&mut self) -> Result<Option<&'static str>> {
         if self.pid.is_some() {
             return Ok(None);

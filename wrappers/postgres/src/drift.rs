@@ -12,7 +12,8 @@ use fedgate_api::{
 };
 
 use crate::dialect::PostgresDialect;
-use crate::wire::{DATA_ROW, Message, ROW_DESCRIPTION, Request, Wire};
+use crate::message::{Message, Request};
+use crate::wire::{DATA_ROW, ROW_DESCRIPTION, Wire};
 
 /// A row for each column of the table that is not as it was: its name, its old declaration and its new one.
 const CHANGED: &str = "

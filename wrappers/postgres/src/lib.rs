@@ -16,6 +16,7 @@ mod describe;
 mod dialect;
 mod drift;
 mod error;
+mod message;
 mod relay;
 mod replace;
 mod scan;

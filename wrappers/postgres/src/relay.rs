@@ -5,10 +5,10 @@ use fedgate_api::{Error, Relay, RelayEvent, RelayRequest, RelaySink, Result, Sig
 
 use crate::connection::{PostgresConnection, pinned_path};
 use crate::error::{self, in_statement};
+use crate::message::Request;
 use crate::transaction::OWN_PATH;
 use crate::wire::{
-    COMMAND_COMPLETE, COPY_IN, COPY_OUT, NO_DATA, NOTICE, PARAMETER_DESCRIPTION, ROW_DESCRIPTION, Request, Transaction,
-    Wire,
+    COMMAND_COMPLETE, COPY_IN, COPY_OUT, NO_DATA, NOTICE, PARAMETER_DESCRIPTION, ROW_DESCRIPTION, Transaction, Wire,
 };
 
 const PORTAL: &str = "fedgate";

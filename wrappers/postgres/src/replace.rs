@@ -3,9 +3,10 @@
 //! It deletes and never truncates, so readers go on seeing the old rows until the commit. How it does so depends on the
 //! foreign keys that refer to the table:
 //!
-//! - Only NO ACTION, some from outside: delete and insert in one statement, at whose end PostgreSQL finds each key back.
-//! - Any other from outside would act on the delete, or forbid it. So the rows are merged by primary key, and the load fails if a
-//!   row that others refer to would have to go.
+//! - Only NO ACTION, some from outside: delete and insert in one statement, at whose end PostgreSQL finds each key
+//!   back.
+//! - Any other from outside would act on the delete, or forbid it. So the rows are merged by primary key, and the load
+//!   fails if a row that others refer to would have to go.
 //! - Otherwise: delete, then COPY.
 
 use fedgate_api::{
@@ -212,7 +213,8 @@ async fn merge(
             "UPDATE {table} t SET {set} FROM {STAGE} s WHERE {same} AND (SELECT count(*) FROM gone) >= 0 RETURNING 1"
         ),
     };
-    // One statement, so that the table's own foreign keys are checked at its end. Each step waits for the last one's count.
+    // One statement, so that the table's own foreign keys are checked at its end. Each step waits for the last one's
+    // count.
     let sql = format!(
         "WITH gone AS (DELETE FROM {doomed} RETURNING 1), kept AS ({kept}), added AS ({} \
          WHERE NOT EXISTS (SELECT FROM {table} t WHERE {same}) AND (SELECT count(*) FROM kept) >= 0 RETURNING 1) \

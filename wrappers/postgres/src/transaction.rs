@@ -90,7 +90,8 @@ impl PostgresConnection {
         }
     }
 
-    /// A backend that the COMMIT has not reached would keep its locks for as long as it misses the loss, so it is ended.
+    /// A backend that the COMMIT has not reached would keep its locks for as long as it misses the loss, so it is
+    /// ended.
     pub(crate) async fn outcome_of(&mut self, ticket: &str) -> Result<Option<bool>> {
         let (id, incarnation) = ticket.split_once(' ').ok_or_else(|| Error::internal("a malformed ticket"))?;
         let (id, incarnation) = (postgres_literal(id), postgres_literal(incarnation));

@@ -121,7 +121,8 @@ pub async fn run(
         // A row that a trigger or a policy has skipped is still there. Any other must be gone by this statement.
         let (keys, same) = (keys(request).join(", "), same_row(request));
         let gone = format!(
-            "SELECT count(*) FROM (SELECT DISTINCT {keys} FROM {STAGE}) s WHERE NOT EXISTS (SELECT FROM {} t WHERE {same})",
+            "SELECT count(*) FROM (SELECT DISTINCT {keys} FROM {STAGE}) s \
+             WHERE NOT EXISTS (SELECT FROM {} t WHERE {same})",
             target.name
         );
         if wire.ask_openly(&gone).await?.numbers() != Some([written]) {

@@ -37,8 +37,8 @@ FROM above JOIN pg_class c USING (oid) WHERE relkind <> 'S'";
 
 const ALL_TABLES: &str = "SELECT oid FROM pg_class WHERE relkind IN ('r', 'p', 'm', 'v') AND relpersistence <> 't'";
 
-/// The transactions whose locks meet a condition: the virtual id, the real ids, a name, the pid, and those it waits for. A prepared
-/// transaction has no pid. The locks of a serializable one outlast it.
+/// The transactions whose locks meet a condition: the virtual id, the real ids, a name, the pid, and those it waits
+/// for. A prepared transaction has no pid. The locks of a serializable one outlast it.
 const HOLDERS: &str = "
 SELECT virtual, ids, coalesce(pid::text, (SELECT 'prepared ' || min(quote_literal(gid)) FROM pg_prepared_xacts
                                           WHERE transaction::text = ANY (string_to_array(ids, ' '))), virtual),
