@@ -106,7 +106,7 @@ async fn writers(server: &Server, tables: &[TableName], context: &Context) -> Re
     if tables.is_empty() && !whole_database {
         return Ok(Vec::new());
     } else if snapshot == Some(false) {
-        return Err(Error::cannot_wait(&server.name, "this transaction took its snapshot before 'W' was set"));
+        return Err(Error::cannot_wait(&server.name, "this transaction has taken its snapshot without waiting"));
     }
     // Even where there is nothing left to wait for, the source may have to refuse these tables.
     let watch = Watch::Tables { tables: tables.to_vec(), whole_database };

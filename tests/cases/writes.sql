@@ -103,3 +103,9 @@ TRUNCATE moves
 TRUNCATE TABLE moves, items RESTART IDENTITY
 SELECT name FROM items i JOIN moves ON item = id FOR SHARE OF i NOWAIT -- relayed
 UPDATE items SET fine = true WHERE id = (SELECT id FROM items ORDER BY id DESC LIMIT 1 FOR UPDATE SKIP LOCKED) RETURNING id -- relayed
+INSERT INTO items (id, sold, fine) VALUES (4, ('2020-01-02'), ((NULL)))
+INSERT INTO moves TABLE moves
+INSERT INTO items (id) VALUES (8), (8) ON CONFLICT (id) DO UPDATE SET name = excluded.name
+INSERT INTO items (id) VALUES (8), (8) ON CONFLICT DO NOTHING
+DECLARE c CURSOR FOR SELECT item FROM moves; DELETE FROM moves; FETCH ALL FROM c
+DELETE FROM items WHERE nosuch.items.id = 1

@@ -13,6 +13,7 @@ const CASES: &[(&str, &[u8])] = &[
     ("(id, name) FROM STDIN", b"1\t\\101\\x42\\q\\xg\r\n2\t\\\\N\r\n"),
     ("(id, name) FROM STDIN", b"1\ta\\\nb\n2\t\\303\\251\\b\\v\n\\.\nignored"),
     ("(id, name) FROM STDIN WITH DELIMITER AS '|' NULL AS ''", b"1|\n2|a\\|b\n"),
+    ("(id, name) FROM STDIN", b"1\ta\\\n"),
     ("(id) FROM STDIN", b""),
     ("(id) FROM STDIN", b"1\n\n2\n"),
     ("(id) FROM STDIN", b"1\n1\n"),

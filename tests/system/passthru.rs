@@ -86,8 +86,11 @@ async fn it_is_a_part_of_the_clients_transaction() {
     client.run("BEGIN; INSERT INTO pg.t VALUES (5); SET PASSTHRU pg; SAVEPOINT a").await;
     client.prepare("SELECT nope").await.unwrap_err();
     assert_eq!(client.run("ROLLBACK TO a; SELECT max(id) FROM t; ROLLBACK; SHOW TimeZone").await, "5\nAsia/Tokyo");
-    client.fails("SET PASSTHRU pg; BEGIN; DELETE FROM t; PREPARE TRANSACTION 'passed'").await.is("2D000", &[]);
-    assert_eq!(client.run("ROLLBACK; ROLLBACK PREPARED 'passed'; SELECT count(*) FROM t").await, "2");
+    client.fails("SET PASSTHRU pg; BEGIN; DELETE FROM t; PREPARE TRANSACTION 'passed'").await.is("0A000", &[]);
+    for setting in ["client_encoding = latin1", "DateStyle = german"] {
+        client.fails(&format!("SET {setting}")).await.is("55P02", &[]);
+    }
+    assert_eq!(client.run("SELECT length('é'), date '2020-01-02', count(*) FROM t").await, "1|2020-01-02|2");
 }
 
 #[tokio::test]

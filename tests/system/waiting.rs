@@ -15,6 +15,7 @@ const TABLES: &str = "
     CREATE VIEW front AS TABLE t; CREATE VIEW farther AS SELECT id FROM front WHERE id NOT IN (TABLE heir);
     CREATE FUNCTION hiding() RETURNS SETOF int LANGUAGE plpgsql STABLE AS 'BEGIN RETURN QUERY TABLE public.other; END';
     CREATE VIEW opaque AS SELECT hiding() AS id;
+    CREATE VIEW indirect AS SELECT unnest(xpath('//id', query_to_xml('TABLE public.other', false, false, '')))::text;
     CREATE MATERIALIZED VIEW kept AS TABLE other;
     INSERT INTO t VALUES (1)";
 
@@ -60,6 +61,7 @@ async fn a_read_sees_the_outcome_of_whatever_writes_its_tables() {
             ("farther", "INSERT INTO heir VALUES (1)", "DELETE FROM heir", "0"),
             ("parent", "INSERT INTO heir VALUES (1)", "DELETE FROM heir", "1"),
             ("opaque", "INSERT INTO other VALUES (1)", "DELETE FROM other", "1"),
+            ("indirect", "INSERT INTO other VALUES (1)", "DELETE FROM other", "1"),
             ("t", "TRUNCATE low", "INSERT INTO t VALUES (1)", "0"),
             ("t", "ALTER TABLE t ATTACH PARTITION loose DEFAULT", "ALTER TABLE t DETACH PARTITION loose", "2"),
         ] {

@@ -196,3 +196,53 @@ async fn sqlite_rows_are_found_whatever_their_key() {
         "1"
     );
 }
+
+#[tokio::test]
+async fn a_schema_tells_the_target_from_its_namesakes() {
+    let tables = "CREATE SCHEMA dst; CREATE TABLE dst.t (id int, v int); INSERT INTO dst.t VALUES (1), (2), (3);
+                  CREATE SCHEMA stg; CREATE TABLE stg.t (id int, v int); INSERT INTO stg.t VALUES (1, 7), (5, 8)";
+    let (source, (gateway, client)) = (Source::new(tables).await, Gateway::new().await);
+    gateway.add_server("s", &source, "").await;
+    for schema in ["dst", "stg"] {
+        client
+            .run(&format!("CREATE SCHEMA {schema}; IMPORT FOREIGN SCHEMA {schema} FROM SERVER s INTO {schema}"))
+            .await;
+    }
+    for sql in [
+        "DELETE FROM dst.t WHERE EXISTS (SELECT 1 FROM stg.t WHERE stg.t.id = dst.t.id)",
+        "DELETE FROM dst.t WHERE NOT EXISTS (SELECT 1 FROM stg.t t WHERE t.id = dst.t.id)",
+        "WITH t AS (TABLE stg.t) DELETE FROM dst.t WHERE EXISTS (SELECT 1 FROM t WHERE t.id = dst.t.id)",
+        "DELETE FROM dst.t WHERE EXISTS (SELECT 1 FROM generate_series(1, 1) t (id) WHERE t.id = dst.t.id)",
+        "DELETE FROM dst.t USING stg.t WHERE stg.t.id = dst.t.id RETURNING dst.t.*",
+        "DELETE FROM dst.t USING stg.t WHERE stg.t.id = dst.t.id RETURNING stg.t.v",
+        "UPDATE dst.t SET v = stg.t.v FROM stg.t WHERE stg.t.id = dst.t.id RETURNING dst.t.v",
+        "UPDATE dst.t SET v = (SELECT stg.t.v FROM stg.t WHERE stg.t.id = dst.t.id)",
+        "UPDATE dst.t SET v = dst.t.id RETURNING dst.t.*",
+        "INSERT INTO dst.t SELECT stg.t.* FROM stg.t RETURNING dst.t.id",
+        "SELECT id FROM dst.t WHERE EXISTS (SELECT 1 FROM (TABLE stg.t) t WHERE t.id = dst.t.id)",
+    ] {
+        let sql = format!("BEGIN; {sql}; TABLE dst.t; ROLLBACK");
+        let (got, wanted) = (client.outcome(&sql).await, source.admin.outcome(&sql).await);
+        assert_eq!(got, if sql.contains("RETURNING stg") { "error 0A000" } else { &wanted }, "{sql}");
+        client.run("ROLLBACK").await;
+    }
+    assert_contains(&client.run("EXPLAIN UPDATE dst.t SET v = dst.t.id").await, &["Relay"]);
+    assert_eq!(
+        client.outcome("DELETE FROM s.dst.t WHERE EXISTS (SELECT 1 FROM s.stg.t WHERE stg.t.id = dst.t.id)").await,
+        "count 1"
+    );
+}
+
+#[tokio::test]
+async fn a_sqlite_table_that_refers_to_itself_sees_one_statement() {
+    let (gateway, client) = Gateway::new().await;
+    let tree = "CREATE TABLE tree (id integer PRIMARY KEY, up integer REFERENCES tree ON DELETE CASCADE)";
+    gateway.attach_sqlite("lite", tree, "").await;
+    assert_eq!(
+        client.run("INSERT INTO lite.tree VALUES (3, 2), (2, 1), (1, NULL) RETURNING lite.tree.id").await,
+        "3\n2\n1"
+    );
+    client.fails("INSERT INTO lite.tree VALUES (4, 9)").await.is("23503", &[]);
+    client.fails("DELETE FROM lite.tree RETURNING id").await.is("0A000", &["foreign key"]);
+    assert_eq!(client.outcome("DELETE FROM lite.tree WHERE id < 3").await, "count 2");
+}

@@ -3,25 +3,31 @@
 //! It has to go by its own name, where a table that is read becomes a subquery of the nickname's columns. So the
 //! statement is given those columns wherever it would mean "all". `crate::write` checks that it names no others.
 
-use fedgate_api::{Dialect, quote_identifier};
+use fedgate_api::quote_identifier;
 
 use super::Declined;
 use super::clauses::UNSAY;
-use super::from::{alias_for, marked, verbatim_name};
+use super::from::{FromItems, alias_for, marked, verbatim_name};
 use super::rewrite::Checked;
 use crate::context::Resolved;
 use crate::sql::ast::{
     Expr, FromTable, Ident, ObjectName, SelectItem, SetExpr, Statement, TableAliasWithoutColumns, TableFactor,
     TableObject,
 };
-use crate::sql::{Change, Mark, TableReference};
+use crate::sql::{Change, Kind, Mark, TableReference};
 
-pub fn write_target(body: &mut SetExpr, resolved: &Resolved, dialect: &dyn Dialect) -> Checked {
+pub fn write_target(body: &mut SetExpr, resolved: &Resolved, items: &mut FromItems) -> Checked {
     let change = Change::of(body).map_err(|error| Declined(error.message.clone()))?;
     let lost = || Declined("it writes what is no nickname".to_owned());
     let nickname = resolved.tables.get(&TableReference::of(change.table)).ok_or_else(lost)?;
+    // The source of an INSERT does not see its target.
+    match (change.kind, change.returning) {
+        (Kind::Insert { conflict: None, .. }, None) => {}
+        _ if change.has_alias => items.alias(change.alias.clone()),
+        _ => items.expose(nickname)?,
+    }
     let only = if marked(change.table, Mark::Only) { "ONLY " } else { "" };
-    let table = verbatim_name(format!("{only}{}", dialect.table(&nickname.table.name)));
+    let table = verbatim_name(format!("{only}{}", items.dialect.table(&nickname.table.name)));
     let columns = nickname.table.columns.iter().map(|column| quote_identifier(&column.name));
     let own_wildcards: Vec<_> =
         change.returning.into_iter().flatten().map(|item| change.is_own_wildcard(item)).collect();

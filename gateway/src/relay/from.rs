@@ -1,9 +1,9 @@
 //! The items of a relayed statement's FROM clauses, and the names that are qualified by them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fedgate_api::{Dialect, TableName, quote_identifier};
-use fedgate_catalog::Id;
+use fedgate_catalog::{Id, Nickname};
 
 use super::rewrite::{Checked, function, require};
 use super::{Declined, allowed, session, types};
@@ -20,9 +20,12 @@ pub struct FromItems<'a> {
     context: &'a Context,
     /// The nicknames that go by their own name: in the whole statement, then in each SELECT that is being read.
     exposed: Vec<HashMap<String, (Id, TableName)>>,
-    /// A name that two of them have.
-    shared_name: Option<String>,
-    dropped_schema: bool,
+    /// The schema and name of each of those.
+    schemas: HashSet<(String, String)>,
+    /// The names that two of them have, or that anything else in a FROM has.
+    taken: HashSet<String>,
+    /// Each `schema.table` that has become `table`.
+    dropped: HashSet<(String, String)>,
     /// The alias of each function, with the names that are known to be its columns.
     function_columns: Vec<(String, Vec<String>)>,
     /// Each `alias.name`.
@@ -36,8 +39,9 @@ impl<'a> FromItems<'a> {
             dialect,
             context,
             exposed: vec![HashMap::new()],
-            shared_name: None,
-            dropped_schema: false,
+            schemas: HashSet::new(),
+            taken: HashSet::new(),
+            dropped: HashSet::new(),
             function_columns: Vec::new(),
             qualified: Vec::new(),
         }
@@ -56,12 +60,44 @@ impl<'a> FromItems<'a> {
         self.qualified.push((alias, name));
     }
 
-    /// Keeps a name's last parts. A table's schema goes, since its subquery has only an alias.
-    pub fn drop_schema<T>(&mut self, parts: &mut Vec<T>, kept: usize) {
-        self.dropped_schema |= parts.drain(..parts.len().saturating_sub(kept)).len() > 0;
+    /// Keeps a name's last parts, of which the first is a table. Its schema goes, since its subquery has only an alias.
+    pub fn drop_schema<T>(&mut self, parts: &mut Vec<T>, kept: usize, word: impl Fn(&T) -> Option<&Ident>) {
+        let Some(schema) = parts.len().checked_sub(kept + 1) else { return };
+        self.schema_dropped(word(&parts[schema]), word(&parts[schema + 1]));
+        parts.drain(..=schema);
+    }
+
+    pub fn schema_dropped(&mut self, schema: Option<&Ident>, table: Option<&Ident>) {
+        self.dropped.insert((schema.map(fold).unwrap_or_default(), table.map(fold).unwrap_or_default()));
+    }
+
+    /// For a nickname that has no alias.
+    pub fn expose(&mut self, nickname: &Nickname) -> Checked {
+        let (identity, innermost) = ((nickname.id, nickname.table.name.clone()), self.exposed.len() - 1);
+        let mut clashes =
+            |level: usize| *self.exposed[level].entry(nickname.name.clone()).or_insert(identity.clone()) != identity;
+        match (clashes(0), clashes(innermost)) {
+            (_, true) => return Err(same_name(&nickname.name)),
+            (true, _) => self.alias(nickname.name.clone()),
+            _ => {}
+        }
+        let schema = self.context.catalog.schema_name(nickname.schema).unwrap_or(&nickname.table.name.schema);
+        self.schemas.insert((schema.to_owned(), nickname.name.clone()));
+        Ok(())
+    }
+
+    pub fn alias(&mut self, name: String) {
+        self.taken.insert(name);
     }
 
     pub fn check(&mut self, factor: &mut TableFactor) -> Checked {
+        if let TableFactor::Table { alias: Some(alias), .. }
+        | TableFactor::Derived { alias: Some(alias), .. }
+        | TableFactor::NestedJoin { alias: Some(alias), .. }
+        | TableFactor::XmlTable { alias: Some(alias), .. } = factor
+        {
+            self.alias(fold(&alias.name));
+        }
         match factor {
             TableFactor::Table { args: None, .. } | TableFactor::Derived { .. } | TableFactor::NestedJoin { .. } => {
                 Ok(())
@@ -108,6 +144,7 @@ impl<'a> FromItems<'a> {
                 known.push(fold(&column.name));
             }
         }
+        self.alias(name.clone());
         if known.is_empty() {
             known.push(name.clone());
         }
@@ -121,18 +158,11 @@ impl<'a> FromItems<'a> {
         let only = if marked(name, Mark::Only) { "ONLY " } else { "" };
         let Some(nickname) = self.resolved.tables.get(&TableReference::of(name)) else {
             name.0.drain(..usize::from(!only.is_empty()));
+            self.taken.extend(name.0.last().and_then(|name| name.as_ident()).map(fold));
             return Ok(());
         };
         if alias.is_none() {
-            let (identity, innermost) = ((nickname.id, nickname.table.name.clone()), self.exposed.len() - 1);
-            let mut clashes = |level: usize| {
-                *self.exposed[level].entry(nickname.name.clone()).or_insert(identity.clone()) != identity
-            };
-            match (clashes(0), clashes(innermost)) {
-                (_, true) => return Err(same_name(&nickname.name)),
-                (true, _) => self.shared_name = Some(nickname.name.clone()),
-                _ => {}
-            }
+            self.expose(nickname)?;
         }
         let sample = match sample.take() {
             Some(TableSampleKind::AfterTableAlias(sample) | TableSampleKind::BeforeTableAlias(sample)) => {
@@ -151,8 +181,12 @@ impl<'a> FromItems<'a> {
     /// `alias.f` calls the function f where there is no such column. Any function can take a function's scalar result.
     /// Of those that take a row, only some that start with `pg_` do more than compute on it.
     pub fn finish(self) -> Checked {
-        if let Some(name) = self.shared_name.filter(|_| self.dropped_schema) {
-            return Err(same_name(&name));
+        if let Some((schema, table)) =
+            self.dropped.iter().find(|name| self.taken.contains(&name.1) || !self.schemas.contains(name))
+        {
+            return Err(Declined(format!(
+                "{schema}.{table} is not the only item of the statement that is called {table}"
+            )));
         }
         let columns = || self.resolved.tables.values().flat_map(|nickname| &nickname.table.columns);
         for (alias, name) in &self.qualified {

@@ -76,7 +76,7 @@ impl VisitorMut for Rewriter<'_> {
             match body {
                 SetExpr::Select(select) => flow(add_dependent_columns(select, order_by, self.resolved))?,
                 SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) => {
-                    flow(change::write_target(body, self.resolved, self.from.dialect))?;
+                    flow(change::write_target(body, self.resolved, &mut self.from))?;
                 }
                 SetExpr::SetOperation { left, right, .. } => {
                     pending.extend([(&mut **left, None), (&mut **right, None)])
@@ -100,7 +100,7 @@ impl VisitorMut for Rewriter<'_> {
                     *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) };
                 }
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), _) => {
-                    self.from.drop_schema(&mut table.0, 1);
+                    self.from.drop_schema(&mut table.0, 1, |part| part.as_ident());
                 }
                 _ => {}
             }
@@ -188,7 +188,7 @@ impl Rewriter<'_> {
                 require(word.quote_style.is_some() || allowed::bare_word(&word.value), || word.value.clone())
             }
             Expr::CompoundIdentifier(parts) => {
-                self.from.drop_schema(parts, 2);
+                self.from.drop_schema(parts, 2, |part| Some(part));
                 if let [alias, name] = &parts[..] {
                     self.from.qualified(fold(alias), fold(name));
                 }
@@ -196,12 +196,15 @@ impl Rewriter<'_> {
             }
             Expr::CompoundFieldAccess { root, access_chain } => {
                 require(access_chain.len() <= MAX_STEPS, || "so long a chain of fields and subscripts".to_owned())?;
-                while let (Expr::Identifier(_), [AccessExpr::Dot(table), AccessExpr::Dot(_), ..]) =
+                let mut schema = None;
+                while let (Expr::Identifier(first), [AccessExpr::Dot(table), AccessExpr::Dot(_), ..]) =
                     (&**root, &access_chain[..])
                 {
-                    **root = table.clone();
-                    let kept = access_chain.len() - 1;
-                    self.from.drop_schema(access_chain, kept);
+                    (schema, **root) = (Some(first.clone()), table.clone());
+                    access_chain.remove(0);
+                }
+                if let (Some(schema), Expr::Identifier(table)) = (&schema, &**root) {
+                    self.from.schema_dropped(Some(schema), Some(table));
                 }
                 let listed = |step: &AccessExpr| {
                     matches!(step, AccessExpr::Dot(Expr::Identifier(field))

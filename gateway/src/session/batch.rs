@@ -48,6 +48,7 @@ impl Session {
             Some(plan) => plan,
             None => {
                 let _running = self.running(&portal.scope, &portal.prepared.shown);
+                self.read_cursors_before(statement, &portal.scope).await?;
                 let context = self.context(&portal.scope);
                 let planning = async {
                     RelayedChange::new(&context.resolve(query).await?, &portal.parameters, &portal.formats, &context)

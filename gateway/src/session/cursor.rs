@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fedgate_api::{Error, Format, Parameter, Result, ResultColumn, Scope, ScopeGuard, SqlState};
+use fedgate_catalog::Nickname;
 use futures::{StreamExt, stream};
 use tokio::sync::Mutex;
 
@@ -11,7 +12,8 @@ use super::named::{Kept, parameter_bytes};
 use super::{RowStream, Session};
 use crate::context::{Context, Resolved};
 use crate::plan::{Plan, expand_formats};
-use crate::sql::Query;
+use crate::readers::Using;
+use crate::sql::{Query, Statement};
 
 pub(super) struct Cursor {
     pub query: Resolved,
@@ -47,6 +49,20 @@ impl Kept for Cursor {
 }
 
 impl Cursor {
+    /// Starts its query, unless that has been done. `context` has the cursor's scope.
+    async fn open(&mut self, formats: &[Format], context: Context) -> Result<&Open> {
+        let open = match self.open.take() {
+            Some(open) => open,
+            None => {
+                let plan = Plan::new(&self.query, &self.parameters, &context).await?;
+                let (columns, chunks) = plan.rows(formats, &context).await?;
+                let rows = Arc::new(Mutex::new(RowStream::counted("FETCH", columns.clone(), chunks, context.scope)));
+                Open { formats: expand_formats(formats, columns.len())?, columns, rows }
+            }
+        };
+        Ok(self.open.insert(open))
+    }
+
     /// Whether a commit leaves it open.
     pub fn is_held(&self) -> bool {
         !matches!(self.life, Life::Transaction)
@@ -121,16 +137,7 @@ impl Session {
             }
         });
 
-        let Cursor { query, parameters, open, .. } = self.cursor(name)?;
-        let open = match open {
-            Some(open) => open,
-            None => {
-                let starting = async { Plan::new(query, parameters, &context).await?.rows(formats, &context).await };
-                let (columns, chunks) = scope.run(starting).await?;
-                let rows = Arc::new(Mutex::new(RowStream::counted("FETCH", columns.clone(), chunks, context.scope)));
-                open.insert(Open { formats: expand_formats(formats, columns.len())?, columns, rows })
-            }
-        };
+        let open = scope.run(self.cursor(name)?.open(formats, context)).await?;
         if expand_formats(formats, open.columns.len())? != open.formats {
             return Err(Error::unsupported("changing between text and binary results in one cursor"));
         }
@@ -148,6 +155,27 @@ impl Session {
         Ok(RowStream::counted("FETCH", open.columns.clone(), chunks.boxed(), scope.clone()))
     }
 
+    /// A cursor must not see what its connection writes after DECLARE. So one that has not been read yet, and has a
+    /// table that the statement is about to write, is read to its end now.
+    pub(super) async fn read_cursors_before(&mut self, statement: &Statement, scope: &Scope) -> Result<()> {
+        let unread = self.cursors.names(|cursor| cursor.open.is_none() && cursor.scope.check().is_ok());
+        for target in if unread.is_empty() { Vec::new() } else { statement.targets()? } {
+            let context = self.context(scope);
+            let target = scope.run(context.table(&target)).await?;
+            let is_target =
+                |table: &Arc<Nickname>| (table.server, &table.table.name) == (target.server, &target.table.name);
+            for name in &unread {
+                let cursor = self.cursor(name)?;
+                if cursor.query.tables.values().any(is_target) {
+                    let own = Context { scope: cursor.scope.clone(), ..context.clone() };
+                    scope.run(cursor.open(&[], own)).await?;
+                    context.readers.park(Using::Server(target.server), &context).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn close(&mut self, name: Option<&str>) -> Result<()> {
         match name {
             Some(name) => drop(self.cursors.remove(name).ok_or_else(|| missing(name))?),
@@ -160,8 +188,11 @@ impl Session {
     pub(super) fn unread_cursor(&mut self, name: &str) -> Result<&Cursor> {
         let cursor = self.cursor(name)?;
         if cursor.open.is_some() {
-            return Err(Error::new(SqlState::WRONG_STATE, format!("cursor \"{name}\" has been fetched from"))
-                .with_hint("A load takes all of a cursor's rows. CLOSE it and DECLARE it again."));
+            return Err(Error::new(
+                SqlState::WRONG_STATE,
+                format!("cursor \"{name}\" has been fetched from, or a table of it written"),
+            )
+            .with_hint("A load takes all of a cursor's rows. CLOSE it and DECLARE it again."));
         }
         Ok(cursor)
     }

@@ -173,6 +173,9 @@ impl Session {
         scope: &Scope,
     ) -> Result<Outcome> {
         self.admit(statement, true)?;
+        if statement.may_write() {
+            self.read_cursors_before(statement, scope).await?;
+        }
         let context = self.context(scope);
         let done = |tag: &str| Ok(Outcome::Done(tag.to_owned()));
         let text_row = |text: String| vec![Value::Text(text.into())];

@@ -35,6 +35,10 @@ impl<T: Kept> Named<T> {
         self.items.get_mut(name)
     }
 
+    pub fn names(&self, wanted: impl Fn(&T) -> bool) -> Vec<String> {
+        self.items.iter().filter(|(_, item)| wanted(item)).map(|(name, _)| name.clone()).collect()
+    }
+
     pub fn insert(&mut self, name: String, item: T) -> Result<()> {
         self.remove(&name);
         let (count, bytes) = (self.items.len() - usize::from(self.items.contains_key("")), counted(&name, &item));

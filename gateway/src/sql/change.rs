@@ -20,6 +20,8 @@ pub struct Change<'a> {
     pub table: &'a ObjectName,
     /// What its expressions call the table.
     pub alias: String,
+    /// Whether that is not just its own name.
+    pub has_alias: bool,
     /// The tables after FROM or USING.
     pub others: &'a [TableWithJoins],
     pub filter: Option<&'a Expr>,
@@ -117,6 +119,7 @@ impl<'a> Change<'a> {
             kind,
             table,
             alias,
+            has_alias: insert.table_alias.is_some(),
             others: &[],
             filter: None,
             returning,
@@ -132,9 +135,9 @@ impl<'a> Change<'a> {
             Some(UpdateTableFromKind::BeforeSet(_)) => return None,
             None => &[],
         };
-        let ((table, alias), filter, returning) =
+        let ((table, alias, has_alias), filter, returning) =
             (plain(target)?, update.selection.as_ref(), update.returning.as_deref());
-        Some(Self { kind: Kind::Update { target, set }, table, alias, others, filter, returning })
+        Some(Self { kind: Kind::Update { target, set }, table, alias, has_alias, others, filter, returning })
     }
 
     fn delete(delete: &'a Delete) -> Option<Self> {
@@ -142,10 +145,10 @@ impl<'a> Change<'a> {
             return None;
         };
         let ([target], [], []) = (&from[..], &delete.tables[..], &delete.order_by[..]) else { return None };
-        let ((table, alias), filter, returning) =
+        let ((table, alias, has_alias), filter, returning) =
             (plain(target)?, delete.selection.as_ref(), delete.returning.as_deref());
         let others = delete.using.as_deref().unwrap_or_default();
-        Some(Self { kind: Kind::Delete { target }, table, alias, others, filter, returning })
+        Some(Self { kind: Kind::Delete { target }, table, alias, has_alias, others, filter, returning })
     }
 
     /// What its command tag starts with.
@@ -231,18 +234,19 @@ impl<'a> Change<'a> {
     }
 }
 
-/// The name and the alias of what UPDATE or DELETE writes.
-fn plain(target: &TableWithJoins) -> Option<(&ObjectName, String)> {
+/// The name of what UPDATE or DELETE writes, what it goes by, and whether that is an alias.
+fn plain(target: &TableWithJoins) -> Option<(&ObjectName, String, bool)> {
     let TableFactor::Table { name, alias, args: None, sample: None, with_hints, with_ordinality: false, .. } =
         &target.relation
     else {
         return None;
     };
+    let has_alias = alias.is_some();
     let alias = match alias {
         Some(alias) => alias.columns.is_empty().then(|| fold(&alias.name))?,
         None => Name::of(name).ok()?.0.pop()?,
     };
-    (target.joins.is_empty() && with_hints.is_empty()).then_some((name, alias))
+    (target.joins.is_empty() && with_hints.is_empty()).then_some((name, alias, has_alias))
 }
 
 impl Reach {

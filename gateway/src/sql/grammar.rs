@@ -171,6 +171,11 @@ fn set(tokens: &mut Tokens) -> Result<Statement> {
         tokens.form = Some("SET PASSTHRU {server | RESET}");
         return Ok(Statement::SetPassthru((!tokens.eat("RESET")).then(|| tokens.identifier()).transpose()?));
     }
+    if tokens.at("CONSTRAINTS") {
+        return Err(
+            Error::unsupported("SET CONSTRAINTS").with_hint("Run it under SET PASSTHRU, within the transaction.")
+        );
+    }
     if let Some(words) = ["ROLE", "SESSION AUTHORIZATION"].iter().find(|words| tokens.at(words)) {
         return Err(Error::unsupported(format!("SET {words}")));
     }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 pub use datafusion::sql::sqlparser::ast;
 use fedgate_api::types::Type;
-use fedgate_api::{CopyOptions, Isolation, LoadMode, TableName, TableSelection};
+use fedgate_api::{CopyOptions, Isolation, LoadMode, Result, TableName, TableSelection};
 use fedgate_catalog::{Existing, OptionEdit};
 
 pub use change::{Change, Kind, assigned, changes, is_default};
@@ -211,6 +211,16 @@ impl Statement {
     pub fn only_counts(&self) -> bool {
         let Self::Change(query) = self else { return false };
         Change::of(&query.tree.body).is_ok_and(|change| change.returning.is_none())
+    }
+
+    /// The tables that an INSERT, UPDATE, DELETE, COPY or TRUNCATE writes.
+    pub fn targets(&self) -> Result<Vec<Name>> {
+        match self {
+            Self::Change(query) => changes(&query.tree).map(|body| Name::of(Change::of(body)?.table)).collect(),
+            Self::Copy(copy) => Ok(vec![copy.target.clone()]),
+            Self::Truncate { tables, .. } => Ok(tables.iter().map(|(name, _)| name.clone()).collect()),
+            _ => Ok(Vec::new()),
+        }
     }
 
     pub fn may_write(&self) -> bool {

@@ -31,6 +31,7 @@ pub fn length(tokens: &[TokenWithSpan]) -> usize {
 pub fn is_the_gateways(tokens: &[TokenWithSpan]) -> bool {
     match tokens {
         [first, second, ..] if is(&first.token, "SET") => is(&second.token, "PASSTHRU TRANSACTION"),
+        [first, second, ..] if is(&first.token, "PREPARE") => is(&second.token, "TRANSACTION"),
         [_, second, ..] if is(&second.token, "PREPARED") => false,
         [first, ..] => is(&first.token, "BEGIN START COMMIT END ROLLBACK ABORT SAVEPOINT RELEASE"),
         [] => false,

@@ -134,7 +134,8 @@ impl Speller<'_> {
         let starts_body = begins
             || matches!(before, Token::LParen | Token::RParen)
             || is(before, "UNION INTERSECT EXCEPT ALL DISTINCT FOR EXPLAIN ANALYZE ANALYSE VERBOSE")
-            || (labels && self.defining);
+            || (labels && self.defining)
+            || [2, 4, 6].into_iter().any(|back| is(self.before(back), "INTO") && is(self.before(back + 1), "INSERT"));
         self.level.tables = tables;
         if begins {
             self.defining = self.input.at("CREATE");

@@ -249,7 +249,7 @@ impl<'a> Tokens<'a> {
 
 /// The rare form, valid in PostgreSQL, at whose `next` token sqlparser has given up.
 fn unreadable(read: &[TokenWithSpan], next: &Token) -> Option<&'static str> {
-    use keywords::is;
+    use keywords::{is, is_name};
     let last = &read.last()?.token;
     let has = |words| read.iter().any(|token| is(&token.token, words));
     let in_rows_from = read.iter().any(|token| token.token == Mark::RowsFrom.token(""));
@@ -268,6 +268,13 @@ fn unreadable(read: &[TokenWithSpan], next: &Token) -> Option<&'static str> {
         _ if is(next, "AS") && *last == Token::RParen && has("USING") => "an alias after USING",
         _ if has("CONFLICT") && !has("DO") => "an expression or a condition in the key of ON CONFLICT",
         Token::LBracket if has("SET") && !matches!(last, Token::Eq) => "assigning to an element of an array",
+        Token::Mul if is_name(last) && !has("SET WHERE") && is(&read[0].token, "UPDATE DELETE") => "* after a target",
+        _ if is(&read[0].token, "INSERT")
+            && !has("SELECT")
+            && read.windows(2).any(|pair| pair[0].token == Token::LParen && is(&pair[1].token, "VALUES WITH")) =>
+        {
+            "parentheses around the VALUES or the WITH of an INSERT"
+        }
         _ if is(last, "FOR") && is(next, "NO KEY") => "FOR NO KEY UPDATE or FOR KEY SHARE",
         _ if is(next, "OF") && is(last, "CURRENT") => "WHERE CURRENT OF",
         _ if is(next, "ON") && has("CROSS NATURAL") => "this nesting of joins without parentheses",

@@ -45,7 +45,9 @@ fn truncate(tokens: &mut Tokens) -> Result<Statement> {
     tokens.eat("TABLE");
     let tables = tokens.separated(&Token::Comma, |tokens| {
         let only = tokens.eat("ONLY");
-        Ok((tokens.name()?, only))
+        let name = tokens.name()?;
+        tokens.eat_symbol(&Token::Mul);
+        Ok((name, only))
     })?;
     let restart_identity = !tokens.eat("CONTINUE IDENTITY") && tokens.eat("RESTART IDENTITY");
     if !tokens.eat("RESTRICT") && tokens.at("CASCADE") {
@@ -62,7 +64,7 @@ fn create_table(tokens: &mut Tokens) -> Result<Statement> {
     let if_not_exists = tokens.eat("IF NOT EXISTS");
     let [server, schema, name] = tokens.name()?.0.try_into().map_err(|_| refusal())?;
     let columns = columns(tokens).map_err(|_| refusal())?.unwrap_or_default();
-    tokens.expect("AS")?;
+    tokens.expect("AS").map_err(|error| if tokens.peek().is_some() { refusal() } else { error })?;
     let query = tokens.query()?;
     let with_data = tokens.eat("WITH DATA") || !tokens.eat("WITH NO DATA");
     let table = TableName { schema, name };

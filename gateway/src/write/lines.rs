@@ -139,13 +139,13 @@ impl Reader {
 
     /// The same for the other formats.
     fn line(&mut self, last: bool) -> Result<bool> {
-        let line = match self.line_end(last) {
-            Some(end) => self.unread.split_to(end + 1),
-            None if last && !self.unread.is_empty() => self.unread.split(),
+        let (line, is_ended) = match self.line_end(last) {
+            Some(end) => (self.unread.split_to(end + 1), true),
+            None if last && !self.unread.is_empty() => (self.unread.split(), false),
             None => return Ok(false),
         };
         self.searched = (0, false);
-        let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(&line);
+        let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).filter(|_| is_ended).unwrap_or(&line);
         self.ended = line == b"\\.";
         if self.ended || (self.header_is_next && self.options.header == CopyHeader::Skip) {
             return Ok(true);

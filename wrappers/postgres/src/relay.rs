@@ -8,10 +8,13 @@ use crate::error::{self, in_statement};
 use crate::message::Request;
 use crate::transaction::OWN_PATH;
 use crate::wire::{
-    COMMAND_COMPLETE, COPY_IN, COPY_OUT, NO_DATA, NOTICE, PARAMETER_DESCRIPTION, ROW_DESCRIPTION, Transaction, Wire,
+    COMMAND_COMPLETE, COPY_IN, COPY_OUT, NO_DATA, NOTICE, PARAMETER_DESCRIPTION, PARAMETER_STATUS, ROW_DESCRIPTION,
+    Transaction, Wire,
 };
 
 const PORTAL: &str = "fedgate";
+/// The settings by which clients read and write text.
+const PROMISED: [(&str, &str); 3] = [("client_encoding", "UTF8"), ("DateStyle", "ISO"), ("IntervalStyle", "postgres")];
 
 #[async_trait]
 impl Relay for PostgresConnection {
@@ -23,7 +26,7 @@ impl Relay for PostgresConnection {
     async fn run(&mut self, relayed: &RelayRequest, events: &RelaySink) -> Result<()> {
         let RelayRequest { sql, parameters, result_formats, time_zone, schemas } = relayed;
         self.send(sql, time_zone, schemas, |request| request.select(sql, parameters, result_formats)).await?;
-        forward(&mut self.wire, events, false, &mut 0).await.map_err(in_statement(&self.wire.server, sql))
+        forward(&mut self.wire, events, false, &mut Seen::default()).await.map_err(in_statement(&self.wire.server, sql))
     }
 
     /// Each statement is planned under the pinned search path, so it can name nothing but what was checked. It then
@@ -43,9 +46,9 @@ impl Relay for PostgresConnection {
                 request.close(PORTAL)
             })
         })?;
-        let mut done = 0;
-        let outcome = forward(&mut self.wire, events, true, &mut done).await;
-        outcome.map_err(in_statement(&self.wire.server, &requests.get(done).unwrap_or(first).sql))
+        let mut seen = Seen::default();
+        let outcome = forward(&mut self.wire, events, true, &mut seen).await;
+        outcome.map_err(in_statement(&self.wire.server, &requests.get(seen.done).unwrap_or(first).sql))
     }
 }
 
@@ -73,7 +76,13 @@ impl PostgresConnection {
         }
         self.wire.monitor.running(sql);
         self.wire.request(|request| request.select(sql, parameters, result_formats))?;
-        forward(&mut self.wire, events, true, &mut 0).await?;
+        let mut seen = Seen::default();
+        forward(&mut self.wire, events, true, &mut seen).await?;
+        if let Some((name, value)) = seen.broken_promise {
+            self.wire.ask(&format!("SET {name} = '{value}'")).await?;
+            return Err(Error::new(SqlState::FIXED_SETTING, format!("parameter \"{name}\" cannot be changed"))
+                .with_hint(format!("The client has been told that it is '{value}', which it now is again.")));
+        }
         if self.isolation.is_some() == (self.wire.transaction != Transaction::None) {
             return Ok(());
         }
@@ -95,8 +104,15 @@ pub async fn signature(wire: &mut Wire) -> Result<Signature> {
     Ok(signature)
 }
 
-/// `done` counts the statements that have ended.
-async fn forward(wire: &mut Wire, events: &RelaySink, with_notices: bool, done: &mut usize) -> Result<()> {
+#[derive(Default)]
+struct Seen {
+    /// How many statements have ended.
+    done: usize,
+    /// One of [`PROMISED`] that the source has reported another value of.
+    broken_promise: Option<(&'static str, &'static str)>,
+}
+
+async fn forward(wire: &mut Wire, events: &RelaySink, with_notices: bool, seen: &mut Seen) -> Result<()> {
     // Only the client's statements are described. All else is the answer of the settings.
     let mut described = false;
     loop {
@@ -115,10 +131,18 @@ async fn forward(wire: &mut Wire, events: &RelaySink, with_notices: bool, done: 
                     RelayEvent::Columns(message.columns().ok_or_else(|| wire.garbled())?)
                 }
                 COMMAND_COMPLETE if std::mem::take(&mut described) => {
-                    *done += 1;
+                    seen.done += 1;
                     RelayEvent::Done(message.command_tag().ok_or_else(|| wire.garbled())?.to_owned())
                 }
                 NOTICE if with_notices => RelayEvent::Notice(error::notice(&message.body)),
+                PARAMETER_STATUS => {
+                    let broken = |(name, value): &(&str, &str)| {
+                        let reported = message.body.strip_prefix(format!("{name}\0").as_bytes());
+                        reported.is_some_and(|reported| !reported.starts_with(value.as_bytes()))
+                    };
+                    seen.broken_promise = PROMISED.into_iter().find(broken).or(seen.broken_promise);
+                    continue;
+                }
                 COPY_IN | COPY_OUT => {
                     return Err(Error::unsupported("COPY with the client under SET PASSTHRU")
                         .with_hint("SET PASSTHRU RESET, and name the table as server.schema.table."));

@@ -25,6 +25,7 @@ pub const COPY_OUT: u8 = b'H';
 pub const NO_DATA: u8 = b'n';
 pub const NOTICE: u8 = b'N';
 pub const PARAMETER_DESCRIPTION: u8 = b't';
+pub const PARAMETER_STATUS: u8 = b'S';
 pub const ROW_DESCRIPTION: u8 = b'T';
 const ERROR: u8 = b'E';
 const READY: u8 = b'Z';

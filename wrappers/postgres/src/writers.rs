@@ -32,7 +32,10 @@ SELECT c.oid, c.oid::regclass, relkind = 'f', EXISTS (
     SELECT FROM rules JOIN pg_depend ON (classid, objid) = (class, object)
     LEFT JOIN pg_operator o ON (o.tableoid, o.oid) = (refclassid, refobjid)
     JOIN pg_proc p ON p.oid = CASE WHEN refclassid = 'pg_proc'::regclass THEN refobjid ELSE o.oprcode::oid END
-    WHERE relation = c.oid AND (provolatile <> 'i' OR prokind = 'a')), pg_is_in_recovery()
+    WHERE relation = c.oid AND (provolatile <> 'i' OR prokind = 'a')
+    UNION ALL
+    SELECT FROM pg_rewrite, regexp_matches(ev_action::text, ':funcid ([0-9]+)', 'g') id JOIN pg_proc p ON p.oid = id[1]::oid
+    WHERE ev_class = c.oid AND relkind = 'v' AND proname ~ '_to_xml|^ts_(stat|rewrite)$'), pg_is_in_recovery()
 FROM above JOIN pg_class c USING (oid) WHERE relkind <> 'S'";
 
 const ALL_TABLES: &str = "SELECT oid FROM pg_class WHERE relkind IN ('r', 'p', 'm', 'v') AND relpersistence <> 't'";

@@ -1,13 +1,13 @@
 //! Applies rows to a table, inside the open transaction.
 //!
-//! New rows are inserted one by one. Those that name stored rows go into a temporary table first, from which one
-//! statement applies them, so that a stored row changes once however often it is named.
+//! New rows are mostly inserted one by one. Where it matters that they are one statement, and for rows that name stored
+//! ones, they go into a temporary table first.
 
 use arrow::array::RecordBatch;
 use fedgate_api::types::{BatchBuilder, ColumnReader, Type};
 use fedgate_api::{
-    Action, Column, Dialect, Error, LoadMode, NewTable, Result, SqlState, TableName, TruncateRequest, WriteRequest,
-    column_list, quote_identifier,
+    Action, Column, Conflict, Dialect, Error, LoadMode, NewTable, Result, SqlState, TableName, TruncateRequest,
+    WriteRequest, column_list, quote_identifier,
 };
 use rusqlite::Statement;
 use tokio::sync::mpsc;
@@ -27,6 +27,8 @@ pub struct Write {
     request: WriteRequest,
     /// The statement that takes one row.
     sql: String,
+    /// Whether that is into the temporary table.
+    staged: bool,
     /// `INSERT` and `UPDATE` are followed by this.
     on_conflict: &'static str,
     rows: u64,
@@ -72,28 +74,32 @@ impl Write {
             names if names.is_empty() => "DEFAULT VALUES".to_owned(),
             names => format!("({names}) VALUES ({marks})"),
         };
-        let insert = format!("INSERT{on_conflict} INTO {table} {values}");
+        let staged = match &request.action {
+            Action::Load(_) => false,
+            Action::Insert(_) if request.columns.is_empty() => false,
+            Action::Insert(Some(conflict)) if !conflict.update.is_empty() => true,
+            Action::Insert(_) => {
+                referrers(session, &request.table)?.iter().any(|(other, _)| *other == request.table.name)
+            }
+            Action::Update(_) | Action::Delete(_) => true,
+        };
         let mut replaced = 0;
-        let sql = match &request.action {
-            Action::Load(mode) => {
-                // Foreign keys are checked at the commit, when a replaced row that others refer to is back.
-                session.execute("PRAGMA defer_foreign_keys = ON")?;
-                if *mode == LoadMode::Replace {
-                    replaced = clear(session, &request, &table)?;
-                }
-                insert
+        if let Action::Load(mode) = request.action {
+            // Foreign keys are checked at the commit, when a replaced row that others refer to is back.
+            session.execute("PRAGMA defer_foreign_keys = ON")?;
+            if mode == LoadMode::Replace {
+                replaced = clear(session, &request, &table)?;
             }
-            Action::Insert(conflict) => {
-                insert + &conflict.as_ref().map(|conflict| conflict.clause()).unwrap_or_default() + &returning(&request)
-            }
-            Action::Update(_) | Action::Delete(_) => {
-                let names: Vec<_> = (0..request.fields().count()).map(|place| format!("c{place}")).collect();
-                session.change(&format!("CREATE TABLE {STAGE} ({})", names.join(", ")))?;
-                format!("INSERT INTO {STAGE} VALUES ({marks})")
-            }
+        }
+        let sql = if staged {
+            let names: Vec<_> = (0..request.fields().count()).map(|place| format!("c{place}")).collect();
+            session.change(&format!("CREATE TABLE {STAGE} ({})", names.join(", ")))?;
+            format!("INSERT INTO {STAGE} VALUES ({marks})")
+        } else {
+            format!("INSERT{on_conflict} INTO {table} {values}{}", ending(&request))
         };
         session.monitor.running(&sql);
-        Ok((Self { request, sql, on_conflict, rows: 0, written: 0 }, replaced))
+        Ok((Self { request, sql, staged, on_conflict, rows: 0, written: 0 }, replaced))
     }
 
     pub fn push(&mut self, session: &Session, batch: &RecordBatch, returned: &Returned) -> Result<()> {
@@ -117,38 +123,96 @@ impl Write {
 
     /// Returns how many rows were written.
     pub fn finish(self, session: &Session, returned: &Returned) -> Result<u64> {
-        let Self { request, on_conflict, .. } = &self;
+        if !self.staged {
+            return Ok(self.written);
+        }
+        let written = match &self.request.action {
+            Action::Insert(conflict) => self.insert_staged(session, conflict.as_ref(), returned)?,
+            _ => self.change_staged(session, returned)?,
+        };
+        session.change(&format!("DROP TABLE {STAGE}")).map(|_| written)
+    }
+
+    fn insert_staged(&self, session: &Session, conflict: Option<&Conflict>, returned: &Returned) -> Result<u64> {
+        let Self { request, on_conflict, .. } = self;
+        let place =
+            |name| request.columns.iter().position(|column| column.name == name).map(|place| format!("c{place}"));
+        let updated_by = conflict.filter(|conflict| !conflict.update.is_empty()).map(|conflict| conflict.key.iter());
+        if let Some(key) = updated_by.and_then(|key| key.map(|name| place(name.as_str())).collect::<Option<Vec<_>>>()) {
+            let (known, key) = (key.join(" NOTNULL AND "), key.join(", "));
+            if count(
+                session,
+                &format!("(SELECT 1 FROM {STAGE} WHERE {known} NOTNULL GROUP BY {key} HAVING count(*) > 1)"),
+            )? > 0
+            {
+                let message = "ON CONFLICT DO UPDATE command cannot affect row a second time";
+                return Err(Error::new(SqlState::CARDINALITY_VIOLATION, message).with_hint("Give each key once."));
+            }
+        }
+        let (table, names) = (SqliteDialect.table(&request.table), column_list(&request.columns));
+        // Without a WHERE, SQLite would take the ON of ON CONFLICT for a join's.
+        self.apply(
+            session,
+            &format!("INSERT{on_conflict} INTO {table} ({names}) SELECT * FROM {STAGE} WHERE true"),
+            returned,
+        )
+    }
+
+    fn change_staged(&self, session: &Session, returned: &Returned) -> Result<u64> {
+        let Self { request, on_conflict, .. } = self;
         let (table, identity) = (SqliteDialect.table(&request.table), request.identity());
         let keys = (0..identity.len()).map(|place| format!("s.c{place}")).collect::<Vec<_>>().join(", ");
         let own = identity.iter().map(|column| format!("t.{}", quote_identifier(&column.name)));
-        let own = own.collect::<Vec<_>>().join(", ");
-        let sql = match request.action {
-            Action::Load(_) | Action::Insert(_) => return Ok(self.written),
-            Action::Delete(_) => format!("DELETE FROM {table} AS t WHERE ({own}) IN (SELECT {keys} FROM {STAGE} s)"),
-            Action::Update(_) => {
-                let places = request.columns.iter().zip(identity.len()..);
-                let set = places.map(|(column, place)| format!("{} = s.c{place}", quote_identifier(&column.name)));
-                let set = set.collect::<Vec<_>>().join(", ");
-                let once = format!("(SELECT * FROM {STAGE} s GROUP BY {keys}) s");
-                format!("UPDATE{on_conflict} {table} AS t SET {set} FROM {once} WHERE ({own}) = ({keys})")
-            }
-        } + &returning(request);
+        let (own, once) = (own.collect::<Vec<_>>().join(", "), format!("(SELECT * FROM {STAGE} s GROUP BY {keys}) s"));
         let missing =
-            format!("SELECT 1 FROM {STAGE} s WHERE NOT EXISTS (SELECT 1 FROM {table} t WHERE ({own}) = ({keys}))");
-        if !session.rows(&format!("{missing} LIMIT 1"), &[], |_| Ok(()))?.is_empty() {
+            || count(session, &format!("{once} WHERE NOT EXISTS (SELECT 1 FROM {table} t WHERE ({own}) = ({keys}))"));
+        if missing()? > 0 {
             return Err(Error::unsupported(format!("changing a row of {} by a key in an unusual form", request.table))
                 .with_hint("Change it under SET PASSTHRU."));
         }
+        if let Action::Update(_) = request.action {
+            let places = request.columns.iter().zip(identity.len()..);
+            let set = places.map(|(column, place)| format!("{} = s.c{place}", quote_identifier(&column.name)));
+            let set = set.collect::<Vec<_>>().join(", ");
+            return self.apply(
+                session,
+                &format!("UPDATE{on_conflict} {table} AS t SET {set} FROM {once} WHERE ({own}) = ({keys})"),
+                returned,
+            );
+        }
+        let reported = self.apply(
+            session,
+            &format!("DELETE FROM {table} AS t WHERE ({own}) IN (SELECT {keys} FROM {STAGE} s)"),
+            returned,
+        )?;
+        // SQLite neither counts nor returns a row that the table's own ON DELETE CASCADE has reached first.
+        match missing()? {
+            deleted if deleted != reported && request.returning.is_some() => {
+                Err(Error::unsupported("RETURNING of rows that the table's own foreign key deletes too")
+                    .with_hint("SELECT them first, in the same transaction."))
+            }
+            deleted => Ok(deleted),
+        }
+    }
+
+    fn apply(&self, session: &Session, sql: &str, returned: &Returned) -> Result<u64> {
+        let (sql, mut back) = (sql.to_owned() + &ending(&self.request), Back::new(&self.request, returned));
         session.monitor.running(&sql);
-        let mut back = Back::new(request, returned);
         let written = back.run(session, &mut session.database.prepare(&sql).map_err(|error| session.error(error))?)?;
-        back.flush()?;
-        session.change(&format!("DROP TABLE {STAGE}")).map(|_| written)
+        back.flush().map(|()| written)
     }
 }
 
-fn returning(request: &WriteRequest) -> String {
-    request.returning.as_ref().map(|columns| format!(" RETURNING {}", column_list(columns))).unwrap_or_default()
+/// Of the rows that `from` gives.
+fn count(session: &Session, from: &str) -> Result<u64> {
+    Ok(session.rows(&format!("SELECT count(*) FROM {from}"), &[], |row| row.get::<_, i64>(0))?.iter().sum::<i64>()
+        as u64)
+}
+
+/// ON CONFLICT and RETURNING.
+fn ending(request: &WriteRequest) -> String {
+    let conflict = if let Action::Insert(Some(conflict)) = &request.action { conflict.clause() } else { String::new() };
+    request.returning.iter().fold(conflict, |sql, columns| format!("{sql} RETURNING {}", column_list(columns)))
 }
 
 /// Collects what RETURNING gives.
@@ -191,16 +255,18 @@ impl<'a> Back<'a> {
     }
 }
 
-/// The other tables that have a foreign key to it, and whether that acts on a delete.
+/// The tables that have a foreign key to it, and whether that acts on a delete.
 fn referrers(session: &Session, table: &TableName) -> Result<Vec<(String, bool)>> {
     let sql = "SELECT lower(t.name), k.on_delete NOT IN ('NO ACTION', 'RESTRICT')
                FROM sqlite_schema t, pragma_foreign_key_list(t.name) k
-               WHERE t.type = 'table' AND lower(k.\"table\") = ?1 AND lower(t.name) <> ?1";
+               WHERE t.type = 'table' AND lower(k.\"table\") = ?1";
     session.rows(sql, &[&table.name], |row| Ok((row.get(0)?, row.get(1)?)))
 }
 
 fn clear(session: &Session, request: &WriteRequest, table: &str) -> Result<u64> {
-    if let Some((other, _)) = referrers(session, &request.table)?.iter().find(|(_, acts)| *acts) {
+    if let Some((other, _)) =
+        referrers(session, &request.table)?.iter().find(|(other, acts)| *acts && *other != request.table.name)
+    {
         return Err(request
             .would_cascade(&session.server, other, "has a foreign key to it with an ON DELETE action")
             .with_hint("Use INSERT ... ON CONFLICT, or drop the ON DELETE action of that foreign key."));

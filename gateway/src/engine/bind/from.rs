@@ -24,7 +24,9 @@ impl<'a> Binder<'_, 'a> {
                 let reference = TableReference::of(name);
                 let relation = match (self.resolved.tables.get(&reference), self.resolved.views.get(&reference)) {
                     (Some(nickname), _) => match &self.resolved.given {
-                        Some((mention, rows)) if *mention == reference => self.given(nickname, rows.as_ref())?,
+                        Some((mention, rows)) if *mention == reference => {
+                            self.given(nickname, name_parts, rows.as_ref())?
+                        }
                         _ => self.nickname(nickname, name_parts),
                     },
                     (_, Some(view)) => self.view(view)?,
@@ -97,8 +99,13 @@ impl<'a> Binder<'_, 'a> {
     }
 
     /// A nickname's columns, with these rows in place of its own.
-    fn given(&mut self, nickname: &Arc<Nickname>, batch: Option<&RecordBatch>) -> Result<Relation> {
-        let Relation { fields, .. } = self.nickname(nickname, Vec::new());
+    fn given(
+        &mut self,
+        nickname: &Arc<Nickname>,
+        written: Vec<String>,
+        batch: Option<&RecordBatch>,
+    ) -> Result<Relation> {
+        let Relation { fields, .. } = self.nickname(nickname, written);
         let ids: Vec<_> = fields.iter().filter_map(|field| field.value.column()).collect();
         ids.iter().for_each(|id| self.planner.columns[*id].origin = None);
         let readers = batch.map(ColumnReader::of_batch).transpose()?.unwrap_or_default();

@@ -75,7 +75,10 @@ impl Evaluated {
                 let identity = identity.iter().map(|key| super::column(&widened, &key.name).cloned());
                 let identity: Vec<_> = identity.collect::<Result<_>>()?;
                 let (columns, values) = new_values(change, target, parameters)?;
-                let key = |key: &Column| Expr::CompoundIdentifier([&change.alias, &key.name].map(quoted).into());
+                let written =
+                    if change.has_alias { vec![change.alias.clone()] } else { qualifier(change, target, context)? };
+                let key =
+                    |key: &Column| Expr::CompoundIdentifier(written.iter().chain([&key.name]).map(quoted).collect());
                 let items = identity.iter().map(key).chain(values).map(SelectItem::UnnamedExpr).collect();
                 let from = [std::slice::from_ref(table), change.others].concat();
                 let action = if columns.is_empty() { Action::Delete(identity) } else { Action::Update(identity) };
@@ -162,6 +165,14 @@ fn select(items: Vec<SelectItem>, from: Vec<TableWithJoins>, filter: Option<&Exp
         (select.projection, select.from, select.selection) = (items, from, filter.cloned());
     }
     Ok(tree)
+}
+
+/// The target's schema and name, since another item of the statement may have that name too.
+fn qualifier(change: &Change, target: &Nickname, context: &Context) -> Result<Vec<String>> {
+    match context.catalog.schema_name(target.schema) {
+        Some(schema) => Ok(vec![schema.to_owned(), change.alias.clone()]),
+        None => Ok(Name::of(change.table)?.0),
+    }
 }
 
 fn quoted(name: &String) -> Ident {

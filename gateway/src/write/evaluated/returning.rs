@@ -10,7 +10,7 @@ use crate::context::{Context, Resolved};
 use crate::plan::{Plan, expand_formats};
 use crate::relay::allowed;
 use crate::session::{Outcome, RowStream};
-use crate::sql::ast::{self, Expr, SelectItem, SetExpr, TableFactor};
+use crate::sql::ast::{self, Expr, SelectItem, SetExpr, TableAlias, TableFactor};
 use crate::sql::{self, Change, Query, TableReference, function_name};
 
 pub struct Returning {
@@ -37,9 +37,13 @@ impl Returning {
         }
         let mut tree = Query::parse("SELECT FROM t t", 0)?.tree;
         if let SetExpr::Select(select) = &mut *tree.body
-            && let TableFactor::Table { name, alias: Some(alias), .. } = &mut select.from[0].relation
+            && let TableFactor::Table { name, alias, .. } = &mut select.from[0].relation
         {
-            (*name, alias.name, select.projection) = (change.table.clone(), quoted(&change.alias), items.to_vec());
+            (*name, select.projection) = (change.table.clone(), items.to_vec());
+            *alias = alias
+                .take()
+                .filter(|_| change.has_alias)
+                .map(|alias| TableAlias { name: quoted(&change.alias), ..alias });
         }
         if sql::mentions(&tree).len() > 1 {
             return Err(reads_others());

@@ -73,7 +73,11 @@ pub fn new_values(change: &Change, target: &Nickname, parameters: &[Parameter]) 
 /// Gives a constant or a parameter whose type is open that of its column. A type that only the target can read
 /// stays text.
 fn settle(value: &mut Expr, ty: Type, always: bool, parameters: &[Parameter]) {
-    let is_open = match &*value {
+    let mut bare = &*value;
+    while let Expr::Nested(inner) = bare {
+        bare = inner;
+    }
+    let is_open = match bare {
         Expr::Value(constant) => match &constant.value {
             Value::Placeholder(mark) => {
                 let parameter = mark[1..].parse().ok().and_then(|number: usize| parameters.get(number.checked_sub(1)?));
