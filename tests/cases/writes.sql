@@ -68,6 +68,13 @@ UPDATE items SET (name, price) = ('x', 3, 4)
 UPDATE items SET (name, price) = (SELECT label, price FROM offers WHERE id = 5) -- relayed
 UPDATE items SET name = DEFAULT -- relayed
 UPDATE items SET nope = 1
+UPDATE items SET price = row_number() OVER ()
+UPDATE items SET price = max(price)
+UPDATE items SET price = generate_series(1, 2)
+UPDATE items SET price = (SELECT max(n) FROM (SELECT rank() OVER (ORDER BY id) n FROM offers) ranks)
+UPDATE items SET price = 1 RETURNING unnest(ARRAY[1, 2])
+UPDATE items SET price = 1 RETURNING (SELECT sum(n) FROM generate_series(1, id) n)
+UPDATE items SET price = 1 RETURNING (SELECT sum(id)) -- relayed
 UPDATE items SET note = to_json(items)::text -- relayed
 UPDATE items SET price = _rowid_
 DELETE FROM items RETURNING to_json(items)::text

@@ -18,10 +18,10 @@ const FUNCTIONS: &str = "
     ascii bit_count bit_length btrim char_length character_length chr concat concat_ws convert convert_from convert_to
     decode encode format get_bit get_byte initcap is_normalized left length like like_escape lower lpad ltrim md5
     normalize notlike octet_length overlay parse_ident position quote_ident quote_literal quote_nullable regexp_count
-    regexp_instr regexp_like regexp_match regexp_matches regexp_replace regexp_split_to_array regexp_split_to_table
-    regexp_substr repeat replace reverse right rpad rtrim set_bit set_byte sha224 sha256 sha384 sha512 similar_escape
-    similar_to_escape split_part starts_with string_to_array string_to_table strpos substr substring textcat textlen
-    to_ascii to_hex translate unistr upper gen_random_uuid pg_collation_for pg_column_size
+    regexp_instr regexp_like regexp_match regexp_replace regexp_split_to_array regexp_substr repeat replace reverse
+    right rpad rtrim set_bit set_byte sha224 sha256 sha384 sha512 similar_escape similar_to_escape split_part
+    starts_with string_to_array strpos substr substring textcat textlen to_ascii to_hex translate unistr upper
+    gen_random_uuid pg_collation_for pg_column_size
 
     hashbpchar hashfloat4 hashfloat8 hashint2 hashint4 hashint8 hashtext hashtextextended hash_array hash_numeric
 
@@ -32,20 +32,17 @@ const FUNCTIONS: &str = "
 
     array_append array_cat array_dims array_fill array_length array_lower array_ndims array_position array_positions
     array_prepend array_remove array_replace array_to_string array_upper arraycontained arraycontains arrayoverlap
-    cardinality generate_series generate_subscripts trim_array unnest enum_first enum_last enum_range
+    cardinality trim_array enum_first enum_last enum_range
 
-    array_to_json row_to_json to_json to_jsonb json_array_element json_array_element_text json_array_elements
-    json_array_elements_text json_array_length json_build_array json_build_object json_each json_each_text
-    json_extract_path json_extract_path_text json_object json_object_field json_object_field_text json_object_keys
-    json_populate_record json_populate_recordset json_strip_nulls json_to_record json_to_recordset json_typeof
-    jsonb_array_element jsonb_array_element_text jsonb_array_elements jsonb_array_elements_text jsonb_array_length
-    jsonb_build_array jsonb_build_object jsonb_concat jsonb_contained jsonb_contains jsonb_delete jsonb_delete_path
-    jsonb_each jsonb_each_text jsonb_exists jsonb_exists_all jsonb_exists_any jsonb_extract_path jsonb_extract_path_text
-    jsonb_insert jsonb_object jsonb_object_field jsonb_object_field_text jsonb_object_keys jsonb_path_exists
-    jsonb_path_exists_tz jsonb_path_match jsonb_path_match_tz jsonb_path_query jsonb_path_query_array
-    jsonb_path_query_array_tz jsonb_path_query_first jsonb_path_query_first_tz jsonb_path_query_tz jsonb_populate_record
-    jsonb_populate_recordset jsonb_pretty jsonb_set jsonb_set_lax jsonb_strip_nulls jsonb_to_record jsonb_to_recordset
-    jsonb_typeof
+    array_to_json row_to_json to_json to_jsonb json_array_element json_array_element_text json_array_length
+    json_build_array json_build_object json_extract_path json_extract_path_text json_object json_object_field
+    json_object_field_text json_populate_record json_strip_nulls json_to_record json_typeof jsonb_array_element
+    jsonb_array_element_text jsonb_array_length jsonb_build_array jsonb_build_object jsonb_concat jsonb_contained
+    jsonb_contains jsonb_delete jsonb_delete_path jsonb_exists jsonb_exists_all jsonb_exists_any jsonb_extract_path
+    jsonb_extract_path_text jsonb_insert jsonb_object jsonb_object_field jsonb_object_field_text jsonb_path_exists
+    jsonb_path_exists_tz jsonb_path_match jsonb_path_match_tz jsonb_path_query_array jsonb_path_query_array_tz
+    jsonb_path_query_first jsonb_path_query_first_tz jsonb_populate_record jsonb_pretty jsonb_set jsonb_set_lax
+    jsonb_strip_nulls jsonb_to_record jsonb_typeof
 
     isempty lower_inc lower_inf multirange upper_inc upper_inf range_merge
 
@@ -62,6 +59,12 @@ const FUNCTIONS: &str = "
     xml_is_well_formed xml_is_well_formed_content xml_is_well_formed_document xmlcomment xmlconcat xpath xpath_exists
 
     cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank row_number";
+
+const SET_FUNCTIONS: &str = "
+    generate_series generate_subscripts unnest regexp_matches regexp_split_to_table string_to_table
+    json_array_elements json_array_elements_text json_each json_each_text json_object_keys json_populate_recordset
+    json_to_recordset jsonb_array_elements jsonb_array_elements_text jsonb_each jsonb_each_text jsonb_object_keys
+    jsonb_path_query jsonb_path_query_tz jsonb_populate_recordset jsonb_to_recordset";
 
 const AGGREGATES: &str = "
     json_agg json_object_agg jsonb_agg jsonb_object_agg range_intersect_agg xmlagg
@@ -83,7 +86,12 @@ const SESSION_WORDS: &[&str] =
 /// A type's name is also a function: a cast to it, or its constructor.
 pub fn function(name: &str) -> bool {
     static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| FUNCTIONS.split_whitespace().collect());
-    NAMES.contains(name) || aggregate(name) || type_name(name)
+    NAMES.contains(name) || returns_set(name) || aggregate(name) || type_name(name)
+}
+
+pub fn returns_set(name: &str) -> bool {
+    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| SET_FUNCTIONS.split_whitespace().collect());
+    NAMES.contains(name)
 }
 
 pub fn aggregate(name: &str) -> bool {

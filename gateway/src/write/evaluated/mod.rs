@@ -1,6 +1,7 @@
 //! An INSERT, UPDATE or DELETE that no source can run whole. It becomes a query for the new values and the identity of
 //! each row, and a second one that computes RETURNING from the rows which the target sends back.
 
+mod per_row;
 mod returning;
 mod values;
 

@@ -1,17 +1,14 @@
 //! RETURNING, computed from the rows that the target sends back.
 
-use std::ops::ControlFlow;
-
-use fedgate_api::{Error, Format, Parameter, Result, Signature, Spooled, SqlState};
+use fedgate_api::{Format, Parameter, Result, Signature, Spooled, SqlState};
 use futures::TryStreamExt;
 
-use super::{part, quoted, refusal};
+use super::{part, per_row, quoted, refusal};
 use crate::context::{Context, Resolved};
 use crate::plan::{Plan, expand_formats};
-use crate::relay::allowed;
 use crate::session::{Outcome, RowStream};
-use crate::sql::ast::{self, Expr, SelectItem, SetExpr, TableAlias, TableFactor};
-use crate::sql::{self, Change, Query, TableReference, function_name};
+use crate::sql::ast::{SelectItem, SetExpr, TableAlias, TableFactor};
+use crate::sql::{self, Change, Query, TableReference};
 
 pub struct Returning {
     /// It reads the target's mention, whose rows are to be given.
@@ -48,16 +45,7 @@ impl Returning {
         if sql::mentions(&tree).len() > 1 {
             return Err(reads_others());
         }
-        let over_rows = |expr: &Expr| match expr {
-            Expr::Function(call) if call.over.is_some() => ControlFlow::Break((SqlState::WINDOWING_ERROR, "window")),
-            Expr::Function(call) if function_name(&call.name).is_ok_and(|name| allowed::aggregate(&name)) => {
-                ControlFlow::Break((SqlState::GROUPING_ERROR, "aggregate"))
-            }
-            _ => ControlFlow::Continue(()),
-        };
-        if let ControlFlow::Break((state, kind)) = ast::visit_expressions(&tree, over_rows) {
-            return Err(Error::new(state, format!("{kind} functions are not allowed in RETURNING")));
-        }
+        items.iter().try_for_each(|item| per_row::check(item, "RETURNING"))?;
         let (mut query, mention) = (part(resolved, tree)?, TableReference::of(change.table));
         query.given = Some((mention, None));
         let plan = Plan::new(&query, parameters, context).await.map_err(|error| match error.state {

@@ -4,7 +4,7 @@ use fedgate_api::types::Type;
 use fedgate_api::{Column, Error, Parameter, Result, SqlState};
 use fedgate_catalog::Nickname;
 
-use super::{check_width, named, refusal, select};
+use super::{check_width, named, per_row, refusal, select};
 use crate::sql::ast::{self, CastKind, DataType, Expr, Ident, SelectItem, SetExpr, Value};
 use crate::sql::{Change, Query, assigned, is_default};
 
@@ -65,6 +65,7 @@ pub fn new_values(change: &Change, target: &Nickname, parameters: &[Parameter]) 
     if values.iter().any(is_default) {
         return Err(refusal("SET column = DEFAULT"));
     }
+    per_row::check(&values, "UPDATE")?;
     let columns = named(target, &names)?;
     values.iter_mut().zip(&columns).for_each(|(value, column)| settle(value, column.ty, false, parameters));
     Ok((columns, values))
