@@ -15,6 +15,7 @@ use crate::readers::Readers;
 use crate::relay::Extensions;
 use crate::session::{Notices, Settings};
 use crate::sources::{self, Leases};
+use crate::sql::ast::TableFactor;
 use crate::sql::{self, Change, Name, Query, TableReference};
 use crate::system::{self, View};
 use crate::{views, waits};
@@ -45,6 +46,8 @@ pub struct Resolved {
     pub query: Arc<Query>,
     pub tables: HashMap<TableReference, Arc<Nickname>>,
     pub views: HashMap<TableReference, &'static View>,
+    /// The aliases of the subqueries that stand for users' views, each with its schema if the view had no alias.
+    pub spliced: HashMap<TableReference, Option<String>>,
     /// Those of the server, if the query could be relayed.
     pub extensions: Arc<Extensions>,
     /// The tables that the statement writes.
@@ -61,6 +64,12 @@ impl Resolved {
             reads.entry(nickname.server).and_modify(|tables| tables.push(nickname.table.name.clone()));
         }
         reads
+    }
+
+    /// For an item that stands for a view, its entry in `spliced`.
+    pub fn spliced(&self, factor: &TableFactor) -> Option<Option<&str>> {
+        let TableFactor::Derived { alias: Some(alias), .. } = factor else { return None };
+        self.spliced.get(&TableReference::at(&alias.name)).map(Option::as_deref)
     }
 
     /// The server of all its tables, if it reads nothing else.
@@ -112,6 +121,7 @@ impl Context {
             query: query.clone(),
             tables: HashMap::new(),
             views: HashMap::new(),
+            spliced: HashMap::new(),
             extensions: Arc::default(),
             targets: sql::changes(&query.tree).map(target).collect::<Result<_>>()?,
             given: None,

@@ -15,7 +15,7 @@ use crate::wire::rows;
 pub enum Plan {
     Relay(RelayPlan),
     /// With what it was made from, since the result formats may call for another.
-    Engine(EnginePlan, Resolved, Vec<Parameter>),
+    Engine(EnginePlan, Box<Resolved>, Vec<Parameter>),
 }
 
 impl Plan {
@@ -25,7 +25,8 @@ impl Plan {
             Err(declined) => declined,
         };
         let plan = engine_plan(resolved, parameters, Vec::new(), context).await;
-        Ok(Self::Engine(plan.map_err(|error| explained(error, declined))?, resolved.clone(), parameters.to_vec()))
+        let plan = plan.map_err(|error| explained(error, declined))?;
+        Ok(Self::Engine(plan, Box::new(resolved.clone()), parameters.to_vec()))
     }
 
     pub fn reads(&self) -> Reads {

@@ -12,9 +12,10 @@ use fedgate_catalog::{Binding, Id, Nickname, Snapshot, Target, View, ViewColumn}
 
 use crate::compute::checkpoint;
 use crate::context::{Context, Relation, Resolved};
+use crate::gateway::DATABASE;
 use crate::plan::Plan;
 use crate::sql::ast::{
-    self, Expr, Ident, ObjectNamePart, Select, SelectItem, SelectItemQualifiedWildcardKind, TableAlias,
+    self, Expr, Ident, ObjectNamePart, Select, SelectItem, SelectItemQualifiedWildcardKind, Spanned, TableAlias,
     TableAliasColumnDef, TableFactor, VisitMut, VisitorMut,
 };
 use crate::sql::{self, Name, Query, TableReference, fold};
@@ -103,7 +104,7 @@ pub async fn expand(
         let mut text = Text::default();
         for (reference, view) in used {
             let schema = expansion.catalog.schema_name(view.schema).unwrap_or_default();
-            text.qualifiers.insert((schema.to_owned(), view.name.clone()), None);
+            text.qualifiers.insert((schema.to_owned(), view.name.clone()), schema.to_owned());
             text.views.insert(reference, (view.columns.len(), view));
         }
         expansion.splice(&mut query, text)?;
@@ -125,8 +126,8 @@ struct Expansion {
 struct Text {
     /// Each with the number of its columns that the text may see.
     views: HashMap<TableReference, (usize, Arc<View>)>,
-    /// For a column that is written `schema.table.column`, that schema's name now. A subquery has none.
-    qualifiers: HashMap<(String, String), Option<String>>,
+    /// For a column that is written `schema.table.column`, that schema's name now.
+    qualifiers: HashMap<(String, String), String>,
 }
 
 impl Expansion {
@@ -159,15 +160,19 @@ impl Expansion {
             let unbound = || Error::internal(format!("view \"{}\" has lost its table \"{name}\"", view.name));
             let binding = view.tables.iter().find(|binding| binding.written == name.0).ok_or_else(unbound)?;
             let own_name = name.0.last().ok_or_else(unbound)?;
-            let qualifier = (binding.schema.clone(), own_name.clone());
+            let mut now_in = |schema| {
+                let now = self.catalog.schema_name(schema).map(str::to_owned);
+                text.qualifiers.extend(now.map(|now| ((binding.schema.clone(), own_name.clone()), now)));
+            };
             let current = match &binding.target {
                 Target::System(system) => {
                     self.resolved.views.insert(reference, system::view(&binding.schema, system).ok_or_else(unbound)?);
                     continue;
                 }
                 Target::View(id) => {
-                    text.qualifiers.insert(qualifier, None);
-                    text.views.insert(reference, (binding.columns.len(), self.catalog.view_by_id(*id)?.clone()));
+                    let inner = self.catalog.view_by_id(*id)?;
+                    now_in(inner.schema);
+                    text.views.insert(reference, (binding.columns.len(), inner.clone()));
                     continue;
                 }
                 Target::Nickname(id) => self.catalog.nickname_by_id(*id)?,
@@ -182,7 +187,7 @@ impl Expansion {
                 return Err(Error::new(SqlState::UNDEFINED_COLUMN, message)
                     .with_hint("Restore the column and REFRESH the nickname, or DROP the view and create it again."));
             }
-            text.qualifiers.insert(qualifier, self.catalog.schema_name(current.schema).map(str::to_owned));
+            now_in(current.schema);
             self.resolved.tables.insert(reference, Arc::new(as_bound(current, own_name, &binding.columns)));
         }
         self.splice(&mut query, text).map(|()| query)
@@ -229,13 +234,15 @@ impl Splicer<'_> {
             *self.escapes += usize::from(sql::name_needs_escaping(name));
             Ident::with_quote('"', name)
         };
-        let mut alias = match alias.take() {
-            Some(alias) => alias,
+        let (mut alias, schema) = match alias.take() {
+            Some(alias) => (alias, None),
             None => {
-                let name = quoted(&Name::of(name)?.0.pop().unwrap_or_default());
-                TableAlias { explicit: true, name, columns: Vec::new(), at: None }
+                let name = Ident { span: name.span(), ..quoted(&Name::of(name)?.0.pop().unwrap_or_default()) };
+                let schema = self.expansion.catalog.schema_name(view.schema).map(str::to_owned);
+                (TableAlias { explicit: true, name, columns: Vec::new(), at: None }, schema)
             }
         };
+        self.expansion.resolved.spliced.insert(TableReference::at(&alias.name), schema);
         let unnamed = view.columns[..*width].iter().skip(alias.columns.len());
         alias.columns.extend(unnamed.map(|column| TableAliasColumnDef { name: quoted(&column.name), data_type: None }));
         *factor =
@@ -245,11 +252,11 @@ impl Splicer<'_> {
 
     /// `parts` ends in a table's name.
     fn requalify(&self, parts: &mut Vec<Ident>) {
-        if let Some([schema, table]) = parts.last_chunk()
+        if let Some((before, [schema, table])) = parts.split_last_chunk()
+            && before.iter().all(|database| fold(database) == DATABASE)
             && let Some(now) = self.text.qualifiers.get(&(fold(schema), fold(table)))
-            && now.as_ref() != Some(&fold(schema))
         {
-            *parts = now.iter().map(|now| Ident::with_quote('"', now)).chain([table.clone()]).collect();
+            *parts = vec![Ident::with_quote('"', now), table.clone()];
         }
     }
 }

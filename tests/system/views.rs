@@ -46,6 +46,28 @@ async fn views_answer_as_in_postgres() {
     }
 }
 
+#[tokio::test]
+async fn a_schema_tells_a_view_from_its_namesakes() {
+    const VIEWS: &str = "
+        CREATE SCHEMA one; CREATE VIEW one.a AS SELECT id, ARRAY[id] AS ids FROM a;
+        CREATE SCHEMA two; CREATE VIEW two.a AS SELECT id FROM b;
+        CREATE VIEW two.shared AS SELECT one.a.id FROM one.a WHERE one.a.id IN (SELECT one.a.id - two.a.id FROM two.a)";
+    let (source, _gateway, client) = two_servers().await;
+    source.admin.run(VIEWS).await;
+    client.run(&format!("SET search_path = erp; {VIEWS}")).await;
+    for (query, relayed) in [
+        ("SELECT one.a.id, one.a.ids[1], one.a.* FROM one.a", true),
+        ("SELECT id FROM one.a WHERE EXISTS (SELECT FROM two.a WHERE two.a.id = one.a.id)", false),
+        ("SELECT id FROM one.a WHERE EXISTS (SELECT FROM b a WHERE a.id = one.a.id)", false),
+        ("SELECT one.a.*, two.a.id FROM one.a JOIN two.a ON one.a.id = two.a.id", false),
+        ("TABLE two.shared", false),
+    ] {
+        assert_eq!(client.outcome(query).await, source.admin.outcome(query).await, "{query}");
+        assert_eq!(is_relayed(&client, query).await, relayed, "{query}");
+    }
+    client.fails("SELECT one.a.id FROM one.a a").await.is("42P01", &["one.a"]);
+}
+
 async fn described(client: &Client, query: &str) -> Vec<(String, u32)> {
     let statement = client.prepare(query).await.unwrap();
     statement.columns().iter().map(|column| (column.name().to_owned(), column.type_().oid())).collect()

@@ -23,7 +23,7 @@ pub fn write_target(body: &mut SetExpr, resolved: &Resolved, items: &mut FromIte
     // The source of an INSERT does not see its target.
     match (change.kind, change.returning) {
         (Kind::Insert { conflict: None, .. }, None) => {}
-        _ if change.has_alias => items.alias(change.alias.clone()),
+        _ if change.has_alias => items.names.alias(change.alias.clone()),
         _ => items.expose(nickname)?,
     }
     let only = if marked(change.table, Mark::Only) { "ONLY " } else { "" };

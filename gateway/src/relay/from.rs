@@ -1,12 +1,11 @@
-//! The items of a relayed statement's FROM clauses, and the names that are qualified by them.
+//! The items of a relayed statement's FROM clauses.
 
-use std::collections::{HashMap, HashSet};
-
-use fedgate_api::{Dialect, TableName, quote_identifier};
+use fedgate_api::{Dialect, quote_identifier};
 use fedgate_catalog::{Id, Nickname};
 
+use super::names::Names;
 use super::rewrite::{Checked, function, require};
-use super::{Declined, allowed, session, types};
+use super::{allowed, session, types};
 use crate::context::{Context, Resolved};
 use crate::sql::ast::{
     Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableAlias, TableFactor, TableFunctionArgs, TableSampleKind,
@@ -18,14 +17,9 @@ pub struct FromItems<'a> {
     resolved: &'a Resolved,
     pub dialect: &'a dyn Dialect,
     context: &'a Context,
-    /// The nicknames that go by their own name: in the whole statement, then in each SELECT that is being read.
-    exposed: Vec<HashMap<String, (Id, TableName)>>,
-    /// The schema and name of each of those.
-    schemas: HashSet<(String, String)>,
-    /// The names that two of them have, or that anything else in a FROM has.
-    taken: HashSet<String>,
-    /// Each `schema.table` that has become `table`.
-    dropped: HashSet<(String, String)>,
+    pub names: Names,
+    /// Those of the queries around the view that is being read.
+    outside: Vec<Names>,
     /// The alias of each function, with the names that are known to be its columns.
     function_columns: Vec<(String, Vec<String>)>,
     /// Each `alias.name`.
@@ -38,65 +32,36 @@ impl<'a> FromItems<'a> {
             resolved,
             dialect,
             context,
-            exposed: vec![HashMap::new()],
-            schemas: HashSet::new(),
-            taken: HashSet::new(),
-            dropped: HashSet::new(),
+            names: Names::default(),
+            outside: Vec::new(),
             function_columns: Vec::new(),
             qualified: Vec::new(),
         }
-    }
-
-    /// A SELECT.
-    pub fn enter(&mut self) {
-        self.exposed.push(HashMap::new());
-    }
-
-    pub fn leave(&mut self) {
-        self.exposed.pop();
     }
 
     pub fn qualified(&mut self, alias: String, name: String) {
         self.qualified.push((alias, name));
     }
 
-    /// Keeps a name's last parts, of which the first is a table. Its schema goes, since its subquery has only an alias.
-    pub fn drop_schema<T>(&mut self, parts: &mut Vec<T>, kept: usize, word: impl Fn(&T) -> Option<&Ident>) {
-        let Some(schema) = parts.len().checked_sub(kept + 1) else { return };
-        self.schema_dropped(word(&parts[schema]), word(&parts[schema + 1]));
-        parts.drain(..=schema);
-    }
-
-    pub fn schema_dropped(&mut self, schema: Option<&Ident>, table: Option<&Ident>) {
-        self.dropped.insert((schema.map(fold).unwrap_or_default(), table.map(fold).unwrap_or_default()));
-    }
-
     /// For a nickname that has no alias.
     pub fn expose(&mut self, nickname: &Nickname) -> Checked {
-        let (identity, innermost) = ((nickname.id, nickname.table.name.clone()), self.exposed.len() - 1);
-        let mut clashes =
-            |level: usize| *self.exposed[level].entry(nickname.name.clone()).or_insert(identity.clone()) != identity;
-        match (clashes(0), clashes(innermost)) {
-            (_, true) => return Err(same_name(&nickname.name)),
-            (true, _) => self.alias(nickname.name.clone()),
-            _ => {}
-        }
         let schema = self.context.catalog.schema_name(nickname.schema).unwrap_or(&nickname.table.name.schema);
-        self.schemas.insert((schema.to_owned(), nickname.name.clone()));
-        Ok(())
-    }
-
-    pub fn alias(&mut self, name: String) {
-        self.taken.insert(name);
+        self.names.expose(schema, &nickname.name, nickname.id)
     }
 
     pub fn check(&mut self, factor: &mut TableFactor) -> Checked {
         if let TableFactor::Table { alias: Some(alias), .. }
         | TableFactor::Derived { alias: Some(alias), .. }
         | TableFactor::NestedJoin { alias: Some(alias), .. }
-        | TableFactor::XmlTable { alias: Some(alias), .. } = factor
+        | TableFactor::XmlTable { alias: Some(alias), .. } = &*factor
         {
-            self.alias(fold(&alias.name));
+            let view = self.resolved.spliced(factor);
+            match view.flatten() {
+                // No nickname has a view's schema and name, or this id.
+                Some(schema) => self.names.expose(schema, &fold(&alias.name), Id::MAX)?,
+                None => self.names.alias(fold(&alias.name)),
+            }
+            self.outside.extend(view.map(|_| std::mem::take(&mut self.names)));
         }
         match factor {
             TableFactor::Table { args: None, .. } | TableFactor::Derived { .. } | TableFactor::NestedJoin { .. } => {
@@ -144,7 +109,7 @@ impl<'a> FromItems<'a> {
                 known.push(fold(&column.name));
             }
         }
-        self.alias(name.clone());
+        self.names.alias(name.clone());
         if known.is_empty() {
             known.push(name.clone());
         }
@@ -152,13 +117,21 @@ impl<'a> FromItems<'a> {
         Ok(())
     }
 
+    /// After all that is inside the item.
+    pub fn write(&mut self, factor: &mut TableFactor) -> Checked {
+        match self.outside.pop_if(|_| self.resolved.spliced(factor).is_some()) {
+            Some(outside) => std::mem::replace(&mut self.names, outside).finish(),
+            None => self.write_nickname(factor),
+        }
+    }
+
     /// As a subquery, not by the table's name, so that the statement sees the nickname's columns and no others.
-    pub fn write_nickname(&mut self, factor: &mut TableFactor) -> Checked {
+    fn write_nickname(&mut self, factor: &mut TableFactor) -> Checked {
         let TableFactor::Table { name, args: None, alias, sample, .. } = factor else { return Ok(()) };
         let only = if marked(name, Mark::Only) { "ONLY " } else { "" };
         let Some(nickname) = self.resolved.tables.get(&TableReference::of(name)) else {
             name.0.drain(..usize::from(!only.is_empty()));
-            self.taken.extend(name.0.last().and_then(|name| name.as_ident()).map(fold));
+            self.names.alias(name.0.last().and_then(|name| name.as_ident()).map(fold).unwrap_or_default());
             return Ok(());
         };
         if alias.is_none() {
@@ -181,13 +154,7 @@ impl<'a> FromItems<'a> {
     /// `alias.f` calls the function f where there is no such column. Any function can take a function's scalar result.
     /// Of those that take a row, only some that start with `pg_` do more than compute on it.
     pub fn finish(self) -> Checked {
-        if let Some((schema, table)) =
-            self.dropped.iter().find(|name| self.taken.contains(&name.1) || !self.schemas.contains(name))
-        {
-            return Err(Declined(format!(
-                "{schema}.{table} is not the only item of the statement that is called {table}"
-            )));
-        }
+        self.names.finish()?;
         let columns = || self.resolved.tables.values().flat_map(|nickname| &nickname.table.columns);
         for (alias, name) in &self.qualified {
             self.resolved.extensions.check(name)?;
@@ -199,10 +166,6 @@ impl<'a> FromItems<'a> {
         }
         Ok(())
     }
-}
-
-fn same_name(name: &str) -> Declined {
-    Declined(format!("two nicknames are called {name} and have no alias"))
 }
 
 pub fn marked(name: &ObjectName, mark: Mark) -> bool {

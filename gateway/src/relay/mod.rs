@@ -7,6 +7,7 @@ mod clauses;
 mod extensions;
 mod from;
 mod grouping;
+mod names;
 mod rewrite;
 mod session;
 mod types;

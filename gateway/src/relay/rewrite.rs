@@ -93,14 +93,14 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Declined> {
-        self.from.enter();
+        self.from.names.enter();
         for item in &mut select.projection {
             match item {
                 SelectItem::UnnamedExpr(expr) if let Some(name) = session::column_name(expr, self.context) => {
                     *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) };
                 }
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), _) => {
-                    self.from.drop_schema(&mut table.0, 1, |part| part.as_ident());
+                    self.from.names.drop_schema(&mut table.0, 1, |part| part.as_ident());
                 }
                 _ => {}
             }
@@ -109,7 +109,7 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Declined> {
-        self.from.leave();
+        self.from.names.leave();
         clauses::select(select);
         ControlFlow::Continue(())
     }
@@ -119,7 +119,7 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Declined> {
-        flow(self.from.write_nickname(factor))
+        flow(self.from.write(factor))
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Declined> {
@@ -188,7 +188,7 @@ impl Rewriter<'_> {
                 require(word.quote_style.is_some() || allowed::bare_word(&word.value), || word.value.clone())
             }
             Expr::CompoundIdentifier(parts) => {
-                self.from.drop_schema(parts, 2, |part| Some(part));
+                self.from.names.drop_schema(parts, 2, |part| Some(part));
                 if let [alias, name] = &parts[..] {
                     self.from.qualified(fold(alias), fold(name));
                 }
@@ -204,7 +204,7 @@ impl Rewriter<'_> {
                     access_chain.remove(0);
                 }
                 if let (Some(schema), Expr::Identifier(table)) = (&schema, &**root) {
-                    self.from.schema_dropped(Some(schema), Some(table));
+                    self.from.names.schema_dropped(Some(schema), Some(table));
                 }
                 let listed = |step: &AccessExpr| {
                     matches!(step, AccessExpr::Dot(Expr::Identifier(field))

@@ -55,6 +55,10 @@ impl TableReference {
     pub fn of(name: &ObjectName) -> Self {
         Self(name.0.first().and_then(|part| part.as_ident()).map(|identifier| identifier.span.start))
     }
+
+    pub fn at(word: &Ident) -> Self {
+        Self(Some(word.span.start))
+    }
 }
 
 /// Every mention of a table that is not a WITH query in scope. It fails if the query would write in a place where

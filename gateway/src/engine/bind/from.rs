@@ -53,7 +53,11 @@ impl<'a> Binder<'_, 'a> {
             TableFactor::NestedJoin { table_with_joins, alias } => (self.joins(table_with_joins)?, alias),
             _ => return Err(refusal(format_args!("the FROM item {factor}"))),
         };
-        alias.iter().try_fold(relation, aliased)
+        let mut relation = alias.iter().try_fold(relation, aliased)?;
+        if let Some(Some(schema)) = self.resolved.spliced(factor) {
+            relation.fields.iter_mut().for_each(|field| field.table.insert(0, schema.to_owned()));
+        }
+        Ok(relation)
     }
 
     /// Runs `bind` in a level of its own, and if it is `lateral` with the earlier items of this FROM in scope.
