@@ -15,7 +15,7 @@ use crate::readers::Readers;
 use crate::relay::Extensions;
 use crate::session::{Notices, Settings};
 use crate::sources::{self, Leases};
-use crate::sql::ast::TableFactor;
+use crate::sql::ast::{Select, TableFactor};
 use crate::sql::{self, Change, Name, Query, TableReference};
 use crate::system::{self, View};
 use crate::{views, waits};
@@ -70,6 +70,14 @@ impl Resolved {
     pub fn spliced(&self, factor: &TableFactor) -> Option<Option<&str>> {
         let TableFactor::Derived { alias: Some(alias), .. } = factor else { return None };
         self.spliced.get(&TableReference::at(&alias.name)).map(Option::as_deref)
+    }
+
+    /// Whether this is the select list that stands for RETURNING, over whose rows not even a subquery may aggregate.
+    pub fn is_returning(&self, select: &Select) -> bool {
+        let Some(TableFactor::Table { name, .. }) = select.from.first().map(|item| &item.relation) else {
+            return false;
+        };
+        self.given.as_ref().is_some_and(|(mention, _)| *mention == TableReference::of(name))
     }
 
     /// The server of all its tables, if it reads nothing else.
@@ -193,7 +201,7 @@ impl Context {
         schema.map_or_else(|| self.search_path().find_map(find), find).ok_or_else(|| {
             let hint = match schema {
                 Some("pg_catalog" | "information_schema" | "syscat") => {
-                    "The gateway's system views are pg_stat_activity, and syscat's remote_queries, pools and loads."
+                    "The system views are pg_stat_activity, syscat.remote_queries, syscat.pools and syscat.loads."
                 }
                 _ => "Check the name and the search_path, or define it with CREATE NICKNAME or IMPORT FOREIGN SCHEMA.",
             };

@@ -73,8 +73,9 @@ UPDATE items SET price = max(price)
 UPDATE items SET price = generate_series(1, 2)
 UPDATE items SET price = (SELECT max(n) FROM (SELECT rank() OVER (ORDER BY id) n FROM offers) ranks)
 UPDATE items SET price = 1 RETURNING unnest(ARRAY[1, 2])
-UPDATE items SET price = 1 RETURNING (SELECT sum(n) FROM generate_series(1, id) n)
-UPDATE items SET price = 1 RETURNING (SELECT sum(id)) -- relayed
+UPDATE items SET price = 1 RETURNING (SELECT sum(n) + id FROM generate_series(1, 3) n)
+UPDATE items SET price = 1 RETURNING (SELECT sum(id))
+UPDATE items SET price = (SELECT sum(price))
 UPDATE items SET note = to_json(items)::text -- relayed
 UPDATE items SET price = _rowid_
 DELETE FROM items RETURNING to_json(items)::text

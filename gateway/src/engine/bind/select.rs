@@ -40,6 +40,7 @@ impl<'a> Binder<'_, 'a> {
         // A subquery's expression is one value to the grouping, whatever it is made of.
         let input = self.materialize(input, |_| !group_by.is_empty())?;
         let Relation { node, fields } = self.told_apart(input, group_by);
+        let returning = self.resolved.is_returning(select);
         let level = Level { fields, named_windows: &select.named_window, ..Level::default() };
         let ((node, mut clauses, width, places), _) = self.within(level, |binder| {
             let node = select.selection.iter().try_fold(node, |node, condition| binder.filter(node, condition))?;
@@ -47,8 +48,8 @@ impl<'a> Binder<'_, 'a> {
             let sets = binder.grouping_sets(group_by, &items)?;
             let level = binder.level();
             refuse_if(level.groups_twice && sets.len() > 1, "grouping sets by an item that the select list repeats")?;
-            level.aggregates =
-                Some(Aggregates { pending: std::mem::take(&mut level.pending), ..Aggregates::default() });
+            level.aggregates = (!returning)
+                .then(|| Aggregates { pending: std::mem::take(&mut level.pending), ..Aggregates::default() });
             let having = select.having.as_ref().map(|condition| binder.condition(condition)).transpose()?;
             let level = binder.level();
             let for_having = std::mem::take(&mut level.pending);
