@@ -105,6 +105,14 @@ impl Relation {
 }
 
 impl Context {
+    /// The full name by which a table with no alias qualifies its columns. A three-part name stays as it is `written`.
+    pub fn qualifier(&self, nickname: &Nickname, written: Vec<String>) -> Vec<String> {
+        match self.catalog.schema_name(nickname.schema) {
+            Some(schema) => vec![schema.to_owned(), nickname.name.clone()],
+            None => written,
+        }
+    }
+
     /// The catalog's views become subqueries.
     pub async fn resolve(&self, query: &Arc<Query>) -> Result<Resolved> {
         self.resolved(query, self.relations(query).await?).await

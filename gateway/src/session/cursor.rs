@@ -159,8 +159,11 @@ impl Session {
     /// table that the statement is about to write, is read to its end now.
     pub(super) async fn read_cursors_before(&mut self, statement: &Statement, scope: &Scope) -> Result<()> {
         let unread = self.cursors.names(|cursor| cursor.open.is_none() && cursor.scope.check().is_ok());
-        for target in if unread.is_empty() { Vec::new() } else { statement.targets()? } {
-            let context = self.context(scope);
+        if unread.is_empty() {
+            return Ok(());
+        }
+        let context = self.context(scope);
+        for target in statement.targets()? {
             let target = scope.run(context.table(&target)).await?;
             let is_target =
                 |table: &Arc<Nickname>| (table.server, &table.table.name) == (target.server, &target.table.name);

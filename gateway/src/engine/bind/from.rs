@@ -75,10 +75,7 @@ impl<'a> Binder<'_, 'a> {
     }
 
     fn nickname(&mut self, nickname: &Arc<Nickname>, written: Vec<String>) -> Relation {
-        let table = match self.planner.context.catalog.schema_name(nickname.schema) {
-            Some(schema) => vec![schema.to_owned(), nickname.name.clone()],
-            None => written,
-        };
+        let table = self.planner.context.qualifier(nickname, written);
         let (first, mut fields) = (self.planner.columns.len(), Vec::new());
         for (index, column) in nickname.table.columns.iter().enumerate() {
             let collation = match &column.collation {

@@ -76,8 +76,12 @@ impl Evaluated {
                 let identity = identity.iter().map(|key| super::column(&widened, &key.name).cloned());
                 let identity: Vec<_> = identity.collect::<Result<_>>()?;
                 let (columns, values) = new_values(change, target, parameters)?;
-                let written =
-                    if change.has_alias { vec![change.alias.clone()] } else { qualifier(change, target, context)? };
+                // Another item of the statement may have the target's own name too.
+                let written = if change.has_alias {
+                    vec![change.alias.clone()]
+                } else {
+                    context.qualifier(target, Name::of(change.table)?.0)
+                };
                 let key =
                     |key: &Column| Expr::CompoundIdentifier(written.iter().chain([&key.name]).map(quoted).collect());
                 let items = identity.iter().map(key).chain(values).map(SelectItem::UnnamedExpr).collect();
@@ -166,14 +170,6 @@ fn select(items: Vec<SelectItem>, from: Vec<TableWithJoins>, filter: Option<&Exp
         (select.projection, select.from, select.selection) = (items, from, filter.cloned());
     }
     Ok(tree)
-}
-
-/// The target's schema and name, since another item of the statement may have that name too.
-fn qualifier(change: &Change, target: &Nickname, context: &Context) -> Result<Vec<String>> {
-    match context.catalog.schema_name(target.schema) {
-        Some(schema) => Ok(vec![schema.to_owned(), change.alias.clone()]),
-        None => Ok(Name::of(change.table)?.0),
-    }
 }
 
 fn quoted(name: &String) -> Ident {
