@@ -1,4 +1,4 @@
-//! What the gateway knows: servers, user mappings, schemas, nicknames, views and users.
+//! What the gateway knows: servers, user mappings, schemas, nicknames, views, users and their privileges.
 //!
 //! Readers take an immutable [`Snapshot`] and never wait. A transaction collects [`Change`]s in a [`Draft`], which
 //! shows them to that transaction alone. [`Catalog::commit`] applies them again to the newest snapshot, writes the
@@ -6,9 +6,11 @@
 
 mod change;
 mod objects;
+mod privilege;
 mod secrets;
 mod snapshot;
 mod store;
+mod user;
 mod view;
 
 use std::fs::{DirBuilder, File, TryLockError};
@@ -19,13 +21,17 @@ use std::sync::Arc;
 use fedgate_api::{Error, Result, SqlState};
 use parking_lot::{Mutex, RwLock};
 
-pub use change::{Change, Draft, Existing, Name, OptionEdit};
-pub use objects::{Id, Mapping, Nickname, Schema, Server, User, Verifier};
+pub use change::{Change, Draft, Existing, Granting, Membership, Name, OptionEdit, Revocation};
+pub use objects::{Id, ListedColumn, Mapping, Nickname, Schema, Server};
+pub use privilege::{Grant, Part, Privilege, Properties};
 pub use secrets::Keyring;
-pub use snapshot::Snapshot;
+pub use snapshot::{DATABASE, DATABASE_ID, Snapshot};
+pub use user::{ADMIN, User, UserEdit, Verifier};
 pub use view::{Binding, Target, View, ViewColumn};
 
 use store::Store;
+
+const FILE: &str = "catalog.db";
 
 pub struct Catalog {
     current: RwLock<Snapshot>,
@@ -49,9 +55,19 @@ impl Catalog {
             )
             .with_hint("Stop it, or give this one its own --data-dir."),
         })?;
-        let (store, snapshot) = Store::open(&dir.join("catalog.db"))?;
+        let (store, snapshot) = Store::open(&dir.join(FILE))?;
         let keyring = Arc::new(Keyring::open(dir)?);
         Ok(Self { current: RwLock::new(snapshot), store: Mutex::new(store), keyring, _lock: lock })
+    }
+
+    /// The catalog in `dir`, without a change to it or a wait for the gateway that may be running there.
+    pub fn peek(dir: &Path) -> Result<Snapshot> {
+        let missing = || {
+            Error::new(SqlState::UNDEFINED_OBJECT, format!("there is no catalog in {}", dir.display()))
+                .with_hint("Name the gateway's data directory with --data-dir.")
+        };
+        let path = Some(dir.join(FILE)).filter(|path| !path.try_exists().is_ok_and(|exists| !exists));
+        Some(Store::peek(&path.ok_or_else(missing)?)?).filter(|catalog| catalog.user(ADMIN).is_ok()).ok_or_else(missing)
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -64,13 +80,15 @@ impl Catalog {
 
     /// Fails if what others have committed since keeps the draft from being committed now.
     pub fn check(&self, draft: &Draft) -> Result<()> {
-        draft.clone().replay(self.snapshot()).map(drop)
+        draft.clone().rebase(self.snapshot())
     }
 
     /// Makes all of the draft's changes durable, or none. It blocks on the disk.
-    pub fn commit(&self, draft: Draft) -> Result<()> {
+    pub fn commit(&self, mut draft: Draft) -> Result<()> {
         let mut store = self.store.lock();
-        let (snapshot, touched) = draft.replay(self.snapshot())?;
+        draft.rebase(self.snapshot())?;
+        let (mut snapshot, touched) = draft.finish();
+        snapshot.version += 1;
         store.write(&snapshot, &touched)?;
         *self.current.write() = snapshot;
         Ok(())

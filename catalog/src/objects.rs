@@ -1,13 +1,14 @@
 //! The things in the catalog. Their serde form is the stored format: changing it takes a migration in `store`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fedgate_api::types::Type;
-use fedgate_api::{Error, Login, OptionKind, OptionSpec, Options, Result, SqlState, Table};
+use fedgate_api::{Column, Error, Login, OptionKind, OptionSpec, Options, Result, SqlState, Table};
 use serde::{Deserialize, Serialize};
 
-use crate::{Keyring, View};
+use crate::{Keyring, User, View};
 
 /// Unique among all objects, kept across renames and restarts, and never used again.
 pub type Id = u32;
@@ -15,32 +16,14 @@ pub type Id = u32;
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(crate) enum Object {
+    /// The one database, which is there to be granted.
+    Database,
     User(Arc<User>),
     Server(Arc<Server>),
     Mapping(Arc<Mapping>),
     Schema(Arc<Schema>),
     Nickname(Arc<Nickname>),
     View(Arc<View>),
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct User {
-    pub id: Id,
-    pub name: String,
-    pub superuser: bool,
-    pub verifier: Verifier,
-}
-
-/// What SCRAM-SHA-256 needs to check a password. It is not enough to log in with.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Verifier {
-    pub iterations: usize,
-    #[serde(with = "hex")]
-    pub salt: Vec<u8>,
-    #[serde(with = "hex")]
-    pub stored_key: Vec<u8>,
-    #[serde(with = "hex")]
-    pub server_key: Vec<u8>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,13 +60,29 @@ pub struct Nickname {
     pub table: Table,
     /// Types that the user chose, by column. They outlast a refresh.
     pub local_types: BTreeMap<String, Type>,
+    /// One for each of the table's columns if the user listed them. It then never has others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listed: Vec<ListedColumn>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListedColumn {
+    pub name: String,
+    pub remote_name: String,
+    /// What its values are cast to, unless they keep the source's type.
+    pub ty: Option<Type>,
+    /// As in PostgreSQL, it is shown and not enforced.
+    pub not_null: bool,
 }
 
 impl Mapping {
     pub const PASSWORD: &str = "REMOTE_PASSWORD";
-    const USER: &str = "REMOTE_AUTHID";
-    const PASSWORD_FILE: &str = "REMOTE_PASSWORD_FILE";
-    const PASSWORD_ENV: &str = "REMOTE_PASSWORD_ENV";
+    pub const USER: &str = "REMOTE_AUTHID";
+    /// Gives [`Self::PASSWORD`] as it is stored.
+    pub const SEALED_PASSWORD: &str = "REMOTE_PASSWORD_SEALED";
+    pub const PASSWORD_FILE: &str = "REMOTE_PASSWORD_FILE";
+    pub const PASSWORD_ENV: &str = "REMOTE_PASSWORD_ENV";
+    pub const PASSWORD_REQUIRED: &str = "PASSWORD_REQUIRED";
 
     pub(crate) fn validate(options: &mut Options) -> Result<()> {
         options.validate(&[
@@ -91,6 +90,7 @@ impl Mapping {
             OptionSpec::optional(Self::PASSWORD, OptionKind::Text),
             OptionSpec::optional(Self::PASSWORD_FILE, OptionKind::Path),
             OptionSpec::optional(Self::PASSWORD_ENV, OptionKind::Text),
+            OptionSpec::optional(Self::PASSWORD_REQUIRED, OptionKind::Choice(&["true", "false"])),
         ])?;
         let mut given = vec![Self::PASSWORD, Self::PASSWORD_FILE, Self::PASSWORD_ENV];
         given.retain(|name| options.get(name).is_some());
@@ -121,21 +121,56 @@ impl Mapping {
         } else {
             None
         };
-        Ok(Login { user: self.options.require(Self::USER)?.to_owned(), password })
+        let password_required = self.options.get(Self::PASSWORD_REQUIRED) == Some("true");
+        Ok(Login { user: self.options.require(Self::USER)?.to_owned(), password, password_required })
     }
 }
 
 impl Nickname {
     /// A stand-in for a remote table that a statement names directly. It is not in the catalog.
     pub fn unnamed(server: Id, table: Table) -> Self {
-        Self { id: 0, schema: 0, name: table.name.name.clone(), server, table, local_types: BTreeMap::new() }
+        let (name, local_types, listed) = (table.name.name.clone(), BTreeMap::new(), Vec::new());
+        Self { id: 0, schema: 0, name, server, table, local_types, listed }
     }
 
-    pub(crate) fn set_table(&mut self, table: Table) {
+    /// Whether its users see a column under another name or type than the source gives.
+    pub fn is_adapted(&self) -> bool {
+        self.listed.iter().any(|column| column.name != column.remote_name || column.ty.is_some())
+    }
+
+    /// As its users see them.
+    pub fn columns(&self) -> Cow<'_, [Column]> {
+        if self.listed.is_empty() {
+            return Cow::Borrowed(&self.table.columns);
+        }
+        let adapt = |(listed, remote): (&ListedColumn, &Column)| {
+            let (ty, modifier) = listed.ty.map_or((remote.ty, remote.modifier), |ty| (ty, None));
+            Column {
+                name: listed.name.clone(),
+                ty,
+                modifier,
+                not_null: listed.not_null || remote.not_null,
+                ..remote.clone()
+            }
+        };
+        self.listed.iter().zip(&self.table.columns).map(adapt).collect()
+    }
+
+    pub fn set_table(&mut self, mut table: Table) -> Result<()> {
+        if !self.listed.is_empty() {
+            let names: Vec<_> = self.listed.iter().map(|column| column.remote_name.clone()).collect();
+            if let Some(lost) = names.iter().find(|name| table.columns.iter().all(|column| column.name != **name)) {
+                let message = format!("column \"{lost}\" does not exist in the remote table {}", table.name);
+                return Err(Error::new(SqlState::UNDEFINED_COLUMN, message)
+                    .with_hint("List only its columns. OPTIONS (column_name '...') gives one another name."));
+            }
+            table = table.with_columns(&names);
+        }
         self.table = table;
         self.local_types.retain(|name, ty| {
             let column = self.table.columns.iter_mut().find(|column| column.name == *name);
             column.map(|column| column.ty = *ty).is_some()
         });
+        Ok(())
     }
 }

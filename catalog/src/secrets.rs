@@ -7,13 +7,14 @@ use std::path::Path;
 
 use fedgate_api::{Error, Result, SqlState};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::hmac;
 use ring::rand::{SystemRandom, generate};
 
 const KEY_FILE: &str = "secret.key";
 /// Marks the format: ChaCha20-Poly1305, as the hex of a random nonce and the ciphertext.
 const VERSION: &str = "1:";
 
-pub struct Keyring(LessSafeKey);
+pub struct Keyring(LessSafeKey, hmac::Key);
 
 impl Keyring {
     pub(crate) fn open(dir: &Path) -> Result<Self> {
@@ -31,7 +32,20 @@ impl Keyring {
             Error::new(SqlState::DATA_CORRUPTED, format!("the key file {} is damaged", path.display()))
                 .with_hint("Restore it from a backup, or delete it and set each remote password again.")
         })?;
-        Ok(Self(LessSafeKey::new(key)))
+        let derived = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &bytes), b"digests");
+        Ok(Self(LessSafeKey::new(key), hmac::Key::new(hmac::HMAC_SHA256, derived.as_ref())))
+    }
+
+    /// The key that is there. Unlike a gateway's start, it makes none.
+    pub fn read(dir: &Path) -> Result<Self> {
+        let path = dir.join(KEY_FILE);
+        fs::metadata(&path).map_err(|cause| Error::io(format_args!("use the key file {}", path.display()), cause))?;
+        Self::open(dir)
+    }
+
+    /// Bytes that look random to whoever lacks the key, and are always the same for a text.
+    pub fn digest(&self, text: &str) -> Vec<u8> {
+        hmac::sign(&self.1, text.as_bytes()).as_ref().to_vec()
     }
 
     pub fn seal(&self, secret: &str) -> Result<String> {
@@ -41,7 +55,7 @@ impl Keyring {
         Ok(format!("{VERSION}{}{}", hex::encode(nonce), hex::encode(bytes)))
     }
 
-    pub(crate) fn unseal(&self, sealed: &str) -> Result<String> {
+    pub fn unseal(&self, sealed: &str) -> Result<String> {
         let opening = || {
             let mut bytes = hex::decode(sealed.strip_prefix(VERSION)?).ok()?;
             let (nonce, ciphertext) = bytes.split_first_chunk_mut()?;

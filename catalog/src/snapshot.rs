@@ -1,20 +1,24 @@
 //! The catalog at one moment. Clones share structure, so taking one, or changing one object, costs little at any size.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, LazyLock};
 
-use fedgate_api::{Error, Result, SqlState};
+use fedgate_api::{Error, Result, SqlState, quote_if_needed};
 use imbl::OrdMap;
 
-use crate::View;
-use crate::objects::{Id, Mapping, Nickname, Object, Schema, Server, User};
+use crate::objects::{Id, Mapping, Nickname, Object, Schema, Server};
+use crate::{Properties, User, View};
 
 /// PostgreSQL's first OID for users' objects, so that an [`Id`] can serve as one.
 const FIRST_ID: Id = 16_384;
+/// The name of the one database.
+pub const DATABASE: &str = "fedgate";
+pub const DATABASE_ID: Id = 5;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Key {
+    Database,
     User(String),
     Server(String),
     Mapping(Id, Option<Id>),
@@ -26,6 +30,7 @@ pub(crate) enum Key {
 impl Object {
     pub(crate) fn identity(&self) -> (Id, Key) {
         match self {
+            Self::Database => (DATABASE_ID, Key::Database),
             Self::User(user) => (user.id, Key::User(user.name.clone())),
             Self::Server(server) => (server.id, Key::Server(server.name.clone())),
             Self::Mapping(mapping) => (mapping.id, Key::Mapping(mapping.server, mapping.user)),
@@ -40,7 +45,7 @@ impl Object {
             Self::Mapping(mapping) => ids.contains(&mapping.server) || mapping.user.is_some_and(|id| ids.contains(&id)),
             Self::Nickname(nickname) => ids.contains(&nickname.server) || ids.contains(&nickname.schema),
             Self::View(view) => ids.contains(&view.schema) || view.uses().any(|id| ids.contains(&id)),
-            Self::User(_) | Self::Server(_) | Self::Schema(_) => false,
+            Self::Database | Self::User(_) | Self::Server(_) | Self::Schema(_) => false,
         }
     }
 }
@@ -48,22 +53,74 @@ impl Object {
 #[derive(Clone)]
 pub struct Snapshot {
     pub(crate) objects: OrdMap<Id, Object>,
+    pub(crate) properties: OrdMap<Id, Arc<Properties>>,
     names: OrdMap<Key, Id>,
+    /// Counts the commits that it has.
+    pub(crate) version: u64,
     /// Shared by all snapshots, so that an object keeps the id that it got in a draft.
     pub(crate) next_id: Arc<AtomicU32>,
 }
 
 impl Default for Snapshot {
     fn default() -> Self {
-        Self { objects: OrdMap::new(), names: OrdMap::new(), next_id: Arc::new(FIRST_ID.into()) }
+        let (objects, properties, names, version) = Default::default();
+        let mut snapshot = Self { objects, properties, names, version, next_id: Arc::new(FIRST_ID.into()) };
+        snapshot.put(Object::Database);
+        snapshot
     }
 }
 
+/// For each kind of object, a method that lists them all, the oldest first.
+macro_rules! listings {
+    ($($name:ident: $kind:ident,)*) => {
+        $(pub fn $name(&self) -> impl Iterator<Item = &Arc<$kind>> {
+            self.objects.values().filter_map(|object| if let Object::$kind(own) = object { Some(own) } else { None })
+        })*
+    };
+}
+
 impl Snapshot {
+    listings! {
+        mappings: Mapping,
+        nicknames: Nickname,
+        views: View,
+    }
+
+    pub fn properties(&self, object: Id) -> &Properties {
+        static NONE: LazyLock<Properties> = LazyLock::new(Properties::default);
+        self.properties.get(&object).map_or(&NONE, |properties| properties)
+    }
+
+    /// The id of the database, if it has that name.
+    pub fn database(name: &str) -> Result<Id> {
+        (name == DATABASE).then_some(DATABASE_ID).ok_or_else(|| {
+            Error::new(SqlState::UNDEFINED_DATABASE, format!("database \"{name}\" does not exist"))
+                .with_hint(format!("The gateway has one database: {DATABASE}."))
+        })
+    }
+
+    /// The objects that have an owner.
+    pub fn owned(&self) -> impl Iterator<Item = Id> {
+        self.properties.iter().filter(|(_, own)| own.owner.is_some()).map(|(id, _)| *id)
+    }
+
+    pub fn users(&self) -> impl Iterator<Item = &Arc<User>> {
+        let ids = self.names.range(Key::User(String::new())..Key::Server(String::new()));
+        ids.filter_map(|(_, id)| self.user_by_id(*id).ok())
+    }
+
+    pub fn user_by_id(&self, id: Id) -> Result<&Arc<User>> {
+        match self.objects.get(&id) {
+            Some(Object::User(user)) => Ok(user),
+            _ => Err(Error::new(SqlState::UNDEFINED_OBJECT, "the role has been dropped")),
+        }
+    }
+
     pub fn user(&self, name: &str) -> Result<&Arc<User>> {
         match self.find(&Key::User(name.to_owned())) {
             Some(Object::User(user)) => Ok(user),
-            _ => Err(Error::new(SqlState::UNDEFINED_OBJECT, format!("user \"{name}\" does not exist"))),
+            _ => Err(Error::new(SqlState::UNDEFINED_OBJECT, format!("role \"{name}\" does not exist"))
+                .with_hint("Check the name, or make it with CREATE USER.")),
         }
     }
 
@@ -108,6 +165,11 @@ impl Snapshot {
             _ => Err(Error::new(SqlState::UNDEFINED_SCHEMA, format!("schema \"{name}\" does not exist"))
                 .with_hint("Check the name, or make it with CREATE SCHEMA.")),
         }
+    }
+
+    pub fn schemas(&self) -> impl Iterator<Item = &Arc<Schema>> {
+        let names = self.names.range(Key::Schema(String::new())..Key::Relation(0, String::new()));
+        names.filter_map(|(key, _)| if let Some(Object::Schema(schema)) = self.find(key) { Some(schema) } else { None })
     }
 
     pub fn schema_name(&self, id: Id) -> Option<&str> {
@@ -157,15 +219,51 @@ impl Snapshot {
     /// Adds the object, or replaces the one with its id. Its name must be free.
     pub(crate) fn put(&mut self, object: Object) {
         let (id, key) = object.identity();
-        self.remove(id);
+        if let Some(old) = self.objects.insert(id, object) {
+            self.names.remove(&old.identity().1);
+        }
         self.names.insert(key, id);
-        self.objects.insert(id, object);
     }
 
     pub(crate) fn remove(&mut self, id: Id) {
+        self.properties.remove(&id);
         if let Some(object) = self.objects.remove(&id) {
             self.names.remove(&object.identity().1);
         }
+    }
+
+    /// The names of a nickname's or a view's columns.
+    pub fn column_names(&self, relation: Id) -> Vec<String> {
+        match self.objects.get(&relation) {
+            Some(Object::Nickname(nickname)) => nickname.columns().iter().map(|column| column.name.clone()).collect(),
+            Some(Object::View(view)) => view.columns.iter().map(|column| column.name.clone()).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The keyword for an object's kind, and the parts of its name.
+    pub fn naming(&self, id: Id) -> Result<(&'static str, Vec<&str>)> {
+        let within = |schema| self.schema_name(schema).unwrap_or_default();
+        Ok(match self.objects.get(&id) {
+            Some(Object::Database) => ("DATABASE", vec![DATABASE]),
+            Some(Object::User(user)) => ("ROLE", vec![&user.name]),
+            Some(Object::Server(server)) => ("SERVER", vec![&server.name]),
+            Some(Object::Schema(schema)) => ("SCHEMA", vec![&schema.name]),
+            Some(Object::Nickname(nickname)) => ("TABLE", vec![within(nickname.schema), &nickname.name]),
+            Some(Object::View(view)) => ("TABLE", vec![within(view.schema), &view.name]),
+            Some(Object::Mapping(_)) | None => return Err(dropped("object")),
+        })
+    }
+
+    /// How GRANT names an object.
+    pub(crate) fn reference(&self, id: Id) -> Result<String> {
+        let (keyword, parts) = self.naming(id)?;
+        Ok(format!("{keyword} {}", parts.into_iter().map(quote_if_needed).collect::<Vec<_>>().join(".")))
+    }
+
+    /// As [`Self::label`].
+    pub(crate) fn title(&self, id: Id) -> Result<String> {
+        self.objects.get(&id).map(|object| self.label(&object.identity().1)).ok_or_else(|| dropped("object"))
     }
 
     /// How messages speak of an object.
@@ -175,7 +273,8 @@ impl Snapshot {
             _ => id.to_string(),
         };
         match key {
-            Key::User(name) => format!("user \"{name}\""),
+            Key::Database => format!("database \"{DATABASE}\""),
+            Key::User(name) => format!("role \"{name}\""),
             Key::Server(name) => format!("server \"{name}\""),
             Key::Schema(name) => format!("schema \"{name}\""),
             Key::Relation(schema, own_name) => {

@@ -23,6 +23,8 @@ pub struct ViewColumn {
     pub name: String,
     /// Of the type that clients are told.
     pub oid: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modifier: Option<i32>,
 }
 
 /// What a table's name in a view's query meant when the view was created.
@@ -52,7 +54,7 @@ pub enum Target {
 
 impl View {
     /// The objects that its query names.
-    pub(crate) fn uses(&self) -> impl Iterator<Item = Id> {
+    pub fn uses(&self) -> impl Iterator<Item = Id> {
         self.tables.iter().filter_map(|binding| match binding.target {
             Target::Nickname(id) | Target::View(id) | Target::Remote { server: id, .. } => Some(id),
             Target::System(_) => None,

@@ -19,6 +19,8 @@ use crate::system::LoadEntry;
 /// A lease that outlasts a statement.
 pub struct Held {
     pub lease: Lease,
+    /// The user mapping that it was opened under.
+    mapping: Option<Id>,
     _scope: ScopeGuard,
 }
 
@@ -85,14 +87,19 @@ impl Branches {
     /// The server's branch if it has one, free for the statement.
     pub async fn held(&self, server: Id, context: &Context) -> Result<Option<Arc<Held>>> {
         context.readers.park(Using::Branch(server), context).await?;
-        Ok(self.state.lock().open.get(&server).map(|branch| branch.held.clone()))
+        match self.state.lock().open.get(&server) {
+            Some(branch) if branch.held.mapping != context.mapping(server) => {
+                Err(context.two_logins(server, "transaction"))
+            }
+            branch => Ok(branch.map(|branch| branch.held.clone())),
+        }
     }
 
     /// A connection that lasts until it is dropped or the client leaves.
     pub async fn hold(&self, server: Id, context: &Context) -> Result<Arc<Held>> {
         let (pool, scope) = (context.pool(server)?, self.scope.owned_child());
         let lease = context.scope.run(pool.lease(context.handle, &scope)).await?;
-        Ok(Arc::new(Held { lease, _scope: scope }))
+        Ok(Arc::new(Held { lease, mapping: context.mapping(server), _scope: scope }))
     }
 
     /// Comes before the statement takes any lease. It fails unless the transaction may write the server.

@@ -1,7 +1,9 @@
 //! What an operator chooses when starting a gateway, apart from its data.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum, value_parser};
 
 const LEAST_MEMORY: u64 = 32 << 20;
@@ -10,9 +12,23 @@ const LONGEST_NAME: usize = 55;
 
 #[derive(Args)]
 pub struct Config {
-    /// Where clients connect
+    /// Where clients connect. Beyond loopback it takes TLS or --allow-plaintext
     #[arg(long, env = "FEDGATE_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:5488")]
     pub listen: String,
+    /// The gateway's certificate and its chain, as PEM. Clients on other machines must then use TLS
+    #[arg(long, env = "FEDGATE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's key, as unencrypted PEM
+    #[arg(long, env = "FEDGATE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Serve other machines without TLS. Whoever is on the network can then read and alter the traffic
+    #[arg(long, env = "FEDGATE_ALLOW_PLAINTEXT", value_parser = BoolishValueParser::new())]
+    pub allow_plaintext: bool,
+    /// Where to serve GET /metrics for Prometheus and GET /health [default: nowhere]
+    #[arg(long, env = "FEDGATE_METRICS_LISTEN", value_name = "HOST:PORT")]
+    pub metrics_listen: Option<String>,
+    #[command(flatten)]
+    pub audit: AuditLog,
     /// What sources see in application_name, after "fedgate" [default: this machine's name and the port]
     #[arg(long, env = "FEDGATE_NAME", value_parser = name)]
     name: Option<String>,
@@ -32,6 +48,26 @@ pub struct Config {
     pub log_format: LogFormat,
 }
 
+#[derive(Args)]
+pub struct DataDir {
+    /// Where the catalog is kept
+    #[arg(long = "data-dir", env = "FEDGATE_DATA_DIR", value_name = "DIR", default_value = "fedgate-data")]
+    pub path: PathBuf,
+}
+
+#[derive(Args)]
+pub struct AuditLog {
+    /// Where logins and DDL are recorded [default: audit.log in the data directory]
+    #[arg(long, env = "FEDGATE_AUDIT_LOG", value_name = "FILE")]
+    audit_log: Option<PathBuf>,
+}
+
+impl AuditLog {
+    pub fn file(&self, data_dir: &Path) -> PathBuf {
+        self.audit_log.clone().unwrap_or_else(|| data_dir.join("audit.log"))
+    }
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum LogFormat {
     Text,
@@ -39,6 +75,11 @@ pub enum LogFormat {
 }
 
 impl Config {
+    /// The certificate and its key.
+    pub fn tls_files(&self) -> Option<(&Path, &Path)> {
+        self.tls_cert.as_deref().zip(self.tls_key.as_deref())
+    }
+
     pub fn tcp_timeout(&self) -> Duration {
         Duration::from_secs(self.tcp_timeout)
     }

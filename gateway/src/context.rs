@@ -4,16 +4,19 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use fedgate_api::types::Type;
 use fedgate_api::{
-    Claim, Error, Isolation, Lease, Parameter, Pool, Result, Scope, SqlState, Table, TableName, TableSelection,
+    Claim, Column, Error, Isolation, Lease, Parameter, Pool, Result, Scope, SqlState, Table, TableName, TableSelection,
 };
-use fedgate_catalog::{Id, Nickname, Server, Snapshot, User};
+use fedgate_catalog::{DATABASE, Id, ListedColumn, Nickname, Part, Privilege, Server, Snapshot, User};
+use parking_lot::Mutex;
 
+use crate::access::{Access, Subject};
 use crate::branches::Branches;
-use crate::gateway::{DATABASE, Gateway};
+use crate::gateway::Gateway;
 use crate::readers::Readers;
 use crate::relay::Extensions;
-use crate::session::{Notices, Settings};
+use crate::session::{Notices, Settings, Shared};
 use crate::sources::{self, Leases};
 use crate::sql::ast::{Select, TableFactor};
 use crate::sql::{self, Change, Name, Query, TableReference};
@@ -29,7 +32,11 @@ pub struct Context {
     pub gateway: Arc<Gateway>,
     pub catalog: Snapshot,
     pub settings: Arc<Settings>,
+    /// The one whose privileges count.
     pub user: Arc<User>,
+    /// For each server, whose user mapping it uses. One that is not here has `user`'s.
+    pub logins: Arc<Mutex<BTreeMap<Id, Id>>>,
+    pub shared: Shared,
     pub handle: i32,
     /// When the transaction began, in microseconds since 1970.
     pub now: i64,
@@ -52,6 +59,7 @@ pub struct Resolved {
     pub extensions: Arc<Extensions>,
     /// The tables that the statement writes.
     pub targets: Vec<TableReference>,
+    pub access: Access,
     /// A table that is not read, because its rows are these, or none.
     pub given: Option<(TableReference, Option<RecordBatch>)>,
 }
@@ -102,6 +110,29 @@ impl Relation {
                 .with_hint("A view can only be read. Name the nickname that it reads.")),
         }
     }
+
+    /// A write goes by the source's names and types, which must then mean what the listed ones do.
+    fn target(self, name: &Name) -> Result<Arc<Nickname>> {
+        let table = self.table(name)?;
+        let is_text = |ty| matches!(ty, Type::Text | Type::Varchar(_));
+        let differs = |(listed, remote): &(&ListedColumn, &Column)| {
+            listed.name != remote.name || listed.ty.is_some_and(|ty| !is_text(ty) || !is_text(remote.ty))
+        };
+        match table.listed.iter().zip(&table.table.columns).find(differs) {
+            None => Ok(table),
+            Some((listed, _)) => Err(Error::unsupported(format!("writing to \"{name}\""))
+                .with_detail(format!("Its column \"{}\" has another name or type at the source.", listed.name))
+                .with_hint("Write through a nickname that has the source's own columns.")),
+        }
+    }
+
+    pub fn subject(&self) -> Option<Subject<'_>> {
+        match self {
+            Self::Table(nickname) => Some(Subject::Table(nickname)),
+            Self::View(view) => Some(Subject::View(view.id)),
+            Self::System(_) => None,
+        }
+    }
 }
 
 impl Context {
@@ -121,7 +152,7 @@ impl Context {
     pub async fn relations(&self, query: &Query) -> Result<Vec<(TableReference, Name, Relation)>> {
         let mut relations = Vec::new();
         for (reference, name) in sql::table_references(&query.tree)? {
-            let relation = self.relation(&name).await?;
+            let relation = self.relation(&name).await.map_err(|error| reference.blame(error))?;
             relations.push((reference, name, relation));
         }
         Ok(relations)
@@ -140,13 +171,25 @@ impl Context {
             spliced: HashMap::new(),
             extensions: Arc::default(),
             targets: sql::changes(&query.tree).map(target).collect::<Result<_>>()?,
+            access: Access::default(),
             given: None,
         };
+        let subjects = relations.iter().filter_map(|(reference, _, relation)| Some((*reference, relation.subject()?)));
+        let narrowed = resolved.access.admit(query, &Vec::from_iter(subjects), self.user.id, self)?;
         let mut used = HashMap::new();
         for (reference, name, relation) in relations {
             match relation {
                 _ if resolved.targets.contains(&reference) => {
-                    drop(resolved.tables.insert(reference, relation.table(&name)?))
+                    drop(resolved.tables.insert(reference, relation.target(&name)?))
+                }
+                Relation::Table(nickname) if nickname.is_adapted() => {
+                    let columns = narrowed.get(&reference).cloned();
+                    let columns = columns.unwrap_or_else(|| self.catalog.column_names(nickname.id));
+                    used.insert(reference, views::adapter(&nickname, &columns));
+                }
+                // Should the check have missed a use of another column, that is now an error.
+                Relation::Table(nickname) if let Some(columns) = narrowed.get(&reference) => {
+                    resolved.tables.insert(reference, views::as_bound(&nickname, &nickname.name, columns));
                 }
                 Relation::Table(nickname) => drop(resolved.tables.insert(reference, nickname)),
                 Relation::System(view) => drop(resolved.views.insert(reference, view)),
@@ -162,13 +205,14 @@ impl Context {
         Ok(resolved)
     }
 
-    async fn relation(&self, name: &Name) -> Result<Relation> {
+    pub async fn relation(&self, name: &Name) -> Result<Relation> {
         if let Some(view) = self.system_view(name) {
             return Ok(Relation::System(view));
         }
         match &name.0[..] {
             [server, schema, table] if server != DATABASE => {
                 let server = self.catalog.server(server)?;
+                Access::default().admit_to_server(server.id, self.user.id, self)?;
                 let table =
                     self.describe_table(server, &TableName { schema: schema.clone(), name: table.clone() }).await?;
                 Ok(Relation::Table(Arc::new(Nickname::unnamed(server.id, table))))
@@ -178,7 +222,7 @@ impl Context {
     }
 
     /// As in PostgreSQL, `pg_catalog` comes before the search path.
-    fn system_view(&self, name: &Name) -> Option<&'static View> {
+    pub fn system_view(&self, name: &Name) -> Option<&'static View> {
         match split(name).ok()? {
             (Some(schema), own_name) => system::view(schema, own_name),
             (None, own_name) => system::view("pg_catalog", own_name).or_else(|| {
@@ -188,9 +232,11 @@ impl Context {
         }
     }
 
-    /// A nickname, or for `server.schema.table` one that is made for this statement.
-    pub async fn table(&self, name: &Name) -> Result<Arc<Nickname>> {
-        self.relation(name).await?.table(name)
+    /// A nickname, or for `server.schema.table` one that is made for this statement, that the user may write so.
+    /// `columns` are those that get values, unless all do.
+    pub async fn target(&self, name: &Name, needs: &[Privilege], columns: Option<&[String]>) -> Result<Arc<Nickname>> {
+        let table = self.relation(name).await?.target(name)?;
+        Access::admit_write(&table, needs, columns, self).map(|()| table)
     }
 
     /// A nickname in the catalog, with the name of its schema.
@@ -206,10 +252,13 @@ impl Context {
             let relation = nickname.or_else(|| self.catalog.view(schema, own_name).cloned().map(Relation::View))?;
             Some((schema.to_owned(), relation))
         };
+        if let Some(schema) = schema.and_then(|name| self.catalog.schema(name).ok()) {
+            self.catalog.require(self.user.id, Privilege::Usage, schema.id, Part::Whole)?;
+        }
         schema.map_or_else(|| self.search_path().find_map(find), find).ok_or_else(|| {
             let hint = match schema {
                 Some("pg_catalog" | "information_schema" | "syscat") => {
-                    "The system views are pg_stat_activity, syscat.remote_queries, syscat.pools and syscat.loads."
+                    "information_schema.tables lists the system tables and views that the gateway has."
                 }
                 _ => "Check the name and the search_path, or define it with CREATE NICKNAME or IMPORT FOREIGN SCHEMA.",
             };
@@ -217,10 +266,11 @@ impl Context {
         })
     }
 
-    /// The schemas of the search path that exist.
+    /// The schemas of the search path that exist, and that the user may use.
     pub fn search_path(&self) -> impl Iterator<Item = &str> {
         let names = self.settings.search_path.iter().map(|name| if name == "$user" { &self.user.name } else { name });
-        names.map(String::as_str).filter(|name| self.catalog.schema(name).is_ok())
+        let may_use = |id| self.catalog.holds(Some(self.user.id), Privilege::Usage, id, Part::Whole);
+        names.map(String::as_str).filter(move |name| self.catalog.schema(name).is_ok_and(|schema| may_use(schema.id)))
     }
 
     /// Runs a step of planning on a thread of its own.
@@ -249,8 +299,37 @@ impl Context {
         self.settings.server_option(server, sources::CONCURRENT_ACCESS.name) == Some("W")
     }
 
+    /// The statement has one connection to the server, so all who read it there must have one user mapping.
+    pub fn log_in_as(&self, server: Id, user: Id) -> Result<()> {
+        let first = *self.logins.lock().entry(server).or_insert(user);
+        let [own, other] = [user, first].map(|user| self.catalog.mapping_for(server, user).map(|mapping| mapping.id));
+        if own == other {
+            return Ok(());
+        }
+        // The lack of a mapping is the error to show.
+        self.logins.lock().insert(server, if own.is_none() { user } else { first });
+        self.pool(server).and(Err(self.two_logins(server, "statement")))
+    }
+
+    pub fn two_logins(&self, server: Id, within: &str) -> Error {
+        let name = self.catalog.server_by_id(server).map_or("", |server| &server.name);
+        Error::unsupported(format!("using server \"{name}\" under two user mappings in one {within}"))
+            .with_detail("A view is read under the user mapping of its owner.")
+            .with_hint(format!("Give each its own {within}, or let both users have the mapping FOR PUBLIC."))
+    }
+
+    /// The id of the user mapping that the statement has for the server.
+    pub fn mapping(&self, server: Id) -> Option<Id> {
+        self.catalog.mapping_for(server, self.login(server)).map(|mapping| mapping.id)
+    }
+
+    fn login(&self, server: Id) -> Id {
+        self.logins.lock().get(&server).copied().unwrap_or(self.user.id)
+    }
+
     pub fn pool(&self, server: Id) -> Result<Arc<Pool>> {
-        self.gateway.sources.pool(&self.catalog, &self.gateway.catalog, server, &self.user)
+        let user = self.catalog.user_by_id(self.login(server))?;
+        self.gateway.sources.pool(&self.catalog, &self.gateway.catalog, server, user)
     }
 
     /// For work that needs no snapshot. It uses the transaction's branch there, if that has one.

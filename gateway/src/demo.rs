@@ -4,12 +4,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use fedgate_api::{Error, Result};
+use fedgate_catalog::{ADMIN, DATABASE};
 use tokio_postgres::{Client, Config, NoTls, SimpleQueryMessage};
 
 use crate::compute::Threads;
 use crate::config;
-use crate::gateway::DATABASE;
-use crate::server::{ADMIN, FirstStart, Server, generate_password};
+use crate::server::{FirstStart, Server};
 
 const SOURCES: [(&str, &str); 2] = [
     ("shop", include_str!("../../examples/demo/shop.sqlite.sql")),
@@ -26,7 +26,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 
 pub async fn run(config: &config::Config, threads: Threads) -> Result<()> {
     let dir = tempfile::tempdir().map_err(|cause| Error::io("make a temporary directory", cause))?;
-    let password = generate_password();
+    let password = crate::password::generate();
     let first_start = FirstStart { password: Some(password.clone()), script: None };
     let server = Server::start(&dir.path().join("gateway"), config, first_start, threads).await?;
     let (address, serving) = (server.address, tokio::spawn(server.serve()));

@@ -9,16 +9,16 @@ use fedgate_catalog::{Catalog, Draft};
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
+use crate::audit::Audit;
 use crate::compute::Threads;
 use crate::config::Config;
 use crate::engine::Engine;
+use crate::metrics::Metrics;
 use crate::sources::Sources;
-use crate::system::{Applications, Loads};
+use crate::system::{Applications, Loads, Stop};
 use crate::waits::Waiters;
-use crate::wire::Lobby;
+use crate::wire::{Lobby, Throttle, Tls};
 
-/// The one database.
-pub const DATABASE: &str = "fedgate";
 /// The PostgreSQL whose behaviour clients should expect, and our own version.
 pub const SERVER_VERSION: &str = concat!("15.0 (fedgate ", env!("CARGO_PKG_VERSION"), ")");
 
@@ -31,6 +31,13 @@ pub struct Gateway {
     pub loads: Loads,
     pub waiters: Waiters,
     pub lobby: Lobby,
+    pub throttle: Throttle,
+    pub tls: Option<Tls>,
+    /// Whether a client on another machine may log in without TLS.
+    pub takes_plaintext: bool,
+    pub audit: Audit,
+    pub metrics: Metrics,
+    pub started: jiff::Timestamp,
     pub tcp_timeout: Duration,
     /// The root of all scopes. It fires at shutdown.
     pub scope: Scope,
@@ -53,6 +60,12 @@ impl Gateway {
             loads: Loads::default(),
             waiters: Waiters::default(),
             lobby: Lobby::new(max_clients),
+            throttle: Throttle::default(),
+            tls: config.tls_files().map(|(certificate, key)| Tls::load(certificate, key)).transpose()?,
+            takes_plaintext: config.allow_plaintext,
+            audit: Audit::open(config.audit.file(data_dir).as_path())?,
+            metrics: Metrics::new().map_err(Error::internal)?,
+            started: jiff::Timestamp::now(),
             tcp_timeout,
             scope: Scope::default(),
             committing: Mutex::default(),
@@ -65,7 +78,10 @@ impl Gateway {
             let _turn = gateway.committing.lock();
             let before = gateway.catalog.snapshot();
             gateway.catalog.commit(draft)?;
-            gateway.sources.follow(&before, &gateway.catalog.snapshot());
+            let after = gateway.catalog.snapshot();
+            gateway.sources.follow(&before, &after);
+            let orphans = gateway.applications.all().into_iter().filter(|own| after.user_by_id(own.user.id).is_err());
+            orphans.for_each(|application| application.stop(Stop::Connection));
             Ok(())
         });
         committing.await.map_err(|_| Error::panicked())?

@@ -130,7 +130,7 @@ pub fn explained(error: Error, declined: Option<Declined>) -> Error {
     }
 }
 
-async fn engine_plan(
+pub async fn engine_plan(
     resolved: &Resolved,
     parameters: &[Parameter],
     in_binary: Vec<usize>,

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use fedgate_api::{Error, Result, SqlState};
-use fedgate_catalog::{Catalog, Change, Draft, Existing};
-use rand::distr::{Alphanumeric, SampleString};
-use tokio::net::TcpListener;
+use fedgate_api::{Error, Result, Scope, SqlState};
+use fedgate_catalog::{ADMIN, Catalog, Draft};
+use tokio::net::{TcpListener, TcpStream, lookup_host};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::TaskTracker;
 
@@ -17,9 +16,8 @@ use crate::config::Config;
 use crate::gateway::Gateway;
 use crate::session::{Outcome, Session, Settings};
 use crate::sql::Script;
-use crate::wire;
+use crate::{metrics, password, wire};
 
-pub const ADMIN: &str = "admin";
 /// How long a shutdown waits for sources to confirm that their statements have ended.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 /// The pause after a failed accept, which usually means that file descriptors have run out.
@@ -27,6 +25,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// What is used only if the data directory is new.
 pub struct FirstStart {
+    /// Without one, it is taken from the environment or else generated.
     pub password: Option<String>,
     pub script: Option<PathBuf>,
 }
@@ -35,16 +34,17 @@ pub struct Server {
     gateway: Arc<Gateway>,
     listener: TcpListener,
     pub address: SocketAddr,
+    metrics: Option<(TcpListener, SocketAddr)>,
 }
 
 impl Server {
     pub async fn start(data_dir: &Path, config: &Config, first_start: FirstStart, threads: Threads) -> Result<Self> {
-        let (catalog, address) = (Catalog::open(data_dir)?, &config.listen);
-        let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-        let (address, listener) = bound.map_err(|cause| {
-            Error::io(format_args!("listen on {address}"), cause)
-                .with_hint("Choose another address with --listen HOST:PORT.")
-        })?;
+        let (catalog, (listener, address)) =
+            (Catalog::open(data_dir)?, listen(&config.listen, "--listen", config).await?);
+        let metrics = match &config.metrics_listen {
+            Some(address) => Some(listen(address, "--metrics-listen", config).await?),
+            None => None,
+        };
         let gateway = Gateway::new(catalog, data_dir, config, address.port(), threads)?;
         stop_on_signal(&gateway).map_err(|cause| Error::io("watch for signals", cause))?;
         if !gateway.catalog.is_set_up()?
@@ -53,22 +53,22 @@ impl Server {
         {
             return Err(error);
         }
-        Ok(Self { gateway, listener, address })
+        Ok(Self { gateway, listener, address, metrics })
     }
 
     /// Serves until a signal arrives, then stops all remote work.
     pub async fn serve(self) {
-        let Self { gateway, listener, address } = self;
+        let Self { gateway, listener, address, metrics } = self;
+        if let Some((listener, address)) = metrics {
+            let is_open = address.ip().is_loopback() || gateway.takes_plaintext;
+            let tls = gateway.tls.as_ref().filter(|_| !is_open).map(wire::Tls::acceptor);
+            tracing::info!("metrics at {}://{address}/metrics", if is_open { "http" } else { "https" });
+            tokio::spawn(metrics::serve(gateway.clone(), listener, tls));
+        }
         tracing::info!("listening on {address}");
         let connections = TaskTracker::new();
-        while let Ok(accepted) = gateway.scope.run(async { Ok(listener.accept().await) }).await {
-            match accepted {
-                Ok((socket, peer)) => drop(connections.spawn(wire::serve(gateway.clone(), socket, peer))),
-                Err(cause) => {
-                    tracing::warn!(%cause, "could not accept a connection");
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                }
-            }
+        while let Some((socket, peer)) = accept(&listener, &gateway.scope).await {
+            connections.spawn(wire::serve(gateway.clone(), socket, peer));
         }
         drop(listener);
         connections.close();
@@ -79,6 +79,35 @@ impl Server {
         if tokio::time::timeout(SHUTDOWN_GRACE, draining).await.is_err() {
             tracing::warn!("a source did not confirm the end of its work; closing its connections");
         }
+    }
+}
+
+/// Nothing is bound before the address has passed.
+async fn listen(address: &str, flag: &str, config: &Config) -> Result<(TcpListener, SocketAddr)> {
+    let failed = |cause| {
+        Error::io(format_args!("listen on {address}"), cause)
+            .with_hint(format!("Choose another address with {flag} HOST:PORT."))
+    };
+    let candidates: Vec<_> = lookup_host(address).await.map_err(failed)?.collect();
+    if config.tls_files().is_none() && !config.allow_plaintext && candidates.iter().any(|own| !own.ip().is_loopback()) {
+        return Err(Error::new(
+            SqlState::CONFIGURATION,
+            format!("{flag} {address} would serve other machines without TLS"),
+        )
+        .with_hint("Give --tls-cert and --tls-key, or on a network that you trust, --allow-plaintext."));
+    }
+    let listener = TcpListener::bind(&candidates[..]).await.map_err(failed)?;
+    listener.local_addr().map(|bound| (listener, bound)).map_err(failed)
+}
+
+/// `None` once the scope has fired.
+pub async fn accept(listener: &TcpListener, scope: &Scope) -> Option<(TcpStream, SocketAddr)> {
+    loop {
+        match scope.run(async { Ok(listener.accept().await) }).await.ok()? {
+            Ok(accepted) => return Some(accepted),
+            Err(cause) => tracing::warn!(%cause, "could not accept a connection"),
+        }
+        tokio::time::sleep(ACCEPT_PAUSE).await;
     }
 }
 
@@ -97,28 +126,21 @@ fn stop_on_signal(gateway: &Gateway) -> std::io::Result<()> {
     Ok(())
 }
 
-pub fn generate_password() -> String {
-    Alphanumeric.sample_string(&mut rand::rng(), 20)
-}
-
 /// If this fails or is interrupted, the next start begins again with an empty catalog.
 async fn set_up(gateway: &Arc<Gateway>, first_start: FirstStart) -> Result<()> {
-    let password = first_start.password.clone().unwrap_or_else(generate_password);
-    if password.is_empty() {
-        return Err(Error::new(SqlState::INVALID_PASSWORD, "FEDGATE_ADMIN_PASSWORD is empty")
-            .with_hint("Give it a value, or unset it to have a password generated."));
-    }
-    let mut draft = Draft::new(gateway.catalog.snapshot());
-    draft.apply(Change::CreateUser { name: ADMIN.to_owned(), superuser: true, verifier: wire::verifier(&password) })?;
-    draft.apply(Change::CreateSchema { name: "public".to_owned(), existing: Existing::Fail })?;
-    gateway.commit(draft).await?;
+    let given = first_start.password.map_or_else(password::from_environment, |own| Ok(Some(own)))?;
+    let password = given.clone().unwrap_or_else(password::generate);
+    let verifier = password::verifier(&password);
+    gateway.commit(Draft::first(gateway.catalog.snapshot(), verifier.clone())?).await?;
     if let Some(path) = &first_start.script {
         let outcome = run_script(gateway, path).await;
         outcome
             .map_err(|error| error.with_context("The catalog is not kept. The next start runs the script again."))?;
     }
     // Shown first: a password that was stored and never shown would lock the user out.
-    if first_start.password.is_none() {
+    let is_kept =
+        gateway.catalog.snapshot().user(ADMIN)?.verifier.as_ref().is_some_and(|own| own.salt == verifier.salt);
+    if given.is_none() && is_kept {
         println!("The password of {ADMIN} is {password}\nIt is not shown again.");
     }
     gateway.catalog.finish_set_up()
@@ -135,14 +157,14 @@ async fn run_script(gateway: &Arc<Gateway>, path: &Path) -> Result<()> {
         at_line(error, 1 + before.filter(|character| *character == '\n').count())
     })?;
     let admin = gateway.catalog.snapshot().user(ADMIN)?.clone();
-    let mut session = Session::new(gateway, admin, Settings::default(), None, gateway.scope.child())?;
+    let mut session = Session::new(gateway, admin.clone(), Settings::new(admin), None, gateway.scope.child())?;
     for (statement, line) in script.statements.iter().zip(script.lines) {
         let scope = session.application.scope.owned_child();
         let _running = session.running(&scope, &script.shown);
         let running = async {
             match session.execute(statement, &[], &[], &scope).await? {
                 Outcome::Rows(mut rows) => while rows.next(u64::MAX).await?.is_some() {},
-                Outcome::CopyIn(_) => {
+                Outcome::CopyIn(_) | Outcome::CopyOut(_) => {
                     return Err(Error::unsupported("COPY in a start-up script").with_hint("Use INSERT."));
                 }
                 Outcome::Done(_) => {}

@@ -10,7 +10,7 @@ use fedgate_api::{
 use fedgate_catalog::{Catalog, Id, Keyring, Mapping, Server, Snapshot, User};
 use parking_lot::Mutex;
 
-const WRAPPERS: &[&dyn Wrapper] = &[&fedgate_postgres::Postgres, &fedgate_sqlite::Sqlite];
+pub const WRAPPERS: &[&dyn Wrapper] = &[&fedgate_postgres::Postgres, &fedgate_sqlite::Sqlite];
 pub const PUSHDOWN: OptionSpec = OptionSpec::optional("PUSHDOWN", OptionKind::Choice(&["Y", "N"]));
 pub const EXTENSIONS: OptionSpec = OptionSpec::optional("EXTENSIONS", OptionKind::Text);
 pub const CONCURRENT_ACCESS: OptionSpec =
@@ -22,11 +22,13 @@ pub const SESSION_OPTIONS: &[OptionSpec] = &[CONCURRENT_ACCESS, PUSHDOWN];
 pub type Leases = BTreeMap<Id, Lease>;
 
 pub fn wrapper(name: &str) -> Result<&'static dyn Wrapper> {
-    WRAPPERS.iter().copied().find(|wrapper| wrapper.name() == name).ok_or_else(|| {
-        let names: Vec<_> = WRAPPERS.iter().map(|wrapper| wrapper.name()).collect();
-        Error::new(SqlState::UNDEFINED_OBJECT, format!("wrapper \"{name}\" does not exist"))
-            .with_hint(format!("Valid wrappers: {}.", names.join(", ")))
-    })
+    WRAPPERS.iter().copied().find(|wrapper| wrapper.name() == name || wrapper.aliases().contains(&name)).ok_or_else(
+        || {
+            let names: Vec<_> = WRAPPERS.iter().map(|wrapper| wrapper.name()).collect();
+            Error::new(SqlState::UNDEFINED_OBJECT, format!("wrapper \"{name}\" does not exist"))
+                .with_hint(format!("Valid wrappers: {}.", names.join(", ")))
+        },
+    )
 }
 
 /// Every option that a server of this wrapper takes.
@@ -131,6 +133,10 @@ impl Sources {
 
     pub fn spool(&self) -> Spool {
         Spool::new(self.host.spool_dir.clone())
+    }
+
+    pub fn spool_dir(&self) -> &std::path::Path {
+        &self.host.spool_dir
     }
 
     pub fn ledger(&self) -> &Ledger {

@@ -8,11 +8,11 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use fedgate_api::{Error, Result, SqlState, quote_identifier};
-use fedgate_catalog::{Binding, Id, Nickname, Snapshot, Target, View, ViewColumn};
+use fedgate_catalog::{Binding, DATABASE, Id, ListedColumn, Nickname, Snapshot, Target, View, ViewColumn};
 
+use crate::access::Subject;
 use crate::compute::checkpoint;
 use crate::context::{Context, Relation, Resolved};
-use crate::gateway::DATABASE;
 use crate::plan::Plan;
 use crate::sql::ast::{
     self, Expr, Ident, ObjectNamePart, Select, SelectItem, SelectItemQualifiedWildcardKind, Spanned, TableAlias,
@@ -54,7 +54,7 @@ pub async fn bind(query: &Arc<Query>, names: &[String], context: &Context) -> Re
             return Err(Error::new(SqlState::DUPLICATE_COLUMN, format!("column \"{name}\" specified more than once"))
                 .with_hint("Give each of the view's columns its own name."));
         }
-        columns.push(ViewColumn { name, oid: result.oid });
+        columns.push(ViewColumn { name, oid: result.oid, modifier: (result.modifier >= 0).then_some(result.modifier) });
     }
     Ok((columns, tables))
 }
@@ -63,26 +63,39 @@ fn binding(name: &Name, relation: &Relation, catalog: &Snapshot) -> Binding {
     let schema = |id| catalog.schema_name(id).unwrap_or_default();
     let (target, schema, columns) = match relation {
         Relation::System(view) => (Target::System(view.name.to_owned()), view.schema, Vec::new()),
-        Relation::View(view) => (Target::View(view.id), schema(view.schema), column_names(view)),
+        Relation::View(view) => (Target::View(view.id), schema(view.schema), catalog.column_names(view.id)),
         Relation::Table(nickname) => {
             let Nickname { id, server, table, .. } = &**nickname;
             let target = match id {
                 0 => Target::Remote { server: *server, table: table.name.clone() },
                 _ => Target::Nickname(*id),
             };
-            (target, schema(nickname.schema), table.columns.iter().map(|column| column.name.clone()).collect())
+            (target, schema(nickname.schema), nickname.columns().iter().map(|column| column.name.clone()).collect())
         }
     };
     Binding { written: name.0.clone(), target, schema: schema.to_owned(), columns }
 }
 
-fn column_names(view: &View) -> Vec<String> {
-    view.columns.iter().map(|column| column.name.clone()).collect()
+/// The view through which those columns of an [adapted](Nickname::is_adapted) nickname are read. It has its id.
+pub fn adapter(nickname: &Nickname, names: &[String]) -> Arc<View> {
+    let listed = names.iter().filter_map(|name| nickname.listed.iter().find(|column| column.name == *name));
+    let item = |column: &ListedColumn| {
+        let remote = quote_identifier(&column.remote_name);
+        let item = column.ty.map(|ty| format!("CAST({remote} AS {ty})")).unwrap_or(remote);
+        (item, (column.remote_name.clone(), ViewColumn { name: column.name.clone(), oid: 0, modifier: None }))
+    };
+    let (items, (mut remote_names, columns)): (Vec<_>, (Vec<_>, _)) = listed.map(item).unzip();
+    remote_names.sort();
+    remote_names.dedup();
+    let (id, schema, target) = (nickname.id, nickname.schema, Target::Nickname(nickname.id));
+    let tables = vec![Binding { written: vec!["t".to_owned()], target, schema: String::new(), columns: remote_names }];
+    let sql = format!("SELECT {} FROM t", items.join(", "));
+    Arc::new(View { id, schema, name: nickname.name.clone(), columns, sql, tables })
 }
 
 /// Replaces each of the `used` views by a subquery, and adds that subquery's tables.
 pub async fn expand(
-    resolved: Resolved,
+    mut resolved: Resolved,
     used: HashMap<TableReference, Arc<View>>,
     context: &Context,
 ) -> Result<Resolved> {
@@ -90,6 +103,7 @@ pub async fn expand(
     for id in catalog.views_under(used.values().map(|view| view.id)) {
         for binding in &catalog.view_by_id(id)?.tables {
             if let Target::Remote { server, table } = &binding.target {
+                resolved.access.admit_to_server(*server, owner(id, &catalog)?, context)?;
                 let key = (*server, table.schema.clone(), table.name.clone());
                 if let Entry::Vacant(entry) = described.entry(key) {
                     let table = context.describe_table(catalog.server_by_id(*server)?, table).await?;
@@ -98,9 +112,10 @@ pub async fn expand(
             }
         }
     }
+    let own = context.clone();
     let expanding = async move {
         let mut query = Query::clone(&resolved.query);
-        let mut expansion = Expansion { catalog, described, resolved, uses: 0, nesting: 0 };
+        let mut expansion = Expansion { context: own, catalog, described, resolved, uses: 0, nesting: 0 };
         let mut text = Text::default();
         for (reference, view) in used {
             let schema = expansion.catalog.schema_name(view.schema).unwrap_or_default();
@@ -114,6 +129,7 @@ pub async fn expand(
 }
 
 struct Expansion {
+    context: Context,
     catalog: Snapshot,
     described: Described,
     resolved: Resolved,
@@ -155,7 +171,8 @@ impl Expansion {
         } else {
             Query::parse(&view.sql, self.uses)
         }?;
-        let mut text = Text::default();
+        let (mut text, mut subjects) = (Text::default(), Vec::new());
+        let is_adapter = self.catalog.nickname_by_id(view.id).is_ok();
         for (reference, name) in sql::table_references(&query.tree)? {
             let unbound = || Error::internal(format!("view \"{}\" has lost its table \"{name}\"", view.name));
             let binding = view.tables.iter().find(|binding| binding.written == name.0).ok_or_else(unbound)?;
@@ -172,6 +189,7 @@ impl Expansion {
                 Target::View(id) => {
                     let inner = self.catalog.view_by_id(*id)?;
                     now_in(inner.schema);
+                    subjects.push((reference, Subject::View(*id)));
                     text.views.insert(reference, (binding.columns.len(), inner.clone()));
                     continue;
                 }
@@ -180,7 +198,8 @@ impl Expansion {
                     &self.described[&(*server, table.schema.clone(), table.name.clone())]
                 }
             };
-            let has = |name: &String| current.table.columns.iter().any(|column| column.name == *name);
+            let columns = if is_adapter { current.table.columns[..].into() } else { current.columns() };
+            let has = |name: &String| columns.iter().any(|column| column.name == *name);
             if let Some(lost) = binding.columns.iter().find(|name| !has(name) && sql::may_use(&query.tree, name)) {
                 let (view, table) = (&view.name, &current.name);
                 let message = format!("view \"{view}\" needs column \"{lost}\", which \"{table}\" no longer has");
@@ -188,21 +207,29 @@ impl Expansion {
                     .with_hint("Restore the column and REFRESH the nickname, or DROP the view and create it again."));
             }
             now_in(current.schema);
-            self.resolved.tables.insert(reference, Arc::new(as_bound(current, own_name, &binding.columns)));
+            subjects.push((reference, Subject::Table(current)));
+            if current.is_adapted() && !is_adapter {
+                let adapter = adapter(current, &binding.columns);
+                text.views.insert(reference, (adapter.columns.len(), adapter));
+            } else {
+                self.resolved.tables.insert(reference, as_bound(current, own_name, &binding.columns));
+            }
+        }
+        // An adapter stands for a mention that has been admitted.
+        if !is_adapter {
+            self.resolved.access.admit(&query, &subjects, owner(view.id, &self.catalog)?, &self.context)?;
         }
         self.splice(&mut query, text).map(|()| query)
     }
 }
 
 /// The nickname under the name that a view calls it, and with no columns but those that the view knows.
-fn as_bound(current: &Nickname, name: &str, columns: &[String]) -> Nickname {
-    let all = &current.table.columns;
-    let kept: Vec<_> = columns.iter().filter_map(|name| all.iter().position(|column| column.name == *name)).collect();
-    let key = current.table.primary_key.iter().map(|part| kept.iter().position(|index| index == part));
-    let mut bound = Nickname { name: name.to_owned(), ..current.clone() };
-    bound.table.primary_key = key.collect::<Option<_>>().unwrap_or_default();
-    bound.table.columns = kept.iter().map(|index| all[*index].clone()).collect();
-    bound
+pub fn as_bound(current: &Nickname, name: &str, columns: &[String]) -> Arc<Nickname> {
+    Arc::new(Nickname { name: name.to_owned(), table: current.table.with_columns(columns), ..current.clone() })
+}
+
+fn owner(view: Id, catalog: &Snapshot) -> Result<Id> {
+    catalog.properties(view).owner.ok_or_else(|| Error::internal("a view has no owner"))
 }
 
 struct Splicer<'a> {

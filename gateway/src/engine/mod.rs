@@ -62,6 +62,11 @@ impl Engine {
         Ok(Self { config, environment: memory::environment(memory_limit, spill_dir)?, types: Mutex::default() })
     }
 
+    /// The bytes that sorts, groupings, joins and windows hold now.
+    pub fn memory_in_use(&self) -> usize {
+        self.environment.memory_pool.reserved()
+    }
+
     /// The type that a source gives an operation. What the source finds wrong with it is the inner error.
     async fn ask(&self, question: &Question, context: &Context) -> Result<Result<Type>> {
         if let Some(known) = self.types.lock().get(question) {

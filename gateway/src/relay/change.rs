@@ -7,7 +7,7 @@ use fedgate_api::quote_identifier;
 
 use super::Declined;
 use super::clauses::UNSAY;
-use super::from::{FromItems, alias_for, marked, verbatim_name};
+use super::from::{FromItems, alias_for, verbatim_name};
 use super::rewrite::Checked;
 use crate::context::Resolved;
 use crate::sql::ast::{
@@ -26,7 +26,7 @@ pub fn write_target(body: &mut SetExpr, resolved: &Resolved, items: &mut FromIte
         _ if change.has_alias => items.names.alias(change.alias.clone()),
         _ => items.expose(nickname)?,
     }
-    let only = if marked(change.table, Mark::Only) { "ONLY " } else { "" };
+    let only = if Mark::Only.starts(change.table) { "ONLY " } else { "" };
     let table = verbatim_name(format!("{only}{}", items.dialect.table(&nickname.table.name)));
     let columns = nickname.table.columns.iter().map(|column| quote_identifier(&column.name));
     let own_wildcards: Vec<_> =
@@ -44,7 +44,7 @@ pub fn write_target(body: &mut SetExpr, resolved: &Resolved, items: &mut FromIte
             insert.table = TableObject::TableName(table.clone());
             let alias = Ident::new(quote_identifier(&own_name));
             insert.table_alias.get_or_insert(TableAliasWithoutColumns { explicit: true, alias });
-            let overriding = insert.columns.pop_if(|last| marked(last, Mark::Overriding));
+            let overriding = insert.columns.pop_if(|last| Mark::Overriding.starts(last));
             if insert.columns.is_empty() && (width.is_some() || overriding.is_some()) {
                 insert.columns = columns.clone().take(width.unwrap_or(usize::MAX)).map(verbatim_name).collect();
             }

@@ -69,7 +69,7 @@ impl<'a> FromItems<'a> {
             }
             TableFactor::Table { name, args: Some(TableFunctionArgs { args, .. }), alias, .. }
             | TableFactor::Function { name, args, alias, .. } => {
-                let own_name = if marked(name, Mark::RowsFrom) {
+                let own_name = if Mark::RowsFrom.starts(name) {
                     *name = verbatim_name("ROWS FROM ".to_owned());
                     match args.first() {
                         Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Function(first)))) => {
@@ -128,7 +128,7 @@ impl<'a> FromItems<'a> {
     /// As a subquery, not by the table's name, so that the statement sees the nickname's columns and no others.
     fn write_nickname(&mut self, factor: &mut TableFactor) -> Checked {
         let TableFactor::Table { name, args: None, alias, sample, .. } = factor else { return Ok(()) };
-        let only = if marked(name, Mark::Only) { "ONLY " } else { "" };
+        let only = if Mark::Only.starts(name) { "ONLY " } else { "" };
         let Some(nickname) = self.resolved.tables.get(&TableReference::of(name)) else {
             name.0.drain(..usize::from(!only.is_empty()));
             self.names.alias(name.0.last().and_then(|name| name.as_ident()).map(fold).unwrap_or_default());
@@ -166,10 +166,6 @@ impl<'a> FromItems<'a> {
         }
         Ok(())
     }
-}
-
-pub fn marked(name: &ObjectName, mark: Mark) -> bool {
-    name.0.first().and_then(|part| mark.of(part.as_ident()?)).is_some()
 }
 
 pub fn verbatim_name(sql: String) -> ObjectName {

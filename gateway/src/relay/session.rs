@@ -1,9 +1,10 @@
 //! What a query asks of its session and its transaction. Those are the gateway's, so it sends the answers as constants.
 
 use fedgate_api::postgres_literal;
+use fedgate_catalog::DATABASE;
 
 use crate::context::Context;
-use crate::gateway::{DATABASE, SERVER_VERSION};
+use crate::gateway::SERVER_VERSION;
 use crate::sql::ast::{
     AccessExpr, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, Value, ValueWithSpan,
 };
@@ -49,7 +50,8 @@ pub fn call(function: &ObjectName, arguments: &[FunctionArg], context: &Context)
         ("current_time", _) => now("timetz")?,
         ("localtime", _) => now("time")?,
         ("current_date", None) => now("date")?,
-        ("current_user" | "current_role" | "session_user" | "user", None) => text(&context.user.name, "name"),
+        ("current_user" | "current_role" | "user", None) => text(&context.user.name, "name"),
+        ("session_user", None) => text(&context.settings.session_user.name, "name"),
         ("current_database" | "current_catalog", None) => text(DATABASE, "name"),
         ("current_schema", None) => {
             context.search_path().next().map_or_else(|| "CAST(NULL AS name)".to_owned(), |schema| text(schema, "name"))

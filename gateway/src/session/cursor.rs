@@ -5,20 +5,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use fedgate_api::{Error, Format, Parameter, Result, ResultColumn, Scope, ScopeGuard, SqlState};
 use fedgate_catalog::Nickname;
-use futures::{StreamExt, stream};
+use futures::future::ready;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
 
 use super::named::{Kept, parameter_bytes};
-use super::{RowStream, Session};
-use crate::context::{Context, Resolved};
+use super::scroll::Position;
+use super::shared::Entry;
+use super::{Outcome, RowStream, Session};
+use crate::context::{Context, Relation, Resolved};
 use crate::plan::{Plan, expand_formats};
 use crate::readers::Using;
-use crate::sql::{Query, Statement};
+use crate::sql::{Declaration, Motion, Statement};
 
 pub(super) struct Cursor {
     pub query: Resolved,
     pub parameters: Vec<Parameter>,
     life: Life,
+    entry: Entry,
     /// The [`Session::era`] of its DECLARE.
     era: u64,
     /// Ends its remote work. It is the connection's child, since a cursor outlasts the statements that read it.
@@ -36,7 +40,7 @@ enum Life {
 struct Open {
     columns: Vec<ResultColumn>,
     formats: Vec<Format>,
-    rows: Arc<Mutex<RowStream>>,
+    position: Arc<Mutex<Position>>,
 }
 
 impl Kept for Cursor {
@@ -46,6 +50,10 @@ impl Kept for Cursor {
     fn bytes(&self) -> usize {
         self.query.query.bytes + parameter_bytes(&self.parameters)
     }
+
+    fn entry(&self) -> Option<Entry> {
+        Some(self.entry.clone())
+    }
 }
 
 impl Cursor {
@@ -54,13 +62,20 @@ impl Cursor {
         let open = match self.open.take() {
             Some(open) => open,
             None => {
+                self.query.access.renew(&context)?;
                 let plan = Plan::new(&self.query, &self.parameters, &context).await?;
                 let (columns, chunks) = plan.rows(formats, &context).await?;
-                let rows = Arc::new(Mutex::new(RowStream::counted("FETCH", columns.clone(), chunks, context.scope)));
-                Open { formats: expand_formats(formats, columns.len())?, columns, rows }
+                let rows = RowStream::counted("FETCH", columns.clone(), chunks, context.scope);
+                let position = Position::new(rows, self.entry.scrolls.then(|| context.gateway.sources.spool_dir()))?;
+                Open { formats: expand_formats(formats, columns.len())?, columns, position: Arc::new(position.into()) }
             }
         };
         Ok(self.open.insert(open))
+    }
+
+    /// Those of a FETCH that names none.
+    fn formats(&self) -> &'static [Format] {
+        if self.entry.is_binary { &[Format::Binary] } else { &[] }
     }
 
     /// Whether a commit leaves it open.
@@ -84,9 +99,7 @@ impl Cursor {
 impl Session {
     pub(super) async fn declare(
         &mut self,
-        name: &str,
-        hold: bool,
-        query: &Arc<Query>,
+        Declaration { cursor: name, binary, scroll, hold, query }: &Declaration,
         parameters: &[Parameter],
         context: &Context,
     ) -> Result<()> {
@@ -100,12 +113,24 @@ impl Session {
             Ok(query)
         };
         let query = context.scope.run(checking).await?;
-        let life = if hold || !self.in_transaction_block() { Life::Pending } else { Life::Transaction };
+        let life = if *hold || !self.in_transaction_block() { Life::Pending } else { Life::Transaction };
         let scope = self.application.scope.owned_child();
-        self.cursors.insert(
-            name.to_owned(),
-            Cursor { query, parameters: parameters.to_vec(), life, era: self.era, scope, open: None },
-        )
+        let entry = Entry {
+            text: self.application.statement().unwrap_or_default(),
+            since: jiff::Timestamp::now(),
+            is_held: matches!(life, Life::Pending),
+            is_binary: *binary,
+            scrolls: *scroll,
+            ..Entry::default()
+        };
+        let cursor = Cursor { query, parameters: parameters.to_vec(), life, entry, era: self.era, scope, open: None };
+        self.cursors.insert(name.to_owned(), cursor)
+    }
+
+    /// Those of a statement in the simple protocol.
+    pub fn formats(&self, statement: &Statement) -> &'static [Format] {
+        let Statement::Fetch { cursor, .. } = statement else { return &[] };
+        self.cursors.get(cursor).map_or(&[], Cursor::formats)
     }
 
     pub async fn cursor_columns(&mut self, name: &str, scope: &Scope) -> Result<Vec<ResultColumn>> {
@@ -114,18 +139,25 @@ impl Session {
         if let Some(open) = open {
             return Ok(open.columns.clone());
         }
+        query.access.renew(&context)?;
         let describing = async { Plan::new(query, parameters, &context).await?.signature(&context).await };
         Ok(scope.run(describing).await?.columns.unwrap_or_default())
     }
 
-    /// A FETCH that does not run to its end closes the cursor, since rows may have been lost with it.
+    /// A FETCH that does not run to its end closes the cursor, since rows may have been lost with it. MOVE has no
+    /// `formats`.
     pub(super) async fn fetch(
         &mut self,
         name: &str,
-        count: Option<u64>,
-        formats: &[Format],
+        motion: Motion,
+        formats: Option<&[Format]>,
         scope: &Scope,
-    ) -> Result<RowStream> {
+    ) -> Result<Outcome> {
+        let position = self.cursor(name)?.open.as_ref().map(|open| open.position.clone());
+        if let (None, Motion::Over(0) | Motion::Relative(0)) = (formats, motion) {
+            let is_on_a_row = position.is_some_and(|own| own.try_lock().is_ok_and(|own| own.is_on_a_row()));
+            return Ok(Outcome::Done(format!("MOVE {}", u8::from(is_on_a_row))));
+        }
         let cursor_scope = Scope::clone(&self.cursor(name)?.scope);
         let context = self.context(&cursor_scope);
         let finished = Arc::new(AtomicBool::new(false));
@@ -137,22 +169,24 @@ impl Session {
             }
         });
 
-        let open = scope.run(self.cursor(name)?.open(formats, context)).await?;
-        if expand_formats(formats, open.columns.len())? != open.formats {
+        let cursor = self.cursor(name)?;
+        let open = scope.run(cursor.open(formats.unwrap_or(cursor.formats()), context)).await?;
+        let (columns, position) = (open.columns.clone(), open.position.clone());
+        if formats.map(|own| expand_formats(own, columns.len())).transpose()?.is_some_and(|own| own != open.formats) {
             return Err(Error::unsupported("changing between text and binary results in one cursor"));
         }
-        let chunks = stream::try_unfold((open.rows.clone(), count.unwrap_or(u64::MAX)), move |(rows, wanted)| {
-            let finished = finished.clone();
-            async move {
-                let chunk = if wanted == 0 { None } else { rows.lock().await.next(wanted).await? };
-                finished.store(chunk.as_ref().is_none_or(|chunk| chunk.count == wanted), Ordering::Release);
-                Ok(chunk.map(|chunk| {
-                    let left = wanted - chunk.count;
-                    (chunk, (rows, left))
-                }))
-            }
+        let walk = scope.run(async { position.lock().await.start(motion).await }).await?;
+        finished.store(walk.left == 0, Ordering::Release);
+        let chunks = stream::try_unfold((position, walk, finished), |(position, mut walk, finished)| async move {
+            let chunk = position.lock().await.step(&mut walk).await?;
+            finished.store(walk.left == 0, Ordering::Release);
+            Ok(chunk.map(|chunk| (chunk, (position, walk, finished))))
         });
-        Ok(RowStream::counted("FETCH", open.columns.clone(), chunks.boxed(), scope.clone()))
+        if formats.is_some() {
+            return Ok(Outcome::Rows(RowStream::counted("FETCH", columns, chunks.boxed(), scope.clone())));
+        }
+        let count = scope.run(chunks.try_fold(0, |count, rows| ready(Ok(count + rows.count)))).await?;
+        Ok(Outcome::Done(format!("MOVE {count}")))
     }
 
     /// A cursor must not see what its connection writes after DECLARE. So one that has not been read yet, and has a
@@ -164,14 +198,14 @@ impl Session {
         }
         let context = self.context(scope);
         for target in statement.targets()? {
-            let target = scope.run(context.table(&target)).await?;
+            let Relation::Table(target) = scope.run(context.relation(&target)).await? else { continue };
             let is_target =
                 |table: &Arc<Nickname>| (table.server, &table.table.name) == (target.server, &target.table.name);
             for name in &unread {
                 let cursor = self.cursor(name)?;
                 if cursor.query.tables.values().any(is_target) {
-                    let own = Context { scope: cursor.scope.clone(), ..context.clone() };
-                    scope.run(cursor.open(&[], own)).await?;
+                    let own = Context { scope: cursor.scope.clone(), logins: Arc::default(), ..context.clone() };
+                    scope.run(cursor.open(cursor.formats(), own)).await?;
                     context.readers.park(Using::Server(target.server), &context).await?;
                 }
             }

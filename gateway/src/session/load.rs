@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use fedgate_api::types::{Type, Value};
-use fedgate_api::{Isolation, Parameter, Result};
+use fedgate_api::{Isolation, LoadMode, Parameter, Result};
+use fedgate_catalog::Privilege;
 
 use super::Session;
 use crate::context::Context;
@@ -38,10 +39,15 @@ impl Session {
                 LoadSource::Cursor(name) => {
                     let (query, parameters) =
                         self.unread_cursor(name).map(|cursor| (&cursor.query, &cursor.parameters))?;
+                    query.access.renew(context)?;
                     Plan::new(query, parameters, context).await?
                 }
             };
-            Ok((plan, context.table(&load.target).await?))
+            let needs = match load.mode {
+                LoadMode::Insert => &[Privilege::Insert][..],
+                LoadMode::Replace => &[Privilege::Insert, Privilege::Delete],
+            };
+            Ok((plan, context.target(&load.target, needs, load.columns.as_deref()).await?))
         };
         let (plan, target) = context.scope.run(preparing).await?;
         let (read, counts) = write::load(load, &target, plan, context).await?;

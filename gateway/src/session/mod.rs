@@ -1,6 +1,7 @@
 //! One client's state, and what each statement does to it. It knows nothing of sockets or messages.
 
 mod batch;
+mod copy_out;
 mod cursor;
 mod define;
 mod load;
@@ -9,30 +10,32 @@ mod notices;
 mod output;
 mod passthru;
 mod prepared;
+mod scroll;
 mod settings;
+mod shared;
 mod transaction;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fedgate_api::types::{Type, Value};
 use fedgate_api::{Error, Format, Parameter, Result, Scope, Signature, SqlState};
-use fedgate_catalog::User;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use batch::Batch;
+pub use copy_out::CopyOut;
 pub use notices::Notices;
 pub use output::{Outcome, RowStream};
 pub use prepared::{Portal, Prepared, missing_statement};
 pub use settings::Settings;
+pub use shared::Shared;
 
 use crate::context::Context;
 use crate::gateway::Gateway;
 use crate::plan::Plan;
 use crate::readers::Readers;
 use crate::sql::{Query, Script, Statement};
-use crate::system::{APPLICATIONS, Application, Registration, State, Stop};
+use crate::system::{self, Application, Peer, Registration, State, Stop, View};
 use crate::write::{self, ChangePlan};
 use cursor::Cursor;
 use named::Named;
@@ -40,13 +43,14 @@ use passthru::Passthru;
 use transaction::Transaction;
 
 const EXPLAIN_COLUMNS: [(&str, Type); 1] = [("QUERY PLAN", Type::Text)];
+const SHOW_ALL_COLUMNS: [(&str, Type); 3] =
+    [("name", Type::Text), ("setting", Type::Text), ("description", Type::Text)];
 
 pub struct Session {
     gateway: Arc<Gateway>,
     pub application: Registration,
     pub settings: Arc<Settings>,
-    /// What RESET goes back to.
-    login_settings: Arc<Settings>,
+    shared: Shared,
     transaction: Option<Transaction>,
     cursors: Named<Cursor>,
     readers: Readers,
@@ -82,22 +86,22 @@ impl Session {
     /// `scope` ends the connection.
     pub fn new(
         gateway: &Arc<Gateway>,
-        user: Arc<User>,
+        user: Arc<fedgate_catalog::User>,
         settings: Settings,
-        address: Option<SocketAddr>,
+        peer: Option<Peer>,
         scope: Scope,
     ) -> Result<Self> {
-        let settings = Arc::new(settings);
+        let shared = Shared::new(Arc::new(settings));
         Ok(Self {
             gateway: gateway.clone(),
-            application: gateway.applications.register(user, address, scope)?,
-            login_settings: settings.clone(),
-            settings,
+            application: gateway.applications.register(user, peer, scope)?,
+            settings: shared.login.clone(),
             transaction: None,
-            cursors: Named::default(),
+            cursors: Named::new(shared.cursors.clone()),
             readers: Readers::default(),
-            prepared: Named::default(),
-            portals: Named::default(),
+            prepared: Named::new(shared.statements.clone()),
+            portals: Named::new(Default::default()),
+            shared,
             notices: Notices::default(),
             era: 0,
             passthru: None,
@@ -154,11 +158,13 @@ impl Session {
         let mut signature = scope.run(describing).await?;
         signature.columns = match statement {
             Statement::Query(_) | Statement::Change(_) | Statement::Native { .. } => signature.columns,
-            Statement::Fetch { cursor, .. } => Some(self.cursor_columns(cursor, scope).await?),
+            Statement::Execute { name, .. } => self.describe_prepared(&*self.executable(name)?, scope).await?.columns,
+            Statement::Fetch { cursor, moves: false, .. } => Some(self.cursor_columns(cursor, scope).await?),
             Statement::Explain { .. } => Some(output::columns(&EXPLAIN_COLUMNS)),
             Statement::Load(_) => Some(output::columns(&load::COLUMNS)),
-            Statement::ListApplications => Some(output::columns(&(APPLICATIONS.columns)())),
-            Statement::Show(name) => Some(output::columns(&[(self.settings.show(name)?.0, Type::Text)])),
+            Statement::ListApplications => Some(output::columns(&applications()?.layout())),
+            Statement::Show(None) => Some(output::columns(&SHOW_ALL_COLUMNS)),
+            Statement::Show(Some(name)) => Some(output::columns(&[(self.settings.show(name)?.0, Type::Text)])),
             _ => None,
         };
         Ok(signature)
@@ -192,16 +198,24 @@ impl Session {
                 scope.run(changing).await
             }
             Statement::Copy(copy) => scope.run(write::copy(copy, &context)).await.map(Outcome::CopyIn),
+            Statement::CopyOut(copy) => self.copy_out(copy, parameters, &context).await,
             Statement::Truncate { tables, restart_identity } => scope
                 .run(write::truncate(tables, *restart_identity, &context))
                 .await
                 .and_then(|()| done("TRUNCATE TABLE")),
             Statement::CreateTable(create) => {
-                let plan = scope.run(plan(&create.query, parameters, &context)).await?;
-                write::create_table(create, plan, &context).await.map(Outcome::Done)
+                let created = match scope.run(plan(&create.query, parameters, &context)).await {
+                    Ok(plan) => write::create_table(create, plan, &context).await,
+                    Err(error) => Err(error),
+                };
+                self.audited(&create.text, created).map(Outcome::Done)
             }
             Statement::SetPassthru(server) => {
-                self.set_passthru(server.as_deref(), &context).await.and_then(|()| done("SET"))
+                let outcome = self.set_passthru(server.as_deref(), &context).await;
+                server
+                    .iter()
+                    .for_each(|server| self.gateway.audit.passthru(&self.actor(), server, outcome.as_ref().err()));
+                outcome.and_then(|()| done("SET"))
             }
             Statement::Native { sql, .. } => scope.run(self.pass_through(sql, parameters, formats, &context)).await,
             Statement::Explain { query, analyze } => {
@@ -214,10 +228,18 @@ impl Session {
                 let lines = scope.run(explaining).await?;
                 output::table("EXPLAIN", &EXPLAIN_COLUMNS, lines.into_iter().map(text_row).collect(), formats)
             }
-            Statement::Declare { cursor, hold, query } => {
-                self.declare(cursor, *hold, query, parameters, &context).await.and_then(|()| done("DECLARE CURSOR"))
+            Statement::Prepare { name, types, query } => {
+                self.prepare(name, types, query, scope).await.and_then(|()| done("PREPARE"))
             }
-            Statement::Fetch { cursor, count } => self.fetch(cursor, *count, formats, scope).await.map(Outcome::Rows),
+            Statement::Execute { name, arguments } => {
+                self.execute_prepared(name, arguments.as_ref(), parameters, formats, &context).await
+            }
+            Statement::Declare(cursor) => {
+                self.declare(cursor, parameters, &context).await.and_then(|()| done("DECLARE CURSOR"))
+            }
+            Statement::Fetch { cursor, motion, moves } => {
+                self.fetch(cursor, *motion, (!moves).then_some(formats), scope).await
+            }
             Statement::Close(cursor) => self.close(cursor.as_deref()).and_then(|()| done("CLOSE CURSOR")),
             Statement::Load(load) => {
                 // Bad result formats must fail the load before it commits.
@@ -231,28 +253,29 @@ impl Session {
             Statement::Deallocate(Some(name)) => {
                 self.prepared.remove(name).ok_or_else(|| missing_statement(name)).and_then(|_| done("DEALLOCATE"))
             }
-            Statement::ListApplications => output::table(
-                "LIST APPLICATIONS",
-                &(APPLICATIONS.columns)(),
-                (APPLICATIONS.rows)(&self.gateway),
-                formats,
-            ),
-            Statement::Force(handles) => self.force(handles.as_deref()).and_then(|()| done("FORCE APPLICATION")),
-            Statement::Set { name, value: Some(items), local } => {
-                self.set(*local, |settings, _| settings.set_list(name, items)).and_then(|()| done("SET"))
-            }
-            Statement::Set { name, value: None, local } => {
-                self.set(*local, |settings, login| settings.reset(Some(name), login)).and_then(|()| done("SET"))
+            Statement::ListApplications => output::system_view("LIST APPLICATIONS", applications()?, formats, &context),
+            Statement::Force(handles) => force(handles.as_deref(), &context).and_then(|()| done("FORCE APPLICATION")),
+            Statement::Set { name, value, local } => {
+                let value = value.as_ref().map(|items| Settings::joined(name, items));
+                self.assign(name, value.as_deref(), *local, &context.catalog).and_then(|()| done("SET"))
             }
             Statement::SetServerOption { name, value, server, local } => {
                 let server = context.catalog.server(server)?.id;
                 self.set(*local, |settings, _| settings.set_server_option(server, name, value.as_deref()))?;
                 done("SET")
             }
-            Statement::Reset(name) => {
-                self.set(false, |settings, login| settings.reset(name.as_deref(), login)).and_then(|()| done("RESET"))
+            Statement::Reset(Some(name)) => {
+                self.assign(name, None, false, &context.catalog).and_then(|()| done("RESET"))
             }
-            Statement::Show(name) => {
+            Statement::Reset(None) => self.reset_all().and_then(|()| done("RESET")),
+            Statement::DiscardAll => self.discard_all(&context).and_then(|()| done("DISCARD ALL")),
+            Statement::Vacuous(tag) => done(tag),
+            Statement::Show(None) => {
+                let row =
+                    |(name, value, _): (&str, _, _)| [name.to_owned(), value, String::new()].map(text_row).concat();
+                output::table("SHOW", &SHOW_ALL_COLUMNS, self.settings.all().into_iter().map(row).collect(), formats)
+            }
+            Statement::Show(Some(name)) => {
                 let (name, value) = self.settings.show(name)?;
                 output::table("SHOW", &[(name, Type::Text)], vec![text_row(value)], formats)
             }
@@ -269,8 +292,9 @@ impl Session {
             Statement::RollbackTo(name) => {
                 self.leave_savepoint(name, true, &context).await.and_then(|()| done("ROLLBACK"))
             }
-            Statement::Define(definition) => {
-                self.define(definition, &context).await.and_then(|()| done(&definition.tag()))
+            Statement::Define(definition, text) => {
+                let outcome = self.define(definition, &context).await;
+                self.audited(text, outcome).and_then(|()| done(&definition.tag()))
             }
         }
     }
@@ -283,9 +307,11 @@ impl Session {
         let branches = transaction.branches.clone();
         Context {
             gateway: self.gateway.clone(),
+            user: catalog.user_by_id(self.settings.user().id).unwrap_or(self.settings.user()).clone(),
             catalog,
             settings: self.settings.clone(),
-            user: self.application.user.clone(),
+            logins: Arc::default(),
+            shared: self.shared.clone(),
             handle: self.application.handle,
             now,
             isolation: self.settings.isolation(),
@@ -296,24 +322,48 @@ impl Session {
         }
     }
 
-    /// ALL spares the connection that asks, as in Db2.
-    fn force(&self, handles: Option<&[i32]>) -> Result<()> {
-        let applications = &self.gateway.applications;
-        let mut connected: Vec<_> = applications.all().iter().map(|application| application.handle).collect();
-        if let Some(unknown) = handles.unwrap_or_default().iter().find(|handle| !connected.contains(handle)) {
-            return Err(Error::new(
-                SqlState::UNDEFINED_OBJECT,
-                format!("there is no application with the handle {unknown}"),
-            )
-            .with_hint("LIST APPLICATIONS shows the handles."));
+    /// What a pooler runs before it gives the connection to another client.
+    fn discard_all(&mut self, context: &Context) -> Result<()> {
+        if self.in_transaction_block() {
+            return Err(Error::new(SqlState::ACTIVE_TRANSACTION, "DISCARD ALL cannot run inside a transaction block"));
         }
-        connected
-            .retain(|handle| handles.map_or(*handle != self.application.handle, |handles| handles.contains(handle)));
-        for handle in connected {
-            applications.stop(handle, Stop::Connection);
-        }
-        Ok(())
+        self.cursors.clear();
+        self.prepared.clear();
+        ["session_authorization", "role"]
+            .iter()
+            .try_for_each(|name| self.assign(name, None, false, &context.catalog))?;
+        self.reset_all()
     }
+
+    /// An error as this user may see it.
+    pub fn screened(&self, error: Error) -> Error {
+        crate::access::screened(error, self.settings.user().id, &self.gateway.catalog.snapshot())
+    }
+
+    pub fn metrics(&self) -> &crate::metrics::Metrics {
+        &self.gateway.metrics
+    }
+}
+
+fn applications() -> Result<&'static View> {
+    system::view("syscat", "applications").ok_or_else(|| Error::internal("a system view is missing"))
+}
+
+/// ALL is those that the user may stop. It spares the connection that asks, as in Db2.
+fn force(handles: Option<&[i32]>, context: &Context) -> Result<()> {
+    let applications = &context.gateway.applications;
+    let named = |handle: &i32| {
+        let application = applications.find(*handle).ok_or_else(|| {
+            Error::new(SqlState::UNDEFINED_OBJECT, format!("there is no application with the handle {handle}"))
+                .with_hint("LIST APPLICATIONS shows the handles.")
+        })?;
+        application.check_stop(context).map(|()| application)
+    };
+    let is_meant = |other: &Arc<Application>| other.handle != context.handle && other.check_stop(context).is_ok();
+    let all = || Ok(applications.all().into_iter().filter(is_meant).collect());
+    let doomed: Vec<_> = handles.map_or_else(all, |handles| handles.iter().map(named).collect::<Result<_>>())?;
+    doomed.iter().for_each(|application| application.stop(Stop::Connection));
+    Ok(())
 }
 
 /// A `timeout` of zero is none.

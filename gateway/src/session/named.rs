@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use fedgate_api::{Error, Parameter, Result, SqlState};
 
+use super::shared::{Entry, Listed};
+
 /// For all of one kind.
 const MAX_BYTES: usize = 256 << 20;
 
@@ -12,21 +14,25 @@ pub trait Kept {
     const MOST: usize;
 
     fn bytes(&self) -> usize;
+
+    /// `None` for a kind that no system view lists.
+    fn entry(&self) -> Option<Entry> {
+        None
+    }
 }
 
 /// The one without a name is not counted: it is replaced by the next, and a message's own limit bounds it.
 pub struct Named<T> {
     items: HashMap<String, T>,
     bytes: usize,
-}
-
-impl<T> Default for Named<T> {
-    fn default() -> Self {
-        Self { items: HashMap::new(), bytes: 0 }
-    }
+    listed: Listed,
 }
 
 impl<T: Kept> Named<T> {
+    pub fn new(listed: Listed) -> Self {
+        Self { items: HashMap::new(), bytes: 0, listed }
+    }
+
     pub fn get(&self, name: &str) -> Option<&T> {
         self.items.get(name)
     }
@@ -48,6 +54,8 @@ impl<T: Kept> Named<T> {
             format!("more than {} MiB in its {}", MAX_BYTES >> 20, T::PLURAL)
         } else {
             self.bytes += bytes;
+            let entry = (!name.is_empty()).then(|| item.entry()).flatten();
+            self.listed.lock().extend(entry.map(|entry| (name.clone(), entry)));
             self.items.insert(name, item);
             return Ok(());
         };
@@ -56,12 +64,15 @@ impl<T: Kept> Named<T> {
     }
 
     pub fn remove(&mut self, name: &str) -> Option<T> {
+        self.listed.lock().remove(name);
         self.items.remove(name).inspect(|item| self.bytes -= counted(name, item))
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&mut T) -> bool) {
-        let removed = self.items.extract_if(|_, item| !keep(item));
-        self.bytes -= removed.map(|(name, item)| counted(&name, &item)).sum::<usize>();
+        for (name, item) in self.items.extract_if(|_, item| !keep(item)) {
+            self.listed.lock().remove(&name);
+            self.bytes -= counted(&name, &item);
+        }
     }
 
     pub fn clear(&mut self) {

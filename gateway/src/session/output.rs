@@ -1,11 +1,15 @@
 //! What a statement gives back.
 
+use arrow::array::RecordBatch;
 use fedgate_api::types::{BatchBuilder, Type, Value, Zone};
-use fedgate_api::{Format, Result, ResultColumn, Rows, RowsStream, Scope};
+use fedgate_api::{Error, Format, Result, ResultColumn, Rows, RowsStream, Scope};
 use futures::stream;
 use futures::{StreamExt, TryStreamExt};
 
+use super::CopyOut;
+use crate::context::Context;
 use crate::plan::expand_formats;
+use crate::system::View;
 use crate::wire::rows;
 use crate::write::CopyIn;
 
@@ -14,6 +18,7 @@ pub enum Outcome {
     Done(String),
     Rows(RowStream),
     CopyIn(CopyIn),
+    CopyOut(CopyOut),
 }
 
 /// Rows that are produced as they are asked for.
@@ -61,14 +66,25 @@ pub fn columns(columns: &[(&str, Type)]) -> Vec<ResultColumn> {
 }
 
 /// A small result that is [complete](RowStream::complete).
+pub fn system_view(command: &'static str, view: &View, formats: &[Format], context: &Context) -> Result<Outcome> {
+    let contents = view.contents(context)?;
+    let columns = view.columns.iter().map(|column| Ok((column.name, contents.array(column)?)));
+    let batch = RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?).map_err(Error::internal)?;
+    complete(command, &view.layout(), &batch, formats)
+}
+
+/// The same.
 pub fn table(
     command: &'static str,
     layout: &[(&str, Type)],
     values: Vec<Vec<Value>>,
     formats: &[Format],
 ) -> Result<Outcome> {
-    let batch = BatchBuilder::table(layout, &values)?;
+    complete(command, layout, &BatchBuilder::table(layout, &values)?, formats)
+}
+
+fn complete(command: &str, layout: &[(&str, Type)], batch: &RecordBatch, formats: &[Format]) -> Result<Outcome> {
     let types: Vec<_> = layout.iter().map(|(_, ty)| *ty).zip(expand_formats(formats, layout.len())?).collect();
-    let chunks = stream::iter([rows::encode(&batch, &types, &Zone::utc())]).boxed();
+    let chunks = stream::iter([rows::encode(batch, &types, &Zone::utc())]).boxed();
     Ok(Outcome::Rows(RowStream::complete(command.to_owned(), columns(layout), chunks)))
 }

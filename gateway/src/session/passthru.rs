@@ -7,6 +7,7 @@ use fedgate_api::{Error, Format, Lease, Parameter, RelayRequest, Result, Signatu
 use fedgate_catalog::Server;
 
 use super::{Outcome, Session};
+use crate::access::Access;
 use crate::branches::Held;
 use crate::context::Context;
 use crate::readers::Using;
@@ -22,6 +23,7 @@ impl Session {
     /// A `server` of `None` is RESET.
     pub(super) async fn set_passthru(&mut self, server: Option<&str>, context: &Context) -> Result<()> {
         let server = server.map(|name| context.catalog.server(name)).transpose()?;
+        server.iter().try_for_each(|server| Access::default().admit_to_server(server.id, context.user.id, context))?;
         self.passthru = None;
         let Some(server) = server else { return Ok(()) };
         // Its statements could wait for the locks of this client's own cursors.
@@ -42,7 +44,9 @@ impl Session {
         parameters: &[Parameter],
         context: &Context,
     ) -> Result<Signature> {
-        prepare(&self.passthru()?.held.lease.within(&context.scope), sql, parameters).await.map(signature_for_client)
+        prepare(&self.passthru(context)?.held.lease.within(&context.scope), sql, parameters)
+            .await
+            .map(signature_for_client)
     }
 
     /// In a transaction it counts as a write, since there is no telling.
@@ -53,7 +57,7 @@ impl Session {
         formats: &[Format],
         context: &Context,
     ) -> Result<Outcome> {
-        let Passthru { server, held } = self.passthru()?;
+        let Passthru { server, held } = self.passthru(context)?;
         let lease =
             match self.in_transaction_block() || context.branches.has_written() || context.branches.has(server.id) {
                 true => {
@@ -77,8 +81,10 @@ impl Session {
         Results::new(lease.pass_through(request), 1, context).next().await
     }
 
-    fn passthru(&self) -> Result<&Passthru> {
-        self.passthru.as_ref().ok_or_else(other_mode)
+    /// A REVOKE applies to the next statement.
+    fn passthru(&self, context: &Context) -> Result<&Passthru> {
+        let passthru = self.passthru.as_ref().ok_or_else(other_mode)?;
+        Access::default().admit_to_server(passthru.server.id, context.user.id, context).map(|()| passthru)
     }
 }
 

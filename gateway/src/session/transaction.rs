@@ -4,9 +4,10 @@
 use std::sync::Arc;
 
 use fedgate_api::{Error, Result, Scope, SqlState};
-use fedgate_catalog::Draft;
+use fedgate_catalog::{Draft, Snapshot};
 
 use super::{Session, Settings, passthru};
+use crate::audit::{Actor, Pending};
 use crate::branches::Branches;
 use crate::context::Context;
 use crate::sql::{Modes, Statement};
@@ -22,6 +23,8 @@ pub(super) struct Transaction {
     pub began: i64,
     pub draft: Option<Draft>,
     pub branches: Arc<Branches>,
+    /// Its DDL, which the audit log gets once the outcome is known.
+    audited: Vec<Pending>,
     savepoints: Vec<Savepoint>,
     settings_on_rollback: Arc<Settings>,
     /// The session's settings without what SET LOCAL did.
@@ -32,6 +35,7 @@ struct Savepoint {
     name: String,
     /// The session's [`Session::era`] after it.
     era: u64,
+    audited: usize,
     draft: Option<Draft>,
     settings: Arc<Settings>,
     settings_on_commit: Arc<Settings>,
@@ -47,6 +51,7 @@ impl Session {
             began: jiff::Timestamp::now().as_microsecond(),
             draft: None,
             branches: Branches::new(&self.application.scope),
+            audited: Vec::new(),
             savepoints: Vec::new(),
             settings_on_rollback: self.settings.clone(),
             settings_on_commit: self.settings.clone(),
@@ -68,7 +73,9 @@ impl Session {
 
     /// Whether the transaction lets this statement be described or, if it is `running`, run.
     pub(super) fn admit(&mut self, statement: &Statement, running: bool) -> Result<()> {
+        self.apply_assigned()?;
         let (read_only, passing_through) = (self.settings.read_only(), self.passthru.is_some());
+        let newest = self.gateway.catalog.snapshot();
         let transaction = self.transaction();
         match statement {
             Statement::Commit | Statement::Rollback | Statement::RollbackTo(_) => return Ok(()),
@@ -86,12 +93,51 @@ impl Session {
         }
         let reads = statement.query().is_some() || matches!(statement, Statement::Fetch { .. });
         transaction.under_way |= running && (reads || statement.may_write());
-        Ok(())
+        // A transaction that has changed the catalog sees what others revoke all the same.
+        transaction.draft.iter_mut().try_for_each(|draft| draft.rebase(newest.clone()))?;
+        let catalog = transaction.draft.as_ref().map_or(newest, |draft| draft.snapshot().clone());
+        match statement {
+            Statement::Set { .. } | Statement::Reset(_) | Statement::DiscardAll | Statement::Begin(_) => Ok(()),
+            _ => self.settings.check_identity(&catalog),
+        }
+    }
+
+    pub(super) fn assign(&mut self, name: &str, value: Option<&str>, local: bool, catalog: &Snapshot) -> Result<()> {
+        self.set(local, |settings, login| settings.assign(name, value, login, catalog))
+    }
+
+    pub(super) fn reset_all(&mut self) -> Result<()> {
+        self.set(false, |settings, login| {
+            settings.reset_all(login);
+            Ok(())
+        })
+    }
+
+    /// Does what the last statement has asked for with `set_config`.
+    fn apply_assigned(&mut self) -> Result<()> {
+        let assigned = std::mem::take(&mut *self.shared.assigned.lock());
+        assigned.iter().try_for_each(|(name, value, local)| {
+            self.assign(name, value.as_deref(), *local, &self.gateway.catalog.snapshot())
+        })
+    }
+
+    pub(super) fn actor(&self) -> Actor {
+        Actor::of(&self.application, &self.settings.user().name)
+    }
+
+    /// Passes on the outcome of a DDL statement.
+    pub(super) fn audited<T>(&mut self, text: &Arc<str>, outcome: Result<T>) -> Result<T> {
+        let pending = self.gateway.audit.ddl(self.actor(), text);
+        match &outcome {
+            Ok(_) => self.transaction().audited.push(pending),
+            Err(error) => pending.end(Some(error)),
+        }
+        outcome
     }
 
     /// `change` gets the settings to change and those of the login.
     pub(super) fn set(&mut self, local: bool, change: impl Fn(&mut Settings, &Settings) -> Result<()>) -> Result<()> {
-        let (login, mut changed) = (self.login_settings.clone(), Settings::clone(&self.settings));
+        let (login, mut changed) = (self.shared.login.clone(), Settings::clone(&self.settings));
         change(&mut changed, &login)?;
         if self.transaction().under_way {
             changed.keep_modes(&self.settings)?;
@@ -122,7 +168,15 @@ impl Session {
         self.era += 1;
         let (era, settings, transaction) = (self.era, self.settings.clone(), self.transaction());
         let (draft, settings_on_commit) = (transaction.draft.clone(), transaction.settings_on_commit.clone());
-        transaction.savepoints.push(Savepoint { name: name.to_owned(), era, draft, settings, settings_on_commit });
+        let audited = transaction.audited.len();
+        transaction.savepoints.push(Savepoint {
+            name: name.to_owned(),
+            era,
+            audited,
+            draft,
+            settings,
+            settings_on_commit,
+        });
         transaction.branches.set_savepoint();
         transaction.under_way = true;
         Ok(())
@@ -141,7 +195,9 @@ impl Session {
         context.branches.leave_savepoint(place + 1, roll_back, context).await?;
         let transaction = self.transaction();
         transaction.savepoints.truncate(place + usize::from(roll_back));
-        if let Some(Savepoint { draft, settings, settings_on_commit, .. }) = transaction.savepoints.get(place) {
+        if let Some(Savepoint { audited, draft, settings, settings_on_commit, .. }) = transaction.savepoints.get(place)
+        {
+            transaction.audited.truncate(*audited);
             (transaction.failed, transaction.draft) = (false, draft.clone());
             transaction.settings_on_commit = settings_on_commit.clone();
             self.settings = settings.clone();
@@ -173,6 +229,7 @@ impl Session {
 
     /// At the end of a request, under the scope of its last statement.
     pub async fn end_implicit_transaction(&mut self, scope: &Scope) -> Result<()> {
+        self.apply_assigned()?;
         if self.in_transaction_block() { Ok(()) } else { self.end(true, scope).await }
     }
 
@@ -187,6 +244,7 @@ impl Session {
     /// After any error. A block stays, failed, until the client ends it. Its remote work stops now, and unless it has a
     /// savepoint to return to, so do its branches.
     pub fn abort(&mut self) {
+        self.shared.assigned.lock().clear();
         let Some(mut transaction) = self.transaction.take() else { return };
         match transaction.savepoints.last() {
             Some(savepoint) => self.close_since(savepoint.era),
@@ -201,6 +259,7 @@ impl Session {
         let context = (commit && remote).then(|| self.context(scope));
         let Some(mut transaction) = self.transaction.take() else { return Ok(()) };
         let outcome = if commit { self.commit(transaction.draft.take(), context).await } else { Ok(()) };
+        transaction.audited.drain(..).filter(|_| commit).for_each(|pending| pending.end(outcome.as_ref().err()));
         self.finish(&mut transaction, commit && outcome.is_ok());
         outcome
     }
@@ -226,6 +285,7 @@ impl Session {
         self.cursors.retain(|cursor| cursor.outlives_transaction(committed));
         transaction.branches.roll_back();
         transaction.draft = None;
+        transaction.audited.clear();
         self.settings =
             if committed { &transaction.settings_on_commit } else { &transaction.settings_on_rollback }.clone();
         if self.settings.transaction != Modes::default() {

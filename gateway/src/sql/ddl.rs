@@ -1,21 +1,29 @@
-//! The grammar of the statements that change the catalog.
+//! The grammar of the statements that define servers, user mappings, schemas, nicknames and views.
 
 use datafusion::sql::sqlparser::tokenizer::Token;
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Result, SqlState, TableName, TableSelection};
 use fedgate_catalog::{Existing, OptionEdit};
 
+use super::access::role;
 use super::grammar::Rule;
 use super::tokens::Tokens;
-use super::{Definition, MappingUser, Object};
+use super::{Definition, ForeignColumn, Object, Role};
 
 const CREATE_NICKNAME: &str = "CREATE [OR REPLACE] NICKNAME [IF NOT EXISTS] [schema.]name FOR server.schema.table";
 const CREATE_VIEW: &str = "CREATE [OR REPLACE] VIEW [IF NOT EXISTS] [schema.]name [(column, ...)] AS query";
 
+const CREATE_FOREIGN_TABLE: &str = "CREATE FOREIGN TABLE [IF NOT EXISTS] [schema.]name (column type, ...) SERVER server \
+                                    [OPTIONS (schema_name '...', table_name '...')]";
+
 pub const RULES: &[Rule<Definition>] = &[
+    ("CREATE EXTENSION", "CREATE EXTENSION [IF NOT EXISTS] postgres_fdw", |tokens| {
+        tokens.eat("IF NOT EXISTS");
+        tokens.identifier().map(Definition::CreateExtension)
+    }),
     (
         "CREATE SERVER",
-        "CREATE SERVER [IF NOT EXISTS] name WRAPPER wrapper OPTIONS (option 'value', ...)",
+        "CREATE SERVER [IF NOT EXISTS] name [FOREIGN DATA] WRAPPER wrapper OPTIONS (option 'value', ...)",
         create_server,
     ),
     (
@@ -23,9 +31,15 @@ pub const RULES: &[Rule<Definition>] = &[
         "CREATE USER MAPPING [IF NOT EXISTS] FOR {name | USER | PUBLIC} SERVER server OPTIONS (option 'value', ...)",
         create_mapping,
     ),
-    ("CREATE SCHEMA", "CREATE SCHEMA [IF NOT EXISTS] name", create_schema),
+    ("CREATE SCHEMA", "CREATE SCHEMA [IF NOT EXISTS] name [AUTHORIZATION owner]", create_schema),
     ("CREATE NICKNAME", CREATE_NICKNAME, |tokens| create_nickname(existing(tokens), tokens)),
     ("CREATE OR REPLACE NICKNAME", CREATE_NICKNAME, |tokens| create_nickname(Existing::Replace, tokens)),
+    ("CREATE FOREIGN TABLE", CREATE_FOREIGN_TABLE, |tokens| {
+        let (existing, name, columns) = (existing(tokens), tokens.name()?, foreign_columns(tokens)?);
+        tokens.expect("SERVER")?;
+        let (server, options) = (tokens.identifier()?, new_options(tokens)?);
+        Ok(Definition::CreateForeignTable { name, columns, server, options, existing })
+    }),
     ("CREATE VIEW", CREATE_VIEW, |tokens| create_view(existing(tokens), tokens)),
     ("CREATE OR REPLACE VIEW", CREATE_VIEW, |tokens| create_view(Existing::Replace, tokens)),
     (
@@ -35,7 +49,7 @@ pub const RULES: &[Rule<Definition>] = &[
     ),
     (
         "ALTER SERVER",
-        "ALTER SERVER name {OPTIONS ([ADD | SET | DROP] option ['value'], ...) | RENAME TO name}",
+        "ALTER SERVER name {OPTIONS ([ADD | SET | DROP] option ['value'], ...) | RENAME TO name | OWNER TO role}",
         alter_server,
     ),
     (
@@ -43,13 +57,37 @@ pub const RULES: &[Rule<Definition>] = &[
         "ALTER USER MAPPING FOR {name | USER | PUBLIC} SERVER server OPTIONS ([ADD | SET | DROP] option ['value'], ...)",
         alter_mapping,
     ),
-    ("ALTER SCHEMA", "ALTER SCHEMA name RENAME TO name", |tokens| rename(Object::Schema(tokens.identifier()?), tokens)),
+    ("ALTER SCHEMA", "ALTER SCHEMA name {RENAME TO name | OWNER TO role}", |tokens| {
+        alter(Object::Schema(tokens.identifier()?), tokens)
+    }),
+    ("ALTER DATABASE", "ALTER DATABASE fedgate OWNER TO role", |tokens| {
+        alter(Object::Database(tokens.identifier()?), tokens)
+    }),
     (
         "ALTER NICKNAME",
-        "ALTER NICKNAME name {REFRESH | RENAME TO name | ALTER COLUMN column LOCAL TYPE type}",
+        "ALTER NICKNAME name {REFRESH | RENAME TO name | OWNER TO role | SET SCHEMA schema | \
+         ALTER COLUMN column LOCAL TYPE type}",
         alter_nickname,
     ),
-    ("ALTER VIEW", "ALTER VIEW name RENAME TO name", |tokens| rename(Object::View(tokens.name()?), tokens)),
+    ("ALTER VIEW", "ALTER VIEW name {RENAME TO name | OWNER TO role | SET SCHEMA schema}", |tokens| {
+        alter(Object::View(tokens.name()?), tokens)
+    }),
+    (
+        "ALTER FOREIGN TABLE",
+        "ALTER FOREIGN TABLE name {RENAME TO name | OWNER TO role | SET SCHEMA schema}",
+        |tokens| alter(Object::ForeignTable(tokens.name()?), tokens),
+    ),
+    ("ALTER TABLE", "ALTER TABLE name {RENAME TO name | OWNER TO role | SET SCHEMA schema}", |tokens| {
+        alter(Object::Table(tokens.name()?), tokens)
+    }),
+    (
+        "COMMENT",
+        "COMMENT ON {NICKNAME | VIEW | COLUMN | SCHEMA | SERVER | ROLE | DATABASE} name IS {'text' | NULL}",
+        comment,
+    ),
+    ("DROP FOREIGN TABLE", "DROP FOREIGN TABLE [IF EXISTS] name, ... [CASCADE]", |tokens| {
+        drop_all(tokens, |tokens| tokens.name().map(Object::ForeignTable))
+    }),
     ("DROP SERVER", "DROP SERVER [IF EXISTS] name, ... [CASCADE]", |tokens| {
         drop_all(tokens, |tokens| tokens.identifier().map(Object::Server))
     }),
@@ -67,12 +105,13 @@ pub const RULES: &[Rule<Definition>] = &[
     }),
 ];
 
-fn existing(tokens: &mut Tokens) -> Existing {
+pub fn existing(tokens: &mut Tokens) -> Existing {
     if tokens.eat("IF NOT EXISTS") { Existing::Keep } else { Existing::Fail }
 }
 
 fn create_server(tokens: &mut Tokens) -> Result<Definition> {
     let (existing, name) = (existing(tokens), tokens.identifier()?);
+    tokens.eat("FOREIGN DATA");
     tokens.expect("WRAPPER")?;
     let wrapper = tokens.identifier()?;
     Ok(Definition::CreateServer { name, wrapper, options: new_options(tokens)?, existing })
@@ -84,7 +123,9 @@ fn create_mapping(tokens: &mut Tokens) -> Result<Definition> {
 }
 
 fn create_schema(tokens: &mut Tokens) -> Result<Definition> {
-    Ok(Definition::CreateSchema { existing: existing(tokens), name: tokens.identifier()? })
+    let (existing, name) = (existing(tokens), (!tokens.at("AUTHORIZATION")).then(|| tokens.identifier()).transpose()?);
+    let owner = tokens.eat("AUTHORIZATION").then(|| role(tokens)).transpose()?;
+    Ok(Definition::CreateSchema { name, owner, existing })
 }
 
 fn create_nickname(existing: Existing, tokens: &mut Tokens) -> Result<Definition> {
@@ -92,7 +133,29 @@ fn create_nickname(existing: Existing, tokens: &mut Tokens) -> Result<Definition
     tokens.expect("FOR")?;
     let server = tokens.identifier()?;
     let mut part = || tokens.expect_symbol(&Token::Period).and_then(|()| tokens.identifier());
-    Ok(Definition::CreateNickname { name, server, table: TableName { schema: part()?, name: part()? }, existing })
+    let table = TableName { schema: part()?, name: part()? };
+    Ok(Definition::CreateNickname { name, server, table, described: described(tokens)?, existing })
+}
+
+fn described(tokens: &mut Tokens) -> Result<Option<String>> {
+    tokens.eat("DESCRIBED BY").then(|| tokens.string()).transpose()
+}
+
+fn foreign_columns(tokens: &mut Tokens) -> Result<Vec<ForeignColumn>> {
+    const AFTER_TYPE: &str = "OPTIONS NOT NULL COLLATE CONSTRAINT CHECK DEFAULT GENERATED PRIMARY UNIQUE REFERENCES";
+    tokens.list(|tokens| {
+        let (name, ty) = (tokens.identifier()?, tokens.phrase(AFTER_TYPE));
+        if ty.is_empty() {
+            return Err(tokens.unexpected("a type"));
+        }
+        let options = if tokens.at("OPTIONS") { new_options(tokens)? } else { Vec::new() };
+        let not_null = !tokens.eat("NULL") && tokens.eat("NOT NULL");
+        match AFTER_TYPE.split(' ').find(|word| tokens.at(word)) {
+            Some(word) => Err(Error::unsupported(format!("{word} for a column of a foreign table"))
+                .with_hint("Leave it out. Defaults, collations and keys are the remote table's own.")),
+            None => Ok(ForeignColumn { name, ty, not_null, options }),
+        }
+    })
 }
 
 fn create_view(existing: Existing, tokens: &mut Tokens) -> Result<Definition> {
@@ -103,10 +166,11 @@ fn create_view(existing: Existing, tokens: &mut Tokens) -> Result<Definition> {
         false => Ok(()),
     };
     refuse_options(tokens)?;
+    let described = described(tokens)?;
     tokens.expect("AS")?;
     let (sql, query) = (tokens.remaining_text().to_owned(), tokens.query()?);
     refuse_options(tokens)?;
-    Ok(Definition::CreateView { name, columns, sql, query, existing })
+    Ok(Definition::CreateView { name, columns, described, sql, query, existing })
 }
 
 fn import(tokens: &mut Tokens) -> Result<Definition> {
@@ -125,8 +189,8 @@ fn import(tokens: &mut Tokens) -> Result<Definition> {
 
 fn alter_server(tokens: &mut Tokens) -> Result<Definition> {
     let name = tokens.identifier()?;
-    if tokens.at("RENAME") {
-        return rename(Object::Server(name), tokens);
+    if tokens.at("RENAME") || tokens.at("OWNER") {
+        return alter(Object::Server(name), tokens);
     }
     Ok(Definition::AlterServer { name, options: option_edits(tokens)? })
 }
@@ -142,7 +206,7 @@ fn alter_nickname(tokens: &mut Tokens) -> Result<Definition> {
         return Ok(Definition::RefreshNickname(name));
     }
     if !tokens.eat_any(&["ALTER COLUMN", "ALTER"]) {
-        return rename(Object::Nickname(name), tokens);
+        return alter(Object::Nickname(name), tokens);
     }
     let column = tokens.identifier()?;
     tokens.expect("LOCAL TYPE")?;
@@ -154,24 +218,63 @@ fn alter_nickname(tokens: &mut Tokens) -> Result<Definition> {
     Ok(Definition::RetypeColumn { name, column, ty })
 }
 
-fn rename(object: Object, tokens: &mut Tokens) -> Result<Definition> {
+fn alter(object: Object, tokens: &mut Tokens) -> Result<Definition> {
+    let is_relation = !matches!(object, Object::Database(_) | Object::Server(_) | Object::Schema(_));
+    if tokens.eat("OWNER TO") {
+        return Ok(Definition::SetOwner { object, owner: role(tokens)? });
+    } else if is_relation && tokens.eat("SET SCHEMA") {
+        return Ok(Definition::Move { relation: object, schema: tokens.identifier()? });
+    } else if is_relation && ["ADD", "ALTER", "DROP", "OPTIONS", "RENAME COLUMN"].iter().any(|words| tokens.at(words)) {
+        return Err(Error::unsupported("changing the columns or options of a table")
+            .with_hint("Drop it and create it anew. To change a remote table, SET PASSTHRU."));
+    }
     tokens.expect("RENAME TO")?;
     Ok(Definition::Rename { object, to: tokens.identifier()? })
 }
 
-fn drop_all(tokens: &mut Tokens, object: fn(&mut Tokens) -> Result<Object>) -> Result<Definition> {
-    let if_exists = tokens.eat("IF EXISTS");
-    let objects = tokens.separated(&Token::Comma, object)?;
-    Ok(Definition::Drop { objects, if_exists, cascade: !tokens.eat("RESTRICT") && tokens.eat("CASCADE") })
+/// An object after the keywords for its kind.
+pub fn object_reader(tokens: &mut Tokens) -> Option<fn(&mut Tokens) -> Result<Object>> {
+    type Reader = fn(&mut Tokens) -> Result<Object>;
+    const KINDS: &[(&[&str], Reader)] = &[
+        (&["DATABASE"], |tokens| tokens.identifier().map(Object::Database)),
+        (&["ROLE"], |tokens| tokens.identifier().map(Object::User)),
+        (&["SERVER", "FOREIGN SERVER"], |tokens| tokens.identifier().map(Object::Server)),
+        (&["SCHEMA"], |tokens| tokens.identifier().map(Object::Schema)),
+        (&["NICKNAME", "FOREIGN TABLE"], |tokens| tokens.name().map(Object::Nickname)),
+        (&["VIEW"], |tokens| tokens.name().map(Object::View)),
+        (&["TABLE"], |tokens| tokens.name().map(Object::Table)),
+    ];
+    // A table may itself be called `server` or `role`.
+    let is_named = matches!(tokens.peek_nth(1), next @ Token::Word(_) if !super::keywords::is(next, "TO FROM"));
+    KINDS.iter().find(|(words, _)| is_named && tokens.eat_any(words)).map(|(_, read)| *read)
 }
 
-fn mapping(tokens: &mut Tokens) -> Result<(MappingUser, String)> {
-    tokens.expect("FOR")?;
-    let user = match () {
-        () if tokens.eat("PUBLIC") => MappingUser::Public,
-        () if tokens.eat_any(&["USER", "CURRENT_USER"]) => MappingUser::Current,
-        () => MappingUser::Named(tokens.identifier()?),
+fn comment(tokens: &mut Tokens) -> Result<Definition> {
+    tokens.expect("ON")?;
+    let (object, column) = if tokens.eat("COLUMN") {
+        let mut name = tokens.name()?;
+        let column = name.0.pop().filter(|_| !name.0.is_empty()).ok_or_else(|| tokens.unexpected("table.column"))?;
+        (Object::Table(name), Some(column))
+    } else {
+        (object_reader(tokens).ok_or_else(|| tokens.unexpected("a kind of object"))?(tokens)?, None)
     };
+    tokens.expect("IS")?;
+    Ok(Definition::Comment { object, column, text: if tokens.eat("NULL") { String::new() } else { tokens.string()? } })
+}
+
+pub fn drop_all(tokens: &mut Tokens, object: fn(&mut Tokens) -> Result<Object>) -> Result<Definition> {
+    let if_exists = tokens.eat("IF EXISTS");
+    let objects = tokens.separated(&Token::Comma, object)?;
+    Ok(Definition::Drop { objects, if_exists, cascade: cascade(tokens) })
+}
+
+pub fn cascade(tokens: &mut Tokens) -> bool {
+    !tokens.eat("RESTRICT") && tokens.eat("CASCADE")
+}
+
+fn mapping(tokens: &mut Tokens) -> Result<(Role, String)> {
+    tokens.expect("FOR")?;
+    let user = if tokens.eat("USER") { Role::Current } else { role(tokens)? };
     tokens.expect("SERVER")?;
     Ok((user, tokens.identifier()?))
 }

@@ -4,7 +4,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use fedgate_api::{Error, Isolation, Result};
 
 use super::tokens::{Tokens, string_value};
-use super::{Modes, Statement, ddl, writes};
+use super::{Modes, Statement, access, copy, cursors, ddl, writes};
 
 /// PostgreSQL's other statements. They are refused as unsupported, not as bad syntax.
 const OTHER_STATEMENTS: &[&str] = &[
@@ -13,24 +13,15 @@ const OTHER_STATEMENTS: &[&str] = &[
     "CALL",
     "CHECKPOINT",
     "CLUSTER",
-    "COMMENT",
     "CREATE",
-    "DISCARD",
     "DO",
     "DROP",
-    "EXECUTE",
-    "GRANT",
     "LISTEN",
     "LOCK",
     "MERGE",
-    "MOVE",
     "NOTIFY",
-    "PREPARE",
-    "REASSIGN",
     "REFRESH",
     "REINDEX",
-    "REVOKE",
-    "UNLISTEN",
     "VACUUM",
 ];
 
@@ -41,15 +32,18 @@ pub type Rule<T> = (&'static str, &'static str, fn(&mut Tokens) -> Result<T>);
 /// Each rule is a statement's first words, its form, and the reader of the rest.
 const RULES: &[Rule<Statement>] = &[
     ("EXPLAIN", "EXPLAIN [ANALYZE] [VERBOSE] query", explain),
-    ("DECLARE", "DECLARE name CURSOR [WITH HOLD] FOR query", declare),
-    ("FETCH", "FETCH [NEXT | count | ALL] [FROM] cursor", fetch),
-    ("CLOSE", "CLOSE {cursor | ALL}", |tokens| all_or(tokens, Tokens::identifier).map(Statement::Close)),
-    ("DEALLOCATE", "DEALLOCATE {name | ALL}", deallocate),
     ("LIST", "LIST APPLICATIONS", |tokens| tokens.expect("APPLICATIONS").map(|()| Statement::ListApplications)),
     ("FORCE", "FORCE APPLICATION {ALL | (handle, ...)}", force),
     ("SET", "SET [LOCAL] name {TO | =} {value, ... | DEFAULT}", set),
     ("RESET", "RESET {name | ALL}", |tokens| all_or(tokens, setting).map(Statement::Reset)),
-    ("SHOW", "SHOW name", |tokens| setting(tokens).map(Statement::Show)),
+    ("SHOW", "SHOW {name | ALL}", |tokens| all_or(tokens, setting).map(Statement::Show)),
+    ("DISCARD", "DISCARD {ALL | PLANS | SEQUENCES | TEMP}", discard),
+    ("UNLISTEN", "UNLISTEN {channel | *}", |tokens| {
+        (!tokens.eat_symbol(&Token::Mul))
+            .then(|| tokens.identifier())
+            .transpose()
+            .map(|_| Statement::Vacuous("UNLISTEN"))
+    }),
     ("BEGIN", "BEGIN [ISOLATION LEVEL {READ COMMITTED | REPEATABLE READ}] [READ ONLY]", begin),
     ("START", "START TRANSACTION [ISOLATION LEVEL {READ COMMITTED | REPEATABLE READ}] [READ ONLY]", begin),
     ("SAVEPOINT", "SAVEPOINT name", |tokens| tokens.identifier().map(Statement::Savepoint)),
@@ -61,15 +55,19 @@ const RULES: &[Rule<Statement>] = &[
 ];
 
 pub fn statement(tokens: &mut Tokens) -> Result<Statement> {
-    let statement = if let Some(statement) = apply(RULES, tokens).or_else(|| apply(writes::RULES, tokens)) {
+    let (start, rules) = (tokens.clone(), [RULES, cursors::RULES, copy::RULES, writes::RULES]);
+    let statement = if let Some(statement) = rules.into_iter().find_map(|rules| apply(rules, tokens)) {
         statement?
-    } else if let Some(definition) = apply(ddl::RULES, tokens) {
-        Statement::Define(definition?)
+    } else if let Some(definition) = apply(ddl::RULES, tokens).or_else(|| apply(access::RULES, tokens)) {
+        Statement::Define(definition?, start.redacted())
+    } else if tokens.at("ALTER DEFAULT PRIVILEGES") {
+        return Err(Error::unsupported("ALTER DEFAULT PRIVILEGES")
+            .with_hint("Run GRANT ... ON ALL TABLES IN SCHEMA ... after making the nicknames."));
     } else if let Some(verb) = OTHER_STATEMENTS.iter().find(|verb| tokens.at(verb)) {
         return Err(match *verb {
             "CREATE" | "ALTER" | "DROP" => {
                 Error::unsupported(format!("{verb} of this kind of object")).with_hint(format!(
-                    "{verb} takes SERVER, USER MAPPING, SCHEMA, NICKNAME or VIEW. For a source's objects, SET PASSTHRU."
+                    "{verb} takes SERVER, USER MAPPING, SCHEMA, NICKNAME, VIEW or USER. For a source's objects, SET PASSTHRU."
                 ))
             }
             "MERGE" => Error::unsupported(verb).with_hint("Use INSERT ... ON CONFLICT, or SET PASSTHRU."),
@@ -79,8 +77,7 @@ pub fn statement(tokens: &mut Tokens) -> Result<Statement> {
         || tokens.peek() == Some(&Token::LParen)
         || ["INSERT", "UPDATE", "DELETE"].iter().any(|verb| tokens.at(verb))
     {
-        let query = tokens.query_or_change()?;
-        if query.writes() { Statement::Change(query) } else { Statement::Query(query) }
+        Statement::of_query(tokens.query_or_change()?)
     } else {
         return Err(tokens.unexpected("a statement, such as SELECT, CREATE NICKNAME or LOAD"));
     };
@@ -93,7 +90,7 @@ fn apply<T>(rules: &[Rule<T>], tokens: &mut Tokens) -> Option<Result<T>> {
     Some(read(tokens))
 }
 
-fn all_or<'a, T>(tokens: &mut Tokens<'a>, read: impl FnOnce(&mut Tokens<'a>) -> Result<T>) -> Result<Option<T>> {
+pub fn all_or<'a, T>(tokens: &mut Tokens<'a>, read: impl FnOnce(&mut Tokens<'a>) -> Result<T>) -> Result<Option<T>> {
     if tokens.eat("ALL") { Ok(None) } else { read(tokens).map(Some) }
 }
 
@@ -111,6 +108,9 @@ fn explain(tokens: &mut Tokens) -> Result<Statement> {
             Ok(())
         })?;
     }
+    if tokens.at("EXECUTE") {
+        return Err(Error::unsupported("EXPLAIN EXECUTE").with_hint("Explain the statement itself."));
+    }
     let query = tokens.query_or_change()?;
     if analyze && query.writes() {
         return Err(Error::unsupported("EXPLAIN ANALYZE of a statement that writes").with_hint("Leave ANALYZE out."));
@@ -118,44 +118,26 @@ fn explain(tokens: &mut Tokens) -> Result<Statement> {
     Ok(Statement::Explain { query, analyze })
 }
 
-fn declare(tokens: &mut Tokens) -> Result<Statement> {
-    let cursor = tokens.identifier()?;
-    if tokens.eat_any(&["SCROLL", "BINARY"]) {
-        return Err(Error::unsupported("a SCROLL or BINARY cursor").with_hint("Cursors read forward, once."));
-    }
-    while tokens.eat_any(&["NO SCROLL", "INSENSITIVE", "ASENSITIVE"]) {}
-    tokens.expect("CURSOR")?;
-    let hold = !tokens.eat("WITHOUT HOLD") && tokens.eat("WITH HOLD");
-    tokens.expect("FOR")?;
-    Ok(Statement::Declare { cursor, hold, query: tokens.query()? })
-}
-
-fn fetch(tokens: &mut Tokens) -> Result<Statement> {
-    let backward = || Error::unsupported("this direction of FETCH").with_hint("Cursors read forward, once.");
-    if tokens.eat_any(&["PRIOR", "FIRST", "LAST", "ABSOLUTE", "RELATIVE", "BACKWARD"]) {
-        return Err(backward());
-    }
-    tokens.eat_any(&["NEXT", "FORWARD"]);
-    let count = match tokens.peek() {
-        Some(Token::Number(..)) => Some(Some(tokens.number()?).filter(|count| *count > 0).ok_or_else(backward)?),
-        _ => (!tokens.eat("ALL")).then_some(1),
-    };
-    tokens.eat_any(&["FROM", "IN"]);
-    Ok(Statement::Fetch { cursor: tokens.identifier()?, count })
-}
-
-fn deallocate(tokens: &mut Tokens) -> Result<Statement> {
-    tokens.eat("PREPARE");
-    all_or(tokens, Tokens::identifier).map(Statement::Deallocate)
-}
-
 fn force(tokens: &mut Tokens) -> Result<Statement> {
     tokens.expect("APPLICATION")?;
     all_or(tokens, |tokens| tokens.list(Tokens::number)).map(Statement::Force)
 }
 
-fn setting(tokens: &mut Tokens) -> Result<String> {
-    let spelled = [("TIME ZONE", "timezone"), ("TRANSACTION ISOLATION LEVEL", "transaction_isolation")];
+fn discard(tokens: &mut Tokens) -> Result<Statement> {
+    Ok(match () {
+        () if tokens.eat("PLANS") => Statement::Vacuous("DISCARD PLANS"),
+        () if tokens.eat("SEQUENCES") => Statement::Vacuous("DISCARD SEQUENCES"),
+        () if tokens.eat_any(&["TEMP", "TEMPORARY"]) => Statement::Vacuous("DISCARD TEMP"),
+        () => tokens.expect("ALL").map(|()| Statement::DiscardAll)?,
+    })
+}
+
+pub fn setting(tokens: &mut Tokens) -> Result<String> {
+    let spelled = [
+        ("TIME ZONE", "timezone"),
+        ("TRANSACTION ISOLATION LEVEL", "transaction_isolation"),
+        ("SESSION AUTHORIZATION", "session_authorization"),
+    ];
     match spelled.iter().find(|(words, _)| tokens.eat(words)) {
         Some((_, name)) => Ok(name.to_string()),
         None => Ok(tokens.name()?.0.join(".")),
@@ -176,25 +158,29 @@ fn set(tokens: &mut Tokens) -> Result<Statement> {
             Error::unsupported("SET CONSTRAINTS").with_hint("Run it under SET PASSTHRU, within the transaction.")
         );
     }
-    if let Some(words) = ["ROLE", "SESSION AUTHORIZATION"].iter().find(|words| tokens.at(words)) {
-        return Err(Error::unsupported(format!("SET {words}")));
-    }
-    let local = !tokens.eat("SESSION") && tokens.eat("LOCAL");
+    let local = !tokens.at("SESSION AUTHORIZATION") && !tokens.eat("SESSION") && tokens.eat("LOCAL");
     if tokens.eat("SERVER OPTION") {
         return set_server_option(local, tokens);
     }
-    let (name, spelled_out) = match () {
-        () if tokens.eat("TIME ZONE") => ("timezone".to_owned(), true),
-        () if tokens.eat("SCHEMA") => ("search_path".to_owned(), true),
-        () if tokens.eat("NAMES") => ("client_encoding".to_owned(), true),
-        () => (setting(tokens)?, false),
-    };
-    if !spelled_out && !tokens.eat_symbol(&Token::Eq) {
-        tokens.expect("TO")?;
+    assignment(tokens).map(|(name, value)| Statement::Set { name, value, local })
+}
+
+/// A setting and its values, or `None` for DEFAULT.
+pub fn assignment(tokens: &mut Tokens) -> Result<(String, Option<Vec<String>>)> {
+    const SPELLED: [(&str, &str); 5] = [
+        ("TIME ZONE", "timezone"),
+        ("SCHEMA", "search_path"),
+        ("NAMES", "client_encoding"),
+        ("ROLE", "role"),
+        ("SESSION AUTHORIZATION", "session_authorization"),
+    ];
+    let spelled = SPELLED.iter().find(|(words, _)| tokens.eat(words)).map(|(_, name)| name.to_string());
+    let (is_spelled, name) = (spelled.is_some(), spelled.map_or_else(|| setting(tokens), Ok)?);
+    if !tokens.eat_symbol(&Token::Eq) && !tokens.eat("TO") && !is_spelled {
+        return Err(tokens.unexpected("TO"));
     }
-    let default = tokens.eat("DEFAULT") || (spelled_out && tokens.eat("LOCAL"));
-    let value = (!default).then(|| tokens.separated(&Token::Comma, setting_value)).transpose()?;
-    Ok(Statement::Set { name, value, local })
+    let default = tokens.eat("DEFAULT") || (name == "timezone" && tokens.eat("LOCAL"));
+    Ok((name, (!default).then(|| tokens.separated(&Token::Comma, setting_value)).transpose()?))
 }
 
 fn set_server_option(local: bool, tokens: &mut Tokens) -> Result<Statement> {

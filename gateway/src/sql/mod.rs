@@ -1,8 +1,12 @@
 //! From text to statements. Queries, INSERT, UPDATE and DELETE are parsed by sqlparser; all other statements by our own
 //! grammar on its tokens.
 
+mod access;
 mod change;
+mod copy;
+mod cursors;
 mod ddl;
+mod definition;
 mod dialect;
 mod forms;
 mod grammar;
@@ -14,17 +18,19 @@ mod operators;
 mod prefix;
 mod script;
 mod spelling;
+mod text;
 mod tokens;
+mod usage;
 mod writes;
 
 use std::sync::Arc;
 
 pub use datafusion::sql::sqlparser::ast;
-use fedgate_api::types::Type;
-use fedgate_api::{CopyOptions, Isolation, LoadMode, Result, TableName, TableSelection};
-use fedgate_catalog::{Existing, OptionEdit};
+use fedgate_api::{CopyOptions, Isolation, LoadMode, Result, TableName};
 
 pub use change::{Change, Kind, assigned, changes, is_default};
+pub use cursors::{Declaration, Motion};
+pub use definition::{Definition, ForeignColumn, GrantTarget, Object, Role, UserOption};
 pub use forms::form_pieces;
 pub use grammar::isolation;
 pub use keywords::RESERVED;
@@ -32,6 +38,8 @@ pub use names::{Name, TableReference, fold, function_name, may_use, mentions, ta
 pub use operators::opens_comment;
 pub use script::{HIDDEN, MAX_DEPTH, Script, hints_at_password, name_needs_escaping, needs_escaping};
 pub use spelling::Mark;
+pub use text::{at, locate};
+pub use usage::{Usage, usage};
 
 /// From this many bytes on, even the work that is linear in a text is done apart from the connections.
 pub const LONG_TEXT: usize = 16 << 10;
@@ -46,21 +54,30 @@ pub enum Statement {
         query: Arc<Query>,
         analyze: bool,
     },
-    Declare {
-        cursor: String,
-        hold: bool,
+    Prepare {
+        name: String,
+        /// Those of its first parameters, as they are spelled.
+        types: Vec<String>,
         query: Arc<Query>,
     },
-    /// A `count` of `None` is ALL, as is a missing name in the next three.
+    Execute {
+        name: String,
+        arguments: Option<Arc<Query>>,
+    },
+    Declare(Declaration),
+    /// Or, if it `moves`, MOVE.
     Fetch {
         cursor: String,
-        count: Option<u64>,
+        motion: Motion,
+        moves: bool,
     },
+    /// A missing name is ALL, in this and the next two.
     Close(Option<String>),
     Deallocate(Option<String>),
     Force(Option<Vec<i32>>),
     Load(Load),
     Copy(Copy),
+    CopyOut(CopyOut),
     CreateTable(CreateTable),
     Truncate {
         /// Each with whether it has ONLY.
@@ -89,7 +106,11 @@ pub enum Statement {
         local: bool,
     },
     Reset(Option<String>),
-    Show(String),
+    /// `None` is ALL.
+    Show(Option<String>),
+    DiscardAll,
+    /// One that ends what no session of the gateway has, with its command tag.
+    Vacuous(&'static str),
     Begin(Modes),
     SetModes {
         modes: Modes,
@@ -100,7 +121,8 @@ pub enum Statement {
     Savepoint(String),
     Release(String),
     RollbackTo(String),
-    Define(Definition),
+    /// With its text for the audit log.
+    Define(Definition, Arc<str>),
 }
 
 /// Those of a transaction, as far as they are given.
@@ -140,7 +162,21 @@ pub struct Copy {
     pub options: CopyOptions,
 }
 
+pub struct CopyOut {
+    pub source: CopySource,
+    pub options: CopyOptions,
+    /// The columns whose values are always quoted. An empty list is all.
+    pub force_quote: Option<Vec<String>>,
+}
+
+pub enum CopySource {
+    Table(Name, Option<Vec<String>>),
+    Query(Arc<Query>),
+}
+
 pub struct CreateTable {
+    /// For the audit log.
+    pub text: Arc<str>,
     pub server: String,
     pub table: TableName,
     pub if_not_exists: bool,
@@ -155,48 +191,21 @@ pub enum LoadSource {
     Query(Arc<Query>),
 }
 
-/// A statement that changes the catalog.
-#[derive(Clone)]
-pub enum Definition {
-    CreateServer { name: String, wrapper: String, options: Vec<OptionEdit>, existing: Existing },
-    CreateMapping { user: MappingUser, server: String, options: Vec<OptionEdit>, existing: Existing },
-    CreateSchema { name: String, existing: Existing },
-    CreateNickname { name: Name, server: String, table: TableName, existing: Existing },
-    CreateView { name: Name, columns: Vec<String>, sql: String, query: Arc<Query>, existing: Existing },
-    Import { remote_schema: String, selection: TableSelection, server: String, schema: String },
-    AlterServer { name: String, options: Vec<OptionEdit> },
-    AlterMapping { user: MappingUser, server: String, options: Vec<OptionEdit> },
-    RefreshNickname(Name),
-    RetypeColumn { name: Name, column: String, ty: Type },
-    Rename { object: Object, to: String },
-    Drop { objects: Vec<Object>, if_exists: bool, cascade: bool },
-}
-
-#[derive(Clone)]
-pub enum Object {
-    Server(String),
-    Mapping(MappingUser, String),
-    Schema(String),
-    Nickname(Name),
-    View(Name),
-}
-
-#[derive(Clone)]
-pub enum MappingUser {
-    Public,
-    Current,
-    Named(String),
-}
-
 impl Statement {
     /// The query that it runs or plans, which is where its parameters are.
     pub fn query(&self) -> Option<&Arc<Query>> {
         match self {
-            Self::Query(query) | Self::Explain { query, .. } | Self::Declare { query, .. } => Some(query),
+            Self::Query(query) | Self::Explain { query, .. } | Self::Declare(Declaration { query, .. }) => Some(query),
+            Self::CopyOut(CopyOut { source: CopySource::Query(query), .. }) => Some(query),
+            Self::Execute { arguments, .. } => arguments.as_ref(),
             Self::Load(Load { source: LoadSource::Query(query), .. }) => Some(query),
             Self::Change(query) | Self::CreateTable(CreateTable { query, .. }) => Some(query),
             _ => None,
         }
+    }
+
+    pub fn of_query(query: Arc<Query>) -> Self {
+        if query.writes() { Self::Change(query) } else { Self::Query(query) }
     }
 
     /// The highest `$n`.
@@ -225,7 +234,7 @@ impl Statement {
 
     pub fn may_write(&self) -> bool {
         use Statement::{Change, Copy, CreateTable, Define, Load, Native, Truncate};
-        matches!(self, Change(_) | Load(_) | Copy(_) | CreateTable(_) | Truncate { .. } | Native { .. } | Define(_))
+        matches!(self, Change(_) | Load(_) | Copy(_) | CreateTable(_) | Truncate { .. } | Native { .. } | Define(..))
     }
 
     /// Whether a text would also be read as this under SET PASSTHRU.
@@ -246,37 +255,5 @@ impl Query {
     pub fn with_tree(&self, tree: ast::Query) -> Self {
         let Self { bytes, parameters, escapes, depth, locks, relay_only, .. } = *self;
         Self { tree, bytes, parameters, escapes, depth, locks, relay_only }
-    }
-}
-
-impl Definition {
-    /// Its command tag.
-    pub fn tag(&self) -> String {
-        let (verb, noun) = match self {
-            Self::CreateServer { .. } => ("CREATE", "SERVER"),
-            Self::CreateMapping { .. } => ("CREATE", "USER MAPPING"),
-            Self::CreateSchema { .. } => ("CREATE", "SCHEMA"),
-            Self::CreateNickname { .. } => ("CREATE", "NICKNAME"),
-            Self::CreateView { .. } => ("CREATE", "VIEW"),
-            Self::Import { .. } => ("IMPORT", "FOREIGN SCHEMA"),
-            Self::AlterServer { .. } => ("ALTER", "SERVER"),
-            Self::AlterMapping { .. } => ("ALTER", "USER MAPPING"),
-            Self::RefreshNickname(_) | Self::RetypeColumn { .. } => ("ALTER", "NICKNAME"),
-            Self::Rename { object, .. } => ("ALTER", object.noun()),
-            Self::Drop { objects, .. } => ("DROP", objects.first().map_or("", Object::noun)),
-        };
-        format!("{verb} {noun}")
-    }
-}
-
-impl Object {
-    fn noun(&self) -> &'static str {
-        match self {
-            Self::Server(_) => "SERVER",
-            Self::Mapping(..) => "USER MAPPING",
-            Self::Schema(_) => "SCHEMA",
-            Self::Nickname(_) => "NICKNAME",
-            Self::View(_) => "VIEW",
-        }
     }
 }

@@ -18,6 +18,33 @@ use super::{Change, Mark, changes};
 pub struct Name(pub Vec<String>);
 
 impl Name {
+    /// A name within a string, as `regclass` takes it.
+    pub fn parse(text: &str) -> Result<Self> {
+        let invalid = || Error::new(SqlState::INVALID_NAME, "invalid name syntax");
+        Self::list(text, '.').filter(|parts| parts.iter().all(|part| !part.is_empty())).map(Self).ok_or_else(invalid)
+    }
+
+    /// Folds the names between the separators. `None` if a quote is left open.
+    pub fn list(text: &str, separator: char) -> Option<Vec<String>> {
+        let (mut names, mut quoted, mut previous) = (vec![String::new()], false, ' ');
+        for character in text.chars() {
+            let name = names.last_mut()?;
+            match character {
+                '"' if !quoted && previous == '"' => {
+                    name.push('"');
+                    quoted = true;
+                }
+                '"' => quoted = !quoted,
+                _ if quoted => name.push(character),
+                _ if character == separator => names.push(String::new()),
+                _ if character.is_whitespace() => {}
+                _ => name.push(character.to_ascii_lowercase()),
+            }
+            previous = character;
+        }
+        (!quoted).then_some(names)
+    }
+
     pub fn of(name: &ObjectName) -> Result<Self> {
         let only = |part: &&ObjectNamePart| part.as_ident().and_then(|part| Mark::Only.of(part)).is_some();
         let parts = name.0.iter().skip_while(only).map(|part| part.as_ident().map(fold));
@@ -58,6 +85,11 @@ impl TableReference {
 
     pub fn at(word: &Ident) -> Self {
         Self(Some(word.span.start))
+    }
+
+    /// Marks an error as being about this mention.
+    pub fn blame(self, error: Error) -> Error {
+        super::at(error, || self.0.unwrap_or(Location::empty()))
     }
 }
 

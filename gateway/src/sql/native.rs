@@ -1,8 +1,6 @@
 //! Under SET PASSTHRU, finds where each statement ends and whether it is the gateway's or the source's.
 
-use std::str::CharIndices;
-
-use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Statement;
 use super::keywords::is;
@@ -38,38 +36,11 @@ pub fn is_the_gateways(tokens: &[TokenWithSpan]) -> bool {
     }
 }
 
-/// Cuts statements out of a text, from first to last.
-pub struct Cutter<'a> {
-    text: &'a str,
-    characters: CharIndices<'a>,
-    place: Location,
-}
-
-impl<'a> Cutter<'a> {
-    pub fn new(text: &'a str) -> Self {
-        Self { text, characters: text.char_indices(), place: Location::new(1, 1) }
-    }
-
-    /// `end` is the semicolon after the tokens, if there is one.
-    pub fn statement(&mut self, tokens: &[TokenWithSpan], end: Option<&TokenWithSpan>) -> Statement {
-        let start = self.offset(tokens[0].span.start);
-        let end = end.map_or(self.text.len(), |end| self.offset(end.span.start));
-        let number = |token: &TokenWithSpan| match &token.token {
-            Token::Placeholder(mark) => mark.strip_prefix('$')?.parse::<u16>().ok(),
-            _ => None,
-        };
-        let parameters = tokens.iter().filter_map(number).max().unwrap_or(0).into();
-        Statement::Native { sql: self.text[start..end].to_owned(), parameters }
-    }
-
-    fn offset(&mut self, wanted: Location) -> usize {
-        while self.place < wanted {
-            self.place = match self.characters.next() {
-                Some((_, '\n')) => Location::new(self.place.line + 1, 1),
-                Some(_) => Location::new(self.place.line, self.place.column + 1),
-                None => break,
-            };
-        }
-        self.characters.offset()
-    }
+/// `sql` is the text of the tokens.
+pub fn statement(sql: &str, tokens: &[TokenWithSpan]) -> Statement {
+    let number = |token: &TokenWithSpan| match &token.token {
+        Token::Placeholder(mark) => mark.strip_prefix('$')?.parse::<u16>().ok(),
+        _ => None,
+    };
+    Statement::Native { sql: sql.to_owned(), parameters: tokens.iter().filter_map(number).max().unwrap_or(0).into() }
 }

@@ -8,9 +8,9 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use fedgate_api::{Error, Result, SqlState};
 
 use super::dialect::GatewayDialect;
-use super::native::{self, Cutter};
-use super::tokens::{Tokens, position};
-use super::{Query, Statement, grammar, spelling};
+use super::text::{Cutter, position};
+use super::tokens::Tokens;
+use super::{Query, Statement, grammar, native, spelling};
 
 /// `1 + 1 + ...` parses in a loop but makes a tree as deep as it is long, and everything after the parser recurses.
 pub const MAX_DEPTH: usize = 5000;
@@ -23,6 +23,7 @@ pub struct Script {
     pub statements: Vec<Statement>,
     /// The line on which each starts.
     pub lines: Vec<usize>,
+    pub text: Arc<str>,
     /// The text as others may see it.
     pub shown: Arc<str>,
 }
@@ -48,12 +49,15 @@ impl Script {
             let (tokens, after) = rest.split_at(if passthru { native::length(rest) } else { plain_length() });
             rest = after.get(1..).unwrap_or_default();
             let Some(start) = tokens.first().map(|first| first.span.start) else { continue };
+            cutter.advance(start);
             let statement = if passthru && !native::is_the_gateways(tokens) {
-                cutter.statement(tokens, after.first())
+                native::statement(cutter.cut(start, after.first().map(|end| end.span.start)), tokens)
             } else {
-                grammar::statement(&mut Tokens::new(text, tokens, secret)).map_err(|error| match error.position {
-                    Some(_) => error,
-                    None => error.with_position(position(text, start)),
+                grammar::statement(&mut Tokens::new(cutter.clone(), tokens, secret)).map_err(|error| {
+                    match error.position {
+                        Some(_) => error,
+                        None => error.with_position(position(text, start)),
+                    }
                 })?
             };
             if let Statement::SetPassthru(server) = &statement {
@@ -65,8 +69,9 @@ impl Script {
         // A source's dialect may also hold a password inside a string, as dblink's does.
         let is_secret =
             |statement: &Statement| matches!(statement, Statement::Native { sql, .. } if hints_at_password(sql));
-        let shown = if secret || statements.iter().any(is_secret) { HIDDEN } else { text };
-        Ok(Self { statements, lines, shown: shown.into() })
+        let text = Arc::<str>::from(text);
+        let shown = if secret || statements.iter().any(is_secret) { HIDDEN.into() } else { text.clone() };
+        Ok(Self { statements, lines, text, shown })
     }
 }
 
@@ -77,13 +82,13 @@ impl Query {
         for token in &mut tokens {
             token.span.start.line += (number as u64) << 32;
         }
-        Tokens::new(text, &tokens, false).query().map(Arc::unwrap_or_clone)
+        Tokens::new(Cutter::new(text), &tokens, false).query().map(Arc::unwrap_or_clone)
     }
 }
 
 /// A token takes about 100 bytes, and each space is one, so they have to be counted as they come. Unwinding is the only
 /// way out of sqlparser's loop.
-fn tokenize(text: &str, most: usize) -> Result<Vec<TokenWithSpan>> {
+pub(super) fn tokenize(text: &str, most: usize) -> Result<Vec<TokenWithSpan>> {
     let (dialect, mut tokens, mut count) = (GatewayDialect::default(), Vec::new(), 0);
     let counting = |token| {
         count += 1;

@@ -7,6 +7,7 @@ use fedgate_api::{Result, postgres_literal, quote_identifier};
 use super::ast::Ident;
 use super::keywords::{is, is_foreign, is_name, starts_query};
 use super::operators;
+use super::text::Cutter;
 use super::tokens::{MAX_NESTING, Tokens, string_value};
 
 const OVERRIDING: [(&str, &str); 2] = [("OVERRIDING SYSTEM VALUE", "SYSTEM"), ("OVERRIDING USER VALUE", "USER")];
@@ -54,6 +55,10 @@ impl Mark {
     }
 
     /// Its text, if the name is this mark.
+    pub fn starts(self, name: &super::ast::ObjectName) -> bool {
+        name.0.first().and_then(|part| self.of(part.as_ident()?)).is_some()
+    }
+
     pub fn of(self, name: &Ident) -> Option<&str> {
         Self::read(&name.value, name.quote_style).filter(|(mark, _)| *mark == self).map(|(_, text)| text)
     }
@@ -67,7 +72,7 @@ impl Mark {
 pub fn normalize(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let tokens = operators::recut(tokens);
     let mut speller = Speller {
-        input: Tokens::new("", &tokens, false),
+        input: Tokens::new(Cutter::new(""), &tokens, false),
         output: Vec::with_capacity(tokens.len()),
         span: Span::empty(),
         outer: Vec::new(),
@@ -294,7 +299,7 @@ impl Speller<'_> {
         self.input.eat(clause);
         let start = self.level.start;
         let first = Some(&self.output[start..]).filter(|rest| !is(&rest[0].token, WINDOW_CLAUSES));
-        let base = first.and_then(|rest| quoted_name(&mut Tokens::new("", rest, false)).ok());
+        let base = first.and_then(|rest| quoted_name(&mut Tokens::new(Cutter::new(""), rest, false)).ok());
         let mark = Mark::Exclude.token(&format!("{clause};{}", base.as_deref().unwrap_or("")));
         self.output.splice(start..start + usize::from(base.is_some()), [TokenWithSpan::new(mark, self.span)]);
         self.level.fetch = None;

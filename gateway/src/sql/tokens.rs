@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
-use fedgate_api::{Error, Result, SqlState};
+use fedgate_api::{Error, Result, SqlState, abridged};
 
 use super::dialect::GatewayDialect;
-use super::script::{depth, name_needs_escaping, needs_escaping, too_deep};
+use super::script::{depth, hints_at_password, name_needs_escaping, needs_escaping, too_deep};
+use super::text::Cutter;
 use super::{Mark, Name, Query, forms, keywords, names};
 
 pub(super) const MAX_NESTING: usize = 100;
@@ -17,7 +18,8 @@ const MAX_PARAMETERS: usize = u16::MAX as usize;
 
 #[derive(Clone)]
 pub struct Tokens<'a> {
-    text: &'a str,
+    /// At the statement's start.
+    text: Cutter<'a>,
     rest: &'a [TokenWithSpan],
     end: Location,
     /// The text may hold a password, so no token of it is repeated in an error.
@@ -27,7 +29,7 @@ pub struct Tokens<'a> {
 }
 
 impl<'a> Tokens<'a> {
-    pub fn new(text: &'a str, tokens: &'a [TokenWithSpan], secret: bool) -> Self {
+    pub fn new(text: Cutter<'a>, tokens: &'a [TokenWithSpan], secret: bool) -> Self {
         let end = tokens.last().map_or(Location::new(1, 1), |token| token.span.end);
         Self { text, rest: tokens, end, secret, form: None }
     }
@@ -151,10 +153,42 @@ impl<'a> Tokens<'a> {
 
     /// The rest of the statement as it was written.
     pub fn remaining_text(&self) -> &'a str {
-        let offset = |place| {
-            self.text.char_indices().nth(position(self.text, place) - 1).map_or(self.text.len(), |(offset, _)| offset)
-        };
-        self.rest.first().map_or("", |first| &self.text[offset(first.span.start)..offset(self.end)])
+        self.rest.first().map_or("", |first| self.text.clone().cut(first.span.start, Some(self.end)))
+    }
+
+    /// The rest of the statement for the audit log. One that may hold a password loses its strings and comments.
+    pub fn redacted(&self) -> Arc<str> {
+        if !self.rest.iter().any(|token| matches!(&token.token, Token::Word(word) if hints_at_password(&word.value))) {
+            return abridged(self.remaining_text()).into();
+        }
+        let shown = |token: &Token| if string_value(token).is_some() { "'***'".to_owned() } else { token.to_string() };
+        abridged(&self.rest.iter().map(|token| shown(&token.token)).collect::<Vec<_>>().join(" ")).into()
+    }
+
+    /// The tokens up to the next comma, closing parenthesis or one of the `words`, outside any brackets.
+    pub fn phrase(&mut self, words: &str) -> String {
+        let (mut depth, mut phrase) = (0_usize, String::new());
+        while let Some(token) = self.peek() {
+            match token {
+                Token::Comma | Token::RParen if depth == 0 => break,
+                _ if depth == 0 && keywords::is(token, words) => break,
+                Token::LParen => depth += 1,
+                Token::RParen => depth -= 1,
+                _ => {}
+            }
+            let follows_word = phrase.ends_with(|last: char| last.is_alphanumeric() || last == ')');
+            phrase.extend((follows_word && matches!(token, Token::Word(_))).then_some(' '));
+            phrase.push_str(&token.to_string());
+            self.advance();
+        }
+        phrase
+    }
+
+    /// `(expression, ...)` to the end of the statement, as a query for that row.
+    pub fn row(&mut self) -> Result<Arc<Query>> {
+        let all = [&[TokenWithSpan::wrap(Token::make_keyword("VALUES"))][..], std::mem::take(&mut self.rest)].concat();
+        let mut tokens = Tokens::new(self.text.clone(), &all, self.secret);
+        tokens.query().and_then(|row| tokens.finish().map(|()| row))
     }
 
     pub fn query(&mut self) -> Result<Arc<Query>> {
@@ -243,7 +277,7 @@ impl<'a> Tokens<'a> {
             None => format!("Expected {expected}."),
         };
         let place = self.rest.first().map_or(self.end, |token| token.span.start);
-        Error::new(SqlState::SYNTAX_ERROR, message).with_hint(hint).with_position(position(self.text, place))
+        Error::new(SqlState::SYNTAX_ERROR, message).with_hint(hint).with_position(self.text.position(place))
     }
 }
 
@@ -297,10 +331,4 @@ pub fn string_value(token: &Token) -> Option<&str> {
         Token::DollarQuotedString(quoted) => Some(&quoted.value),
         _ => None,
     }
-}
-
-/// The number of the character at a line and column, counted from 1.
-pub fn position(text: &str, place: Location) -> usize {
-    let before = text.split_inclusive('\n').take((place.line as usize).saturating_sub(1));
-    before.map(|line| line.chars().count()).sum::<usize>() + place.column as usize
 }

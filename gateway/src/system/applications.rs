@@ -11,6 +11,8 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
+use crate::context::Context;
+
 pub struct Applications {
     registry: Arc<Mutex<Registry>>,
     most: usize,
@@ -29,10 +31,19 @@ pub struct Application {
     pub secret: Mutex<Vec<u8>>,
     /// Fires when the connection must end.
     pub scope: Scope,
+    /// As they logged in.
     pub user: Arc<User>,
-    pub(super) address: Option<SocketAddr>,
+    /// The start-up script has none.
+    pub peer: Option<Peer>,
     pub(super) connected: Timestamp,
     activity: Mutex<Activity>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub address: SocketAddr,
+    /// Its version, if the connection has TLS.
+    pub tls: Option<&'static str>,
 }
 
 #[derive(Clone)]
@@ -72,12 +83,18 @@ impl Applications {
         Self { registry: Arc::default(), most }
     }
 
-    pub fn register(&self, user: Arc<User>, address: Option<SocketAddr>, scope: Scope) -> Result<Registration> {
+    pub fn register(&self, user: Arc<User>, peer: Option<Peer>, scope: Scope) -> Result<Registration> {
         let mut registry = self.registry.lock();
         if registry.by_handle.len() >= self.most {
             return Err(Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already")
                 .with_detail(format!("The gateway takes {}.", self.most))
                 .with_hint("Close some connections, or start the gateway with a higher --max-clients."));
+        }
+        let own = || registry.by_handle.values().filter(|other| other.user.id == user.id).count();
+        if let Some(limit) = user.connection_limit.filter(|limit| !user.superuser && own() >= *limit as usize) {
+            let message = format!("too many connections for role \"{}\"", user.name);
+            return Err(Error::new(SqlState::TOO_MANY_CONNECTIONS, message)
+                .with_hint(format!("Close one, or have its CONNECTION LIMIT of {limit} raised.")));
         }
         let mut handle = registry.last_handle % i32::MAX + 1;
         while registry.by_handle.contains_key(&handle) {
@@ -93,15 +110,20 @@ impl Applications {
             transaction_start: None,
         });
         let secret = Mutex::new(rand::random::<[u8; 32]>().to_vec());
-        let application = Arc::new(Application { handle, secret, scope, user, address, connected, activity });
+        let application = Arc::new(Application { handle, secret, scope, user, peer, connected, activity });
         registry.last_handle = handle;
         registry.by_handle.insert(handle, application.clone());
         Ok(Registration { application, registry: self.registry.clone() })
     }
 
     /// Returns whether there is such an application.
-    pub fn stop(&self, handle: i32, stop: Stop) -> bool {
-        self.find(handle).inspect(|application| application.stop(stop)).is_some()
+    pub fn stop(&self, handle: i32, stop: Stop, context: &Context) -> Result<bool> {
+        let Some(application) = self.find(handle) else { return Ok(false) };
+        application.check_stop(context).map(|()| application.stop(stop)).map(|()| true)
+    }
+
+    pub(super) fn seen_by(&self, context: &Context) -> Vec<Arc<Application>> {
+        self.all().into_iter().filter(|application| application.is_seen_by(context)).collect()
     }
 
     /// A client's cancel request. One with a wrong secret is ignored, and gets no answer either way.
@@ -117,7 +139,7 @@ impl Applications {
         self.registry.lock().by_handle.values().cloned().collect()
     }
 
-    pub(super) fn find(&self, handle: i32) -> Option<Arc<Application>> {
+    pub fn find(&self, handle: i32) -> Option<Arc<Application>> {
         self.registry.lock().by_handle.get(&handle).cloned()
     }
 }
@@ -146,7 +168,22 @@ impl Application {
         name.clone_into(&mut self.activity.lock().name);
     }
 
-    fn stop(&self, stop: Stop) {
+    pub fn state(&self) -> &'static str {
+        self.activity.lock().state.name()
+    }
+
+    /// A role's members count as the role, unless it is a superuser.
+    pub(super) fn is_seen_by(&self, Context { catalog, user, handle, .. }: &Context) -> bool {
+        let is_own = catalog.acts_as(user.id, self.user.id) && !catalog.is_superuser(self.user.id);
+        self.handle == *handle || is_own || catalog.is_superuser(user.id)
+    }
+
+    pub fn check_stop(&self, context: &Context) -> Result<()> {
+        let refusal = || Error::denied("to stop another user's work").with_hint("It takes that user or a superuser.");
+        if self.is_seen_by(context) { Ok(()) } else { Err(refusal()) }
+    }
+
+    pub fn stop(&self, stop: Stop) {
         match (stop, &self.activity.lock().state) {
             (Stop::Connection, _) => {
                 self.scope.cancel(Error::new(
@@ -167,13 +204,15 @@ impl Application {
 }
 
 impl State {
+    pub const NAMES: [&str; 4] = ["active", "idle", "idle in transaction", "idle in transaction (aborted)"];
+
     pub(super) fn name(&self) -> &'static str {
-        match self {
-            Self::Active(_) => "active",
-            Self::Idle => "idle",
-            Self::InTransaction => "idle in transaction",
-            Self::InFailedTransaction => "idle in transaction (aborted)",
-        }
+        Self::NAMES[match self {
+            Self::Active(_) => 0,
+            Self::Idle => 1,
+            Self::InTransaction => 2,
+            Self::InFailedTransaction => 3,
+        }]
     }
 }
 

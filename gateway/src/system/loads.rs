@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use fedgate_api::{Error, SqlState, WriteCounts};
+use fedgate_catalog::User;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -19,7 +20,7 @@ pub struct Loads(Mutex<VecDeque<Arc<Load>>>);
 pub struct Load {
     pub(super) id: u64,
     pub(super) handle: i32,
-    pub(super) user: String,
+    pub(super) user: Arc<User>,
     pub(super) server: String,
     pub(super) target: String,
     pub(super) mode: &'static str,
@@ -44,12 +45,12 @@ pub(super) struct Facts {
 pub struct LoadEntry(Arc<Load>);
 
 impl Loads {
-    pub fn start(&self, handle: i32, user: &str, server: &str, target: String, mode: &'static str) -> LoadEntry {
+    pub fn start(&self, handle: i32, user: Arc<User>, server: &str, target: String, mode: &'static str) -> LoadEntry {
         let mut loads = self.0.lock();
         let load = Arc::new(Load {
             id: loads.back().map_or(1, |last| last.id + 1),
             handle,
-            user: user.to_owned(),
+            user,
             server: server.to_owned(),
             target,
             mode,
@@ -63,6 +64,10 @@ impl Loads {
         loads.retain(|load| !has_ended(load) || excess.checked_sub(1).map(|left| excess = left).is_none());
         loads.push_back(load.clone());
         LoadEntry(load)
+    }
+
+    pub fn running(&self) -> usize {
+        self.0.lock().iter().filter(|load| load.state() == "running").count()
     }
 
     pub(super) fn all(&self) -> Vec<Arc<Load>> {

@@ -1,17 +1,14 @@
 //! Messages from and to a client's socket.
 
-use std::os::fd::{AsRawFd, RawFd};
-use std::time::Duration;
-
 use bytes::{Buf, BufMut, BytesMut};
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Format, Result, ResultColumn, Rows, Scope, SqlState};
 use pgwire::messages::data::{FieldDescription, RowDescription};
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::{DecodeContext, Message, PgWireFrontendMessage};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 
+use super::tls::Socket;
 use crate::plan::expand_formats;
 
 /// For all messages before the login together.
@@ -19,7 +16,6 @@ const MAX_LOGIN_BYTES: usize = 10_000;
 const MAX_MESSAGE: usize = 64 << 20;
 /// A buffer that has had to grow to this is not kept.
 const LARGE_BUFFER: usize = 4 << 20;
-const HANG_UP_POLL: Duration = Duration::from_millis(20);
 /// Output waits in the buffer until there is this much of it or the client's request is over.
 const FLUSH_AT: usize = 32 << 10;
 
@@ -33,7 +29,7 @@ pub enum Incoming {
 }
 
 pub struct Reader {
-    socket: OwnedReadHalf,
+    socket: ReadHalf<Socket>,
     buffer: BytesMut,
     pub context: DecodeContext,
     /// How many bytes the login has taken so far. `None` after it.
@@ -41,16 +37,13 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(socket: OwnedReadHalf) -> Self {
-        Self { socket, buffer: BytesMut::new(), context: DecodeContext::default(), login_bytes: Some(0) }
+    /// `buffer` is what has been read of the socket already.
+    pub fn new(socket: ReadHalf<Socket>, buffer: BytesMut) -> Self {
+        Self { socket, buffer, context: DecodeContext::default(), login_bytes: Some(0) }
     }
 
     pub fn allow_large_messages(&mut self) {
         self.login_bytes = None;
-    }
-
-    pub fn descriptor(&self) -> RawFd {
-        self.socket.as_ref().as_raw_fd()
     }
 
     pub async fn next(&mut self) -> Result<Incoming> {
@@ -90,18 +83,6 @@ impl Reader {
         })
     }
 
-    /// Waits until the client has closed its side, without reading what it sent before that.
-    pub async fn hung_up(&self) -> Error {
-        loop {
-            match self.socket.ready(Interest::READABLE).await {
-                Ok(ready) if ready.is_read_closed() => return lost("it closed the connection"),
-                // Unread input keeps the socket ready, so there is no event to wait for.
-                Ok(_) => tokio::time::sleep(HANG_UP_POLL).await,
-                Err(cause) => return lost(cause),
-            }
-        }
-    }
-
     async fn fill(&mut self, length: usize) -> Result<()> {
         while self.buffer.len() < length {
             self.buffer.reserve(1024);
@@ -122,14 +103,14 @@ pub fn lost(cause: impl std::fmt::Display) -> Error {
 }
 
 pub struct Writer {
-    socket: OwnedWriteHalf,
+    socket: WriteHalf<Socket>,
     buffer: BytesMut,
     /// The connection's. A failed write fires it.
     scope: Scope,
 }
 
 impl Writer {
-    pub fn new(socket: OwnedWriteHalf, scope: Scope) -> Self {
+    pub fn new(socket: WriteHalf<Socket>, scope: Scope) -> Self {
         Self { socket, buffer: BytesMut::new(), scope }
     }
 
@@ -141,11 +122,6 @@ impl Writer {
         })
     }
 
-    /// The one-byte answer to a request for encryption.
-    pub fn decline_encryption(&mut self) {
-        self.buffer.put_u8(b'N');
-    }
-
     pub fn describe_rows(&mut self, columns: &[ResultColumn], formats: &[Format]) -> Result<()> {
         let field = |(column, format): (&ResultColumn, Format)| {
             FieldDescription::new(column.name.clone(), 0, 0, column.oid, column.size, column.modifier, format as i16)
@@ -155,6 +131,13 @@ impl Writer {
 
     pub fn rows(&mut self, rows: &Rows) {
         self.buffer.extend_from_slice(&rows.messages);
+    }
+
+    /// A row of a COPY, as its own message.
+    pub fn copy_data(&mut self, bytes: &[u8]) {
+        self.buffer.put_u8(b'd');
+        self.buffer.put_u32((size_of::<u32>() + bytes.len()) as u32);
+        self.buffer.put_slice(bytes);
     }
 
     /// Removes what has not been sent, to be [put](Self::put) back later.
@@ -182,7 +165,7 @@ impl Writer {
 
     pub async fn flush(&mut self) -> Result<()> {
         let large = self.buffer.len() > LARGE_BUFFER;
-        let writing = async { self.socket.write_all_buf(&mut self.buffer).await.map_err(lost) };
+        let writing = send(&mut self.socket, &mut self.buffer);
         self.scope.run(writing).await.inspect_err(|reason| self.scope.cancel(reason.clone()))?;
         if large {
             self.buffer = BytesMut::new();
@@ -190,10 +173,16 @@ impl Writer {
         Ok(())
     }
 
-    pub async fn farewell(&mut self, reason: &Error) -> Result<()> {
-        self.error("FATAL", reason)?;
-        self.socket.write_all_buf(&mut self.buffer).await.map_err(lost)
+    pub async fn farewell(&mut self, reason: Option<&Error>) -> Result<()> {
+        reason.map_or(Ok(()), |reason| self.error("FATAL", reason))?;
+        send(&mut self.socket, &mut self.buffer).await?;
+        self.socket.shutdown().await.map_err(lost)
     }
+}
+
+async fn send(socket: &mut WriteHalf<Socket>, buffer: &mut BytesMut) -> Result<()> {
+    socket.write_all_buf(buffer).await.map_err(lost)?;
+    socket.flush().await.map_err(lost)
 }
 
 fn fields(severity: &str, error: &Error) -> Vec<(u8, String)> {

@@ -16,7 +16,7 @@ use super::codec::{Incoming, violation};
 use super::protocol::Protocol;
 use crate::plan::expand_formats;
 use crate::session::{Outcome, Portal, Prepared, missing_statement};
-use crate::sql::{Script, Statement};
+use crate::sql::{self, Script, Statement};
 
 /// A client may give this type to leave a parameter's type open.
 const UNKNOWN_OID: u32 = 705;
@@ -53,14 +53,9 @@ impl Protocol<'_> {
         let name = parse.name.unwrap_or_default();
         if name.is_empty() {
             self.session.prepared.remove(&name);
-        } else if self.session.prepared.get(&name).is_some() {
-            return Err(Error::new(
-                SqlState::DUPLICATE_STATEMENT,
-                format!("prepared statement \"{name}\" already exists"),
-            ));
         }
-        let length = parse.query.len();
-        let Script { mut statements, shown, .. } = self.session.parse(parse.query).await?;
+        self.session.require_unprepared(&name)?;
+        let Script { mut statements, shown, text, .. } = self.session.parse(parse.query).await?;
         let statement = statements.pop();
         if !statements.is_empty() {
             return Err(Error::new(
@@ -72,9 +67,17 @@ impl Protocol<'_> {
         let mut parameter_types: Vec<_> =
             parse.type_oids.iter().map(|oid| if *oid == UNKNOWN_OID { 0 } else { *oid }).collect();
         parameter_types.resize(used.max(parameter_types.len()), 0);
-        self.session
-            .prepared
-            .insert(name, Arc::new(Prepared { statement, shown, length, parameter_types, told: Default::default() }))?;
+        self.session.prepared.insert(
+            name,
+            Arc::new(Prepared {
+                statement,
+                shown,
+                text,
+                is_from_sql: false,
+                parameter_types,
+                told: Default::default(),
+            }),
+        )?;
         self.writer.send(ParseComplete::new())
     }
 
@@ -143,11 +146,15 @@ impl Protocol<'_> {
             return self.writer.send(EmptyQueryResponse::new());
         };
         let _running = self.session.running(scope, &prepared.shown);
-        let outcome = match outcome {
-            Some(outcome) => outcome,
-            None => outcome.insert(self.start(statement, parameters, formats, scope).await?),
+        let _timed = outcome.is_none().then(|| self.session.metrics().statements.start_timer());
+        let answering = async {
+            let outcome = match outcome {
+                Some(outcome) => outcome,
+                None => outcome.insert(self.start(statement, parameters, formats, scope).await?),
+            };
+            self.answer(outcome, prepared, formats, describe, most, scope).await
         };
-        self.answer(outcome, prepared, formats, describe, most, scope).await?;
+        answering.await.map_err(|error| sql::locate(error, &prepared.text))?;
         self.session.portals.insert(name, portal)
     }
 
@@ -182,14 +189,10 @@ impl Protocol<'_> {
     }
 
     async fn signature(&mut self, prepared: &Prepared) -> Result<Signature> {
-        let Some(statement) = &prepared.statement else { return Ok(Signature::default()) };
-        let parameter = |oid: &u32| Parameter { oid: *oid, format: Format::Text, value: None };
-        let parameters: Vec<_> = prepared.parameter_types.iter().map(parameter).collect();
         let scope = self.session.application.scope.owned_child();
         let _running = self.session.running(&scope, &prepared.shown);
-        let mut signature = self.session.describe(statement, &parameters, &scope).await?;
-        // An enum has no OID that a client could look up.
-        signature.parameters.iter_mut().filter(|oid| **oid == Type::Enum.oid()).for_each(|oid| *oid = Type::Text.oid());
+        let signature = self.session.describe_prepared(prepared, &scope).await;
+        let signature = signature.map_err(|error| sql::locate(error, &prepared.text))?;
         *prepared.told.lock() = signature.clone();
         Ok(signature)
     }

@@ -1,41 +1,38 @@
 //! The start of a connection: a cancel request, or a login with SCRAM-SHA-256.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use fedgate_api::{Error, Result, Scope, SqlState};
-use fedgate_catalog::{User, Verifier};
-use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramSecret, ScramServerAuth, gen_salted_password};
+use fedgate_catalog::{Part, Privilege, Snapshot, User, Verifier};
+use pgwire::api::auth::sasl::scram::{ScramSecret, ScramServerAuth};
 use pgwire::messages::startup::{
     Authentication, BackendKeyData, NegotiateProtocolVersion, PasswordMessageFamily, SecretKey, Startup,
 };
 use pgwire::messages::{PgWireFrontendMessage as Frontend, ProtocolVersion, SslNegotiationMetaMessage};
-use ring::hmac;
 
 use super::codec::{Incoming, Reader, Writer, violation};
-use crate::gateway::{DATABASE, Gateway};
+use crate::audit::Actor;
+use crate::gateway::Gateway;
+use crate::password;
 use crate::session::{Session, Settings};
+use crate::system::Peer;
 
-const MECHANISM: &str = "SCRAM-SHA-256";
-const SALT_LENGTH: usize = 16;
+/// The first binds the login to the gateway's certificate.
+const MECHANISMS: [&str; 2] = ["SCRAM-SHA-256-PLUS", "SCRAM-SHA-256"];
 
 /// `None` if the connection was only a cancel request.
 pub async fn run(
     gateway: &Arc<Gateway>,
     reader: &mut Reader,
     writer: &mut Writer,
-    peer: SocketAddr,
+    peer: Peer,
     scope: &Scope,
 ) -> Result<Option<Session>> {
     let Startup { protocol_number_minor: minor, mut parameters, .. } = loop {
         match next(reader).await? {
             Frontend::SslNegotiation(SslNegotiationMetaMessage::None) => reader.context.awaiting_frontend_ssl = false,
-            Frontend::SslNegotiation(_) => {
-                writer.decline_encryption();
-                writer.flush().await?;
-            }
             Frontend::CancelRequest(request) => {
                 gateway.applications.cancel(request.pid, &request.secret_key.to_bytes());
                 return Ok(None);
@@ -55,13 +52,15 @@ pub async fn run(
     let name = parameters
         .remove("user")
         .ok_or_else(|| Error::new(SqlState::INVALID_AUTHORIZATION, "no user name was given"))?;
-    let user = authenticate(gateway, &name, reader, writer).await?;
-    let database = parameters.remove("database").filter(|database| !database.is_empty()).unwrap_or(name);
-    if database != DATABASE {
-        return Err(Error::new(SqlState::UNDEFINED_DATABASE, format!("database \"{database}\" does not exist"))
-            .with_hint(format!("The gateway has one database: {DATABASE}.")));
+    let session = admit(gateway, &name, parameters, (reader, &mut *writer), peer, scope).await;
+    // A client that has no password yet hangs up when it is asked for one.
+    if !session.as_ref().is_err_and(|error| error.state == SqlState::CONNECTION_FAILURE) {
+        let actor =
+            session.as_ref().map_or_else(|_| Actor::new(&name, Some(peer)), |own| Actor::of(&own.application, &name));
+        gateway.audit.login(&actor, session.as_ref().err());
+        gateway.metrics.logins.with_label_values(&[if session.is_ok() { "succeeded" } else { "failed" }]).inc();
     }
-    let session = Session::new(gateway, user, settings(parameters)?, Some(peer), scope.clone())?;
+    let session = session?;
     let mut secret = session.application.secret.lock();
     if version == ProtocolVersion::PROTOCOL3_0 {
         secret.truncate(size_of::<i32>());
@@ -72,30 +71,67 @@ pub async fn run(
     Ok(Some(session))
 }
 
-/// An unknown user goes through the same exchange as a known one, and gets the same error.
-async fn authenticate(gateway: &Gateway, name: &str, reader: &mut Reader, writer: &mut Writer) -> Result<Arc<User>> {
-    let user = gateway.catalog.snapshot().user(name).ok().cloned();
-    let Verifier { iterations, salt, stored_key, server_key } =
-        user.as_ref().map_or_else(|| decoy(name), |user| user.verifier.clone());
-    let secret = ScramSecret::Verifier { salt, iterations, stored_key, server_key };
+async fn admit(
+    gateway: &Arc<Gateway>,
+    name: &str,
+    mut parameters: BTreeMap<String, String>,
+    (reader, writer): (&mut Reader, &mut Writer),
+    peer: Peer,
+    scope: &Scope,
+) -> Result<Session> {
+    if !gateway.takes_plaintext && peer.tls.is_none() && !peer.address.ip().to_canonical().is_loopback() {
+        return Err(Error::new(SqlState::INVALID_AUTHORIZATION, "connections from other machines must use TLS")
+            .with_hint("Connect with sslmode=require, or better verify-full."));
+    }
+    let (id, catalog) = (authenticate(gateway, name, reader, writer, peer).await?.id, gateway.catalog.snapshot());
+    let user = catalog.user_by_id(id)?.clone();
+    if !user.login {
+        return Err(Error::new(SqlState::INVALID_AUTHORIZATION, format!("role \"{name}\" is not permitted to log in")));
+    }
+    let database = parameters.remove("database").filter(|database| !database.is_empty());
+    catalog.require(id, Privilege::Connect, Snapshot::database(database.as_deref().unwrap_or(name))?, Part::Whole)?;
+    let session =
+        Session::new(gateway, user.clone(), settings(user, parameters, &catalog)?, Some(peer), scope.clone())?;
+    // A DROP USER that commits from here on finds the session and ends it.
+    gateway.catalog.snapshot().user_by_id(id).map(|_| session)
+}
 
-    let first = ask(Authentication::SASL(vec![MECHANISM.to_owned()]), reader, writer).await?;
+/// A user who does not exist, has no password or has an expired one goes through the same exchange as any other, and
+/// gets the same error after the same time.
+async fn authenticate(
+    gateway: &Gateway,
+    name: &str,
+    reader: &mut Reader,
+    writer: &mut Writer,
+    peer: Peer,
+) -> Result<Arc<User>> {
+    let user = gateway.catalog.snapshot().user(name).ok().cloned();
+    let own = user.as_ref().and_then(|user| user.verifier.clone());
+    let Verifier { iterations, salt, stored_key, server_key } =
+        own.unwrap_or_else(|| password::decoy(name, gateway.catalog.keyring()));
+    let (secret, mut scram) =
+        (ScramSecret::Verifier { salt, iterations, stored_key, server_key }, ScramServerAuth::new());
+    gateway.tls.iter().filter(|_| peer.tls.is_some()).try_for_each(|tls| tls.bind_channel(&mut scram))?;
+    let offered = &MECHANISMS[usize::from(peer.tls.is_none())..];
+
+    let first = ask(Authentication::SASL(offered.iter().map(|own| own.to_string()).collect()), reader, writer).await?;
     let first = first.into_sasl_initial_response().map_err(violation)?;
-    let first =
-        first.data.filter(|_| first.auth_method == MECHANISM).ok_or_else(|| violation("expected SCRAM-SHA-256"))?;
-    let (challenge, exchange) =
-        ScramServerAuth::new().on_client_first_message_with_secret(&first, secret).map_err(violation)?;
+    let first = first
+        .data
+        .filter(|_| offered.contains(&&*first.auth_method))
+        .ok_or_else(|| violation("expected SCRAM-SHA-256"))?;
+    let (challenge, exchange) = scram.on_client_first_message_with_secret(&first, secret).map_err(violation)?;
     let proof = ask(Authentication::SASLContinue(challenge.into()), reader, writer).await?;
     let signature = exchange.on_client_final_message(&proof.into_sasl_response().map_err(violation)?.data);
-    let (Ok(signature), Some(user)) = (signature, user) else {
-        return Err(Error::new(
-            SqlState::INVALID_PASSWORD,
-            format!("password authentication failed for user \"{name}\""),
-        ));
-    };
+    let is_current =
+        |user: &Arc<User>| user.valid_until.is_none_or(|end| jiff::Timestamp::now().as_microsecond() < end);
+    let verdict = signature.ok().zip(user.filter(is_current));
+    gateway.throttle.await_verdict(peer.address.ip(), name, verdict.is_none()).await;
+    let (signature, user) = verdict.ok_or_else(|| {
+        Error::new(SqlState::INVALID_PASSWORD, format!("password authentication failed for user \"{name}\""))
+    })?;
     writer.send(Authentication::SASLFinal(signature.into()))?;
-    writer.send(Authentication::Ok)?;
-    Ok(user)
+    writer.send(Authentication::Ok).map(|()| user)
 }
 
 async fn ask(request: Authentication, reader: &mut Reader, writer: &mut Writer) -> Result<PasswordMessageFamily> {
@@ -114,27 +150,11 @@ async fn next(reader: &mut Reader) -> Result<Frontend> {
     }
 }
 
-pub fn verifier(password: &str) -> Verifier {
-    let salt = rand::random::<[u8; SALT_LENGTH]>().to_vec();
-    let salted = gen_salted_password(password, &salt, SCRAM_ITERATIONS);
-    let ScramSecret::Verifier { iterations, salt, stored_key, server_key } =
-        ScramSecret::verifier_from_salted_password(salt, salted, SCRAM_ITERATIONS)
-    else {
-        unreachable!("the constructor makes a verifier")
-    };
-    Verifier { iterations, salt, stored_key, server_key }
-}
-
-/// A verifier that no password matches, with a salt that stays the same for a name, as a real one's does.
-fn decoy(name: &str) -> Verifier {
-    static KEY: LazyLock<hmac::Key> = LazyLock::new(|| hmac::Key::new(hmac::HMAC_SHA256, &rand::random::<[u8; 32]>()));
-    let (salt, key) = (hmac::sign(&KEY, name.as_bytes()).as_ref()[..SALT_LENGTH].to_vec(), rand::random::<[u8; 32]>());
-    Verifier { iterations: SCRAM_ITERATIONS, salt, stored_key: key.to_vec(), server_key: key.to_vec() }
-}
-
-/// The startup parameters, and the `-c name=value` words of the one called `options`.
-fn settings(mut parameters: BTreeMap<String, String>) -> Result<Settings> {
-    let mut settings = Settings::default();
+/// The user's own, then the `-c name=value` words of the startup parameter `options`, then the other parameters.
+fn settings(user: Arc<User>, mut parameters: BTreeMap<String, String>, catalog: &Snapshot) -> Result<Settings> {
+    let (mut settings, defaults) = (Settings::new(user.clone()), Settings::new(user.clone()));
+    let mut set = |name: &str, value: &str| settings.assign(name, Some(value), &defaults, catalog);
+    user.settings.iter().try_for_each(|(name, value)| set(name, value))?;
     let options = parameters.remove("options").unwrap_or_default().replace("\\ ", "\0");
     for word in options.split_whitespace().filter(|word| *word != "-c") {
         let assignment = word.strip_prefix("--").or(word.strip_prefix("-c")).unwrap_or(word);
@@ -142,8 +162,8 @@ fn settings(mut parameters: BTreeMap<String, String>) -> Result<Settings> {
             Error::new(SqlState::SYNTAX_ERROR, format!("invalid connection option \"{word}\""))
                 .with_hint("Write -c name=value.")
         })?;
-        settings.set(&name.replace('-', "_"), &value.replace('\0', " "))?;
+        set(&name.replace('-', "_"), &value.replace('\0', " "))?;
     }
-    parameters.iter().try_for_each(|(name, value)| settings.set(name, value))?;
+    parameters.iter().try_for_each(|(name, value)| set(name, value))?;
     Ok(settings)
 }

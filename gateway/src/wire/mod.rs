@@ -9,21 +9,27 @@ mod lobby;
 mod login;
 mod protocol;
 pub mod rows;
+mod throttle;
+mod tls;
 mod writes;
 
 use std::net::SocketAddr;
+use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
 use fedgate_api::{Error, Result, Scope, SqlState, tcp};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 pub use lobby::Lobby;
-pub use login::verifier;
+pub use throttle::Throttle;
+pub use tls::Tls;
 
 use crate::gateway::Gateway;
+use crate::session::Session;
+use crate::system::Peer;
 use codec::{Incoming, Reader, Writer, lost};
 
 const LOGIN_TIME: Duration = Duration::from_secs(60);
@@ -38,35 +44,51 @@ pub async fn serve(gateway: Arc<Gateway>, socket: TcpStream, peer: SocketAddr) {
         return tracing::debug!(%cause, "the connection ended at once");
     }
     let scope = gateway.scope.owned_child();
-    let (input, output) = socket.into_split();
-    let (mut reader, mut writer) = (Reader::new(input), Writer::new(output, scope.clone()));
-    if let Err(reason) = converse(&gateway, &mut reader, &mut writer, peer, &scope).await {
-        // Remote work stops now, not after the farewell.
+    let (place, descriptor, deadline) = (gateway.lobby.enter(&scope), socket.as_raw_fd(), Instant::now() + LOGIN_TIME);
+    let (socket, read) = match in_time(deadline, scope.run(tls::negotiate(socket, gateway.tls.as_ref()))).await {
+        Ok(negotiated) => negotiated,
+        Err(reason) => return note_end(&reason),
+    };
+    let (peer, (input, output)) = (Peer { address: peer, tls: tls::version(&socket) }, tokio::io::split(socket));
+    let (mut reader, mut writer) = (Reader::new(input, read), Writer::new(output, scope.clone()));
+    let login = in_time(deadline, scope.run(login::run(&gateway, &mut reader, &mut writer, peer, &scope))).await;
+    drop(place);
+    let outcome = match login {
+        Ok(Some(session)) => converse(session, &mut reader, &mut writer, descriptor, gateway.tcp_timeout).await,
+        Ok(None) => Ok(()),
+        Err(reason) => Err(reason),
+    };
+    // Remote work stops now, not after the farewell.
+    if let Err(reason) = &outcome {
         scope.cancel(reason.clone());
-        if reason.state != SqlState::CONNECTION_FAILURE {
-            tracing::info!(state = reason.state.code(), reason = reason.message, "closing a connection");
-        }
-        let _ = timeout(FAREWELL_TIME, writer.farewell(&reason)).await;
+        note_end(reason);
+    }
+    let _ = timeout(FAREWELL_TIME, writer.farewell(outcome.err().as_ref())).await;
+}
+
+async fn in_time<T>(deadline: Instant, work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout_at(deadline, work).await.map_err(|_| Error::new(SqlState::PROTOCOL_VIOLATION, "the login took too long"))?
+}
+
+fn note_end(reason: &Error) {
+    if reason.state != SqlState::CONNECTION_FAILURE {
+        tracing::info!(state = reason.state.code(), reason = reason.message, "closing a connection");
     }
 }
 
 async fn converse(
-    gateway: &Arc<Gateway>,
+    session: Session,
     reader: &mut Reader,
     writer: &mut Writer,
-    peer: SocketAddr,
-    scope: &Scope,
+    socket: RawFd,
+    patience: Duration,
 ) -> Result<()> {
-    let place = gateway.lobby.enter(scope);
-    let logging_in = timeout(LOGIN_TIME, scope.run(login::run(gateway, reader, writer, peer, scope)));
-    let late = |_| Error::new(SqlState::PROTOCOL_VIOLATION, "the login took too long");
-    let Some(session) = logging_in.await.map_err(late)?? else { return Ok(()) };
-    drop(place);
+    let scope = session.application.scope.clone();
     tracing::Span::current().record("handle", session.application.handle);
     let (sender, messages) = mpsc::channel(READ_AHEAD);
     tokio::select! {
         biased;
-        never = listen(reader, sender, gateway.tcp_timeout, scope) => never,
+        never = listen(reader, sender, socket, patience, &scope) => never,
         outcome = protocol::run(session, messages, writer) => outcome,
     }
 }
@@ -76,24 +98,25 @@ async fn converse(
 async fn listen(
     reader: &mut Reader,
     messages: mpsc::Sender<Incoming>,
+    socket: RawFd,
     patience: Duration,
     scope: &Scope,
 ) -> Result<()> {
-    let silence = tcp::silence(reader.descriptor(), patience);
+    let silence = tcp::silence(socket, patience);
     scope.cancel(tokio::select! {
-        reason = read_ahead(reader, &messages) => reason,
+        reason = read_ahead(reader, &messages, socket) => reason,
         cause = silence => lost(cause),
     });
     std::future::pending().await
 }
 
-async fn read_ahead(reader: &mut Reader, messages: &mpsc::Sender<Incoming>) -> Error {
+async fn read_ahead(reader: &mut Reader, messages: &mpsc::Sender<Incoming>, socket: RawFd) -> Error {
     loop {
         match reader.next().await {
             Ok(message) => tokio::select! {
                 biased;
                 _ = messages.send(message) => {}
-                reason = reader.hung_up() => return reason,
+                cause = tcp::hang_up(socket) => return lost(cause),
             },
             Err(reason) => return reason,
         }

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use fedgate_api::{Error, Format, Parameter, Result, Scope, SqlState, catch_panic};
 use pgwire::messages::PgWireFrontendMessage as Frontend;
+use pgwire::messages::copy::{CopyDone, CopyOutResponse};
 use pgwire::messages::response::{CommandComplete, EmptyQueryResponse, ReadyForQuery, TransactionStatus};
 use pgwire::messages::startup::ParameterStatus;
 use tokio::sync::mpsc;
 
 use super::codec::{Incoming, Writer};
 use super::writes::{Postponed, may_overtake};
-use crate::session::{Batch, Notices, Outcome, Session, Settings, Timer};
-use crate::sql::{Script, Statement};
+use crate::session::{Batch, CopyOut, Notices, Outcome, Session, Settings, Timer};
+use crate::sql::{self, Script, Statement};
 use crate::system::State;
 
 pub(super) struct Protocol<'a> {
@@ -111,6 +112,12 @@ impl Protocol<'_> {
     }
 
     async fn fail(&mut self, error: &Error) -> Result<()> {
+        let error = &self.session.screened(error.clone());
+        self.session
+            .metrics()
+            .errors
+            .with_label_values(&[&error.state.code()[..error.state.code().floor_char_boundary(2)]])
+            .inc();
         self.session.abort();
         self.session.application.scope.check()?;
         if error.state == SqlState::INTERNAL {
@@ -147,16 +154,21 @@ impl Protocol<'_> {
     }
 
     async fn simple(&mut self, text: String) -> Result<()> {
-        let Script { statements, shown, .. } = self.session.parse(text).await?;
+        let script = self.session.parse(text).await?;
+        self.script(&script).await.map_err(|error| sql::locate(error, &script.text))
+    }
+
+    async fn script(&mut self, Script { statements, shown, .. }: &Script) -> Result<()> {
         if statements.is_empty() {
             return self.writer.send(EmptyQueryResponse::new());
         }
         for (index, statement) in statements.iter().enumerate() {
             let scope = self.session.application.scope.owned_child();
-            let _running = self.session.running(&scope, &shown);
-            let mut outcome = self.start(statement, &[], &[], &scope).await?;
+            let (_running, formats) = (self.session.running(&scope, shown), self.session.formats(statement));
+            let _timed = self.session.metrics().statements.start_timer();
+            let mut outcome = self.start(statement, &[], formats, &scope).await?;
             if let Outcome::Rows(rows) = &outcome {
-                self.writer.describe_rows(&rows.columns, &[])?;
+                self.writer.describe_rows(&rows.columns, formats)?;
             }
             let tag = self.deliver(&mut outcome, u64::MAX, &scope).await?.unwrap_or_default();
             // The last tag says that the request's changes are durable.
@@ -182,14 +194,15 @@ impl Protocol<'_> {
     /// Sends up to `most` rows. Returns the command tag, or `None` if it stopped at that number.
     pub async fn deliver(&mut self, outcome: &mut Outcome, most: u64, scope: &Scope) -> Result<Option<String>> {
         self.notices()?;
+        let ended = |outcome: &mut Outcome, tag: String| {
+            *outcome = Outcome::Done(tag.clone());
+            Some(tag)
+        };
         let rows = match outcome {
             Outcome::Done(tag) => return Ok(Some(tag.clone())),
             Outcome::Rows(rows) => rows,
-            Outcome::CopyIn(copy) => {
-                let tag = self.copy_in(copy, scope).await?;
-                *outcome = Outcome::Done(tag.clone());
-                return Ok(Some(tag));
-            }
+            Outcome::CopyIn(copy) => return self.copy_in(copy, scope).await.map(|tag| ended(outcome, tag)),
+            Outcome::CopyOut(copy) => return self.copy_out(copy).await.map(|tag| ended(outcome, tag)),
         };
         let mut sent = 0;
         while sent < most {
@@ -199,5 +212,19 @@ impl Protocol<'_> {
             self.writer.flush_if_full().await?;
         }
         Ok(None)
+    }
+
+    /// Returns the command tag.
+    async fn copy_out(&mut self, copy: &mut CopyOut) -> Result<String> {
+        let (format, columns, mut count) = (i8::from(copy.is_binary()), copy.rows.columns.len(), 0);
+        self.writer.send(CopyOutResponse::new(format, columns as i16, vec![format.into(); columns]))?;
+        copy.header(|line| self.writer.copy_data(line));
+        while let Some(rows) = copy.rows.next(u64::MAX).await? {
+            count += rows.count;
+            copy.encode(&rows, |line| self.writer.copy_data(line));
+            self.writer.flush_if_full().await?;
+        }
+        copy.trailer(|end| self.writer.copy_data(end));
+        self.writer.send(CopyDone::new()).map(|()| format!("COPY {count}"))
     }
 }

@@ -11,6 +11,7 @@ use pgwire::messages::extendedquery::{Bind, Describe, Parse, TARGET_TYPE_BYTE_PO
 use super::codec::{Incoming, violation};
 use super::protocol::{Protocol, telling};
 use crate::session::{Portal, Prepared};
+use crate::sql::locate;
 use crate::write::CopyIn;
 
 /// An Execute whose statement is in the batch, and whose answer is therefore still to be written.
@@ -40,7 +41,8 @@ pub(super) fn may_overtake(message: &Incoming) -> bool {
 impl Protocol<'_> {
     /// Returns whether the portal's statement has joined the batch.
     pub(super) async fn postpone(&mut self, portal: &mut Portal, describe: bool) -> Result<bool> {
-        let joins = self.session.postpone(portal, &mut self.batch).await?;
+        let joins = self.session.postpone(portal, &mut self.batch).await;
+        let joins = joins.map_err(|error| locate(error, &portal.prepared.text))?;
         if joins {
             let (prepared, formats) = (portal.prepared.clone(), portal.formats.clone());
             self.postponed.push(Postponed { before: self.writer.take(), prepared, formats, describe });
@@ -63,11 +65,13 @@ impl Protocol<'_> {
         for Postponed { before, prepared, formats, describe } in postponed {
             self.writer.put(&before);
             let _running = self.session.running(&scope, &prepared.shown);
+            let _timed = self.session.metrics().statements.start_timer();
             if results.is_none() {
                 results = self.session.start_batch(std::mem::take(&mut batch), &scope).await?;
             }
             let results = results.as_mut().ok_or_else(|| Error::internal("a batch has lost its statements"))?;
-            let mut outcome = telling(scope.run(results.next()), &notices, &settings, self.writer).await?;
+            let outcome = telling(scope.run(results.next()), &notices, &settings, self.writer).await;
+            let mut outcome = outcome.map_err(|error| locate(error, &prepared.text))?;
             self.answer(&mut outcome, &prepared, &formats, describe, u64::MAX, &scope).await?;
         }
         self.writer.put(&after);

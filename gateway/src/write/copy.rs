@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use fedgate_api::{Action, Chunk, CopyFormat, Error, Layout, LoadMode, Result, SqlState, WriteRequest};
+use fedgate_catalog::Privilege;
 use futures::future::{BoxFuture, pending};
 use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::mpsc;
@@ -27,7 +28,8 @@ pub struct CopyIn {
 }
 
 pub async fn copy(copy: &Copy, context: &Context) -> Result<CopyIn> {
-    let (target, options) = (context.table(&copy.target).await?, &copy.options);
+    let (target, options) =
+        (context.target(&copy.target, &[Privilege::Insert], copy.columns.as_deref()).await?, &copy.options);
     let (columns, zone) = (loaded_columns(&target, copy.columns.as_deref())?, &context.settings.zone);
     let mut forced = options.force_null.iter().chain(&options.force_not_null);
     if let Some(name) = forced.find(|name| columns.iter().all(|column| column.name != **name)) {

@@ -12,7 +12,7 @@ mod load;
 mod results;
 
 use fedgate_api::{Column, Error, Result, SqlState, TruncateRequest};
-use fedgate_catalog::Nickname;
+use fedgate_catalog::{Nickname, Privilege};
 
 pub use change::{ChangePlan, RelayedChange};
 pub use copy::{CopyIn, copy};
@@ -27,7 +27,7 @@ use crate::sql::Name;
 pub async fn truncate(names: &[(Name, bool)], restart_identity: bool, context: &Context) -> Result<()> {
     let (mut tables, mut lease) = (Vec::new(), None);
     for (name, only) in names {
-        let nickname = context.table(name).await?;
+        let nickname = context.target(name, &[Privilege::Truncate], None).await?;
         // It would wait for the locks of this client's own cursors.
         context.readers.park(Using::Server(nickname.server), context).await?;
         lease = Some(context.writing(nickname.server).await?);

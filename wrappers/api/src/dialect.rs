@@ -44,3 +44,10 @@ pub fn column_list<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String 
 pub fn postgres_literal(text: &str) -> String {
     postgres_protocol::escape::escape_literal(text).trim_start().to_owned()
 }
+
+/// Quotes a name unless it would fold to itself. It knows no keywords, so it is for showing and not for remote SQL.
+pub fn quote_if_needed(name: &str) -> String {
+    let plain = name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+    if plain { name.to_owned() } else { quote_identifier(name) }
+}

@@ -19,11 +19,14 @@ macro_rules! states {
 
 states! {
     SUCCESS = b"00000",
+    NOT_REVOKED = b"01006",
+    NOT_GRANTED = b"01007",
     CANNOT_CONNECT = b"08001",
     CONNECTION_FAILURE = b"08006",
     OUTCOME_UNKNOWN = b"08007",
     PROTOCOL_VIOLATION = b"08P01",
     NOT_SUPPORTED = b"0A000",
+    INVALID_GRANT = b"0LP01",
     CARDINALITY_VIOLATION = b"21000",
     DATA_EXCEPTION = b"22000",
     STRING_TOO_LONG = b"22001",
@@ -68,6 +71,7 @@ states! {
     INVALID_PASSWORD = b"28P01",
     DEPENDENT_OBJECTS = b"2BP01",
     INVALID_TERMINATION = b"2D000",
+    PASSWORD_REQUIRED = b"2F003",
     UNDEFINED_CURSOR = b"34000",
     UNDEFINED_SAVEPOINT = b"3B001",
     UNDEFINED_DATABASE = b"3D000",
@@ -76,6 +80,7 @@ states! {
     DEADLOCK = b"40P01",
     INSUFFICIENT_PRIVILEGE = b"42501",
     SYNTAX_ERROR = b"42601",
+    INVALID_NAME = b"42602",
     DUPLICATE_COLUMN = b"42701",
     AMBIGUOUS_COLUMN = b"42702",
     UNDEFINED_COLUMN = b"42703",
@@ -95,6 +100,7 @@ states! {
     DUPLICATE_SCHEMA = b"42P06",
     DUPLICATE_TABLE = b"42P07",
     INVALID_COLUMN_REFERENCE = b"42P10",
+    INVALID_CURSOR_DEFINITION = b"42P11",
     INVALID_RECURSION = b"42P19",
     INVALID_TABLE_DEFINITION = b"42P16",
     INVALID_DEFINITION = b"42P17",
@@ -113,6 +119,7 @@ states! {
     ADMIN_SHUTDOWN = b"57P01",
     CANNOT_CONNECT_NOW = b"57P03",
     IO_ERROR = b"58030",
+    CONFIGURATION = b"F0000",
     SOURCE_ERROR = b"HV000",
     INVALID_OPTION_NAME = b"HV00D",
     INVALID_OPTION_VALUE = b"HV024",
@@ -148,8 +155,18 @@ pub struct Report {
     pub context: Option<String>,
     /// The character of the client's text that it is about, counted from 1.
     pub position: Option<usize>,
+    /// What the position is worked out from, where the client's text is not at hand.
+    pub place: Option<Place>,
     /// The schema, table, column, type and constraint that a source named, each with the protocol's letter for it.
     pub objects: Vec<(u8, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Place {
+    /// A line and a column of the client's text.
+    Written(u64, u64),
+    /// A character of the statement that a source was sent, and that statement once it is known.
+    Remote(usize, Option<String>),
 }
 
 /// A boxed [`Report`], which keeps `Result` small on the paths that run once per value.
@@ -159,13 +176,18 @@ pub struct Error(Box<Report>);
 impl Error {
     pub fn new(state: SqlState, message: impl Into<String>) -> Self {
         let message = message.into();
-        let objects = Vec::new();
-        Self(Box::new(Report { state, message, detail: None, hint: None, context: None, position: None, objects }))
+        let (detail, hint, context, position, place, objects) = Default::default();
+        Self(Box::new(Report { state, message, detail, hint, context, position, place, objects }))
     }
 
     /// A refusal of something valid that the gateway cannot do exactly.
     pub fn unsupported(what: impl fmt::Display) -> Self {
         Self::new(SqlState::NOT_SUPPORTED, format!("{what} is not supported"))
+    }
+
+    /// `what` goes on from "permission denied".
+    pub fn denied(what: impl fmt::Display) -> Self {
+        Self::new(SqlState::INSUFFICIENT_PRIVILEGE, format!("permission denied {what}"))
     }
 
     /// A fault of the gateway itself.
@@ -242,6 +264,21 @@ impl Error {
             Some(inner) => format!("{inner}\n{place}"),
             None => place.to_string(),
         });
+        self
+    }
+
+    pub fn without_detail(mut self) -> Self {
+        self.0.detail = None;
+        self
+    }
+
+    pub fn without_place(mut self) -> Self {
+        self.0.place = None;
+        self
+    }
+
+    pub fn with_place(mut self, place: Place) -> Self {
+        self.0.place = Some(place);
         self
     }
 

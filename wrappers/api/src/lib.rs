@@ -14,13 +14,14 @@ mod relay;
 mod scope;
 mod table;
 pub mod tcp;
+pub mod tls;
 mod transaction;
 pub mod types;
 mod wrapper;
 mod write;
 
-pub use dialect::{Dialect, Fidelity, column_list, postgres_literal, quote_identifier};
-pub use error::{Error, Report, Result, SqlState};
+pub use dialect::{Dialect, Fidelity, column_list, postgres_literal, quote_identifier, quote_if_needed};
+pub use error::{Error, Place, Report, Result, SqlState};
 pub use options::{OptionKind, OptionSpec, Options};
 pub use panics::{catch_panic, failpoint};
 pub use pool::{

@@ -14,6 +14,8 @@ pub enum OptionKind {
     Text,
     /// A file. It is stored as an absolute path, so that it means the same after a restart in another directory.
     Path,
+    /// That word, or else a path.
+    PathOr(&'static str),
     Integer(RangeInclusive<u32>),
     Choice(&'static [&'static str]),
 }
@@ -38,7 +40,8 @@ impl OptionSpec {
     fn normalize(&self, value: &str) -> Result<String> {
         let (normal, valid) = match &self.kind {
             OptionKind::Text => (Some(value.to_owned()), "any text".to_owned()),
-            OptionKind::Path => {
+            OptionKind::PathOr(word) if value == *word => return Ok(value.to_owned()),
+            OptionKind::Path | OptionKind::PathOr(_) => {
                 let path = std::path::absolute(value).ok().and_then(|path| path.to_str().map(str::to_owned));
                 (path, "the path of a file".to_owned())
             }
@@ -72,6 +75,10 @@ impl fmt::Debug for Options {
 impl Options {
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// The value of an option that [`Options::validate`] has passed as an integer.

@@ -45,6 +45,19 @@ pub struct Table {
     /// Its database's, which text has that comes from no column.
     #[serde(default)]
     pub collation: Collation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+}
+
+impl Table {
+    /// With those of the named columns that it has, in that order. It keeps its key only if all of that is among them.
+    pub fn with_columns(&self, names: &[String]) -> Self {
+        let place = |name: &String| self.columns.iter().position(|column| column.name == *name);
+        let kept: Vec<_> = names.iter().filter_map(place).collect();
+        let key = self.primary_key.iter().map(|part| kept.iter().position(|index| index == part));
+        let columns = kept.iter().map(|index| self.columns[*index].clone()).collect();
+        Self { columns, primary_key: key.collect::<Option<_>>().unwrap_or_default(), ..self.clone() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +79,11 @@ pub struct Column {
     /// Whether the source computes it from other columns, and so takes no value for it.
     #[serde(default)]
     pub generated: bool,
+    /// PostgreSQL's type modifier where `ty` has no room for it, as in `timestamp(3)`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modifier: Option<i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
 }
 
 impl Column {
@@ -81,6 +99,8 @@ impl Column {
             distinct: None,
             indexed: false,
             generated: false,
+            modifier: None,
+            comment: None,
         }
     }
 }

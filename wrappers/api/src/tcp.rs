@@ -12,6 +12,8 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 
 const POLL: Duration = Duration::from_secs(1);
+/// Unread input keeps a socket ready, so there is no event to wait for.
+const HANG_UP_POLL: Duration = Duration::from_millis(20);
 
 /// Probes that give up on a quiet peer after about the timeout that they were made for.
 pub struct Keepalive {
@@ -53,6 +55,19 @@ pub async fn silence(socket: RawFd, timeout: Duration) -> io::Error {
         let unheard = millis(info.tcpi_last_ack_recv);
         if (info.tcpi_retransmits > 1 && resending >= timeout) || (info.tcpi_probes > 1 && unheard >= timeout) {
             return io::Error::new(io::ErrorKind::TimedOut, format!("no answer for {} s", timeout.as_secs()));
+        }
+    }
+}
+
+/// Waits until the peer has closed its side, though what it sent before that is unread.
+pub async fn hang_up(socket: RawFd) -> io::Error {
+    const ESTABLISHED: u8 = 1;
+    loop {
+        tokio::time::sleep(HANG_UP_POLL).await;
+        match counters(socket) {
+            Ok(info) if info.tcpi_state == ESTABLISHED => {}
+            Ok(_) => return io::Error::other("it closed the connection"),
+            Err(cause) => return cause,
         }
     }
 }

@@ -20,6 +20,11 @@ pub trait Wrapper: Send + Sync {
     /// The name in `CREATE SERVER ... WRAPPER name`.
     fn name(&self) -> &'static str;
 
+    /// The names that PostgreSQL's extensions for this kind of source have.
+    fn aliases(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Its own server options; the gateway adds those that every server has.
     fn server_options(&self) -> &'static [OptionSpec];
 
@@ -59,6 +64,8 @@ pub trait Wrapper: Send + Sync {
 pub struct Login {
     pub user: String,
     pub password: Option<String>,
+    /// Whether to refuse a source that lets the user in without asking for the password.
+    pub password_required: bool,
 }
 
 /// How the gateway connects to every source.

@@ -1,32 +1,31 @@
 //! Cancels a statement from a second socket.
 
-use std::io::Cursor;
-use std::net::SocketAddr;
+use std::io::{Cursor, ErrorKind};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use fedgate_api::{Canceller, Error, Result};
 use tokio::io::{AsyncWriteExt, copy, sink};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_postgres::{CancelToken, NoTls};
+
+use crate::tls::Route;
 
 /// How long a request's socket stays open for its answer.
 const PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct CancelRequest {
-    /// The address that the connection reached, since its host name may stand for several machines.
-    peer: SocketAddr,
+    route: Route,
     packet: Vec<u8>,
 }
 
 impl CancelRequest {
     /// Keeps the token's packet to send it ourselves. tokio-postgres would return before the server has acted on it,
     /// and the request would then hit the connection's next statement.
-    pub async fn new(peer: SocketAddr, token: &CancelToken) -> Result<Self> {
+    pub async fn new(route: Route, token: &CancelToken) -> Result<Self> {
         let mut packet = Cursor::new(Vec::new());
         token.cancel_query_raw(&mut packet, NoTls).await.map_err(Error::internal)?;
-        Ok(Self { peer, packet: packet.into_inner() })
+        Ok(Self { route, packet: packet.into_inner() })
     }
 
     /// Whether the key names this backend. A pooler hands out keys of its own.
@@ -39,12 +38,17 @@ impl CancelRequest {
 impl Canceller for CancelRequest {
     async fn cancel(&self) -> Result<()> {
         let failed = |cause| Error::io("send a cancel request", cause);
-        let mut socket = TcpStream::connect(self.peer).await.map_err(failed)?;
+        let mut socket = self.route.open().await.map_err(failed)?;
         socket.write_all(&self.packet).await.map_err(failed)?;
+        socket.flush().await.map_err(failed)?;
         // The server closes the socket once it has signalled the backend. The wait goes on even if the pool loses
         // interest, because hanging up first makes PgBouncer 1.18 exit.
         let closing = tokio::spawn(async move { timeout(PATIENCE, copy(&mut socket, &mut sink())).await? });
-        closing.await.map_err(Error::internal)?.map(drop).map_err(failed)
+        match closing.await.map_err(Error::internal)? {
+            // Under TLS the server may close without saying so first.
+            Err(cause) if cause.kind() != ErrorKind::UnexpectedEof => Err(failed(cause)),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -2,49 +2,108 @@
 
 use std::error::Error as _;
 use std::fmt::Display;
+use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use async_trait::async_trait;
 use fedgate_api::{Caller, Connection, Connector, Error, Login, Result, SqlState, tcp};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_postgres::NoTls;
 use tokio_postgres::config::{Config, SslMode};
+use tokio_util::either::Either;
 
 use crate::cancel::CancelRequest;
 use crate::connection::PostgresConnection;
+use crate::tls::{self, Route, Socket, Tls};
 use crate::wire::Wire;
+
+/// The message that lets a user in. It comes first only from a source that asks for no password.
+const AUTHENTICATION_OK: &[u8] = b"R\0\0\0\x08\0\0\0\0";
 
 pub struct Address {
     pub server: String,
     pub host: String,
     pub port: u16,
     pub database: String,
+    pub tls: Tls,
 }
 
 #[async_trait]
 impl Connector for Address {
+    /// A second attempt follows only where the first may have failed for its use of TLS. The first one's error counts,
+    /// unless the second gets further.
     async fn connect(&self, login: Option<&Login>, caller: &Caller) -> Result<Box<dyn Connection>> {
         let login = login.ok_or_else(|| Error::internal("no login for a PostgreSQL server"))?;
-        let opening = async {
-            let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
-            tcp::configure(&socket, caller.tcp_timeout)?;
-            std::io::Result::Ok((socket.peer_addr()?, socket))
-        };
-        let (peer, mut socket) = opening.await.map_err(|cause| self.unreachable(cause))?;
+        let (attempts, mut failure) = (self.tls.attempts(), None::<Error>);
+        for (index, wants_tls) in attempts.iter().enumerate() {
+            let mut socket = self.reach(caller).await.map_err(|cause| self.unreachable(cause))?;
+            let encrypts = *wants_tls && tls::is_offered(&mut socket).await.map_err(|cause| self.unreachable(cause))?;
+            if *wants_tls && !encrypts && index + 1 == attempts.len() {
+                return Err(failure.unwrap_or_else(|| self.insecure("it does not offer TLS")));
+            }
+            let error = match self.log_in(socket, encrypts, login, caller).await {
+                Ok(connection) => return Ok(connection),
+                Err(error) => error,
+            };
+            let may_be_for_tls = matches!(error.state, SqlState::INVALID_AUTHORIZATION | SqlState::CANNOT_CONNECT);
+            if !may_be_for_tls || *wants_tls != encrypts {
+                return Err(error);
+            }
+            failure.get_or_insert(error);
+        }
+        Err(failure.unwrap_or_else(|| Error::internal("no attempt to connect was made")))
+    }
+}
 
+impl Address {
+    async fn reach(&self, caller: &Caller) -> io::Result<TcpStream> {
+        let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
+        tcp::configure(&socket, caller.tcp_timeout).map(|()| socket)
+    }
+
+    async fn log_in(
+        &self,
+        socket: TcpStream,
+        encrypts: bool,
+        login: &Login,
+        caller: &Caller,
+    ) -> Result<Box<dyn Connection>> {
+        let peer = socket.peer_addr().map_err(|cause| self.unreachable(cause))?;
+        let encryption = encrypts.then(|| self.tls.encryption(&self.host)).transpose();
+        let encryption = encryption.map_err(|cause| self.insecure(cause))?;
+        let mut socket = match &encryption {
+            Some(encryption) => tls::encrypt(socket, encryption).await.map_err(|cause| self.insecure(cause))?,
+            None => Either::Left(socket),
+        };
         let mut config = Config::new();
         config.user(&login.user).dbname(&self.database).ssl_mode(SslMode::Disable);
         config.application_name(&caller.application_name);
         if let Some(password) = &login.password {
             config.password(password);
         }
-        let (client, _) = config.connect_raw(&mut socket, NoTls).await.map_err(|cause| self.refused(&cause))?;
-        let canceller = Arc::new(CancelRequest::new(peer, &client.cancel_token()).await?);
+        let mut opening = Vec::new();
+        let lent = Lent { socket: &mut socket, opening: &mut opening };
+        let (client, _) = config.connect_raw(lent, NoTls).await.map_err(|cause| self.refused(&cause))?;
+        if login.password_required && opening == AUTHENTICATION_OK {
+            return Err(self.failure(SqlState::PASSWORD_REQUIRED, "it asks for no password").with_hint(
+                "Have the source ask for one, or a superuser set PASSWORD_REQUIRED 'false' in the user mapping.",
+            ));
+        }
+        let route = Route { peer, tcp_timeout: caller.tcp_timeout, encryption };
+        let canceller = Arc::new(CancelRequest::new(route, &client.cancel_token()).await?);
         Ok(Box::new(PostgresConnection::new(Wire::new(&self.server, socket, caller.tcp_timeout), canceller).await?))
     }
-}
 
-impl Address {
+    fn insecure(&self, cause: impl Display) -> Error {
+        self.failure(SqlState::CANNOT_CONNECT, cause).with_hint(format!(
+            "Check the source's TLS and its certificate against HOST, SSLMODE and SSLROOTCERT of server {}.",
+            self.server
+        ))
+    }
+
     fn failure(&self, state: SqlState, cause: impl Display) -> Error {
         let Self { server, host, port, .. } = self;
         Error::new(state, format!("could not connect to server \"{server}\" at {host}:{port}: {cause}"))
@@ -77,5 +136,34 @@ impl Address {
             }
             _ => "Mend this at the source, then run the statement again.".to_owned(),
         })
+    }
+}
+
+/// The socket as tokio-postgres has it for the login. It notes how the source's answer starts.
+struct Lent<'a> {
+    socket: &'a mut Socket,
+    opening: &'a mut Vec<u8>,
+}
+
+impl AsyncRead for Lent<'_> {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let (before, room) = (buffer.filled().len(), AUTHENTICATION_OK.len() - self.opening.len());
+        let polled = Pin::new(&mut *self.socket).poll_read(context, buffer);
+        self.opening.extend(buffer.filled()[before..].iter().take(room));
+        polled
+    }
+}
+
+impl AsyncWrite for Lent<'_> {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut *self.socket).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.socket).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.socket).poll_shutdown(context)
     }
 }

@@ -25,7 +25,8 @@ SELECT c.relname,
        EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indpred IS NULL),
        CASE WHEN base.category = 'E' THEN
            ARRAY(SELECT e.enumlabel FROM pg_enum e WHERE e.enumtypid = base.oid ORDER BY e.enumsortorder) END,
-       l ->> 'collname', a.generated
+       l ->> 'collname', a.generated,
+       (SELECT description FROM pg_description WHERE (objoid, classoid, objsubid) = (c.oid, c.tableoid, a.attnum))
 FROM pg_namespace n
 LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {selection}
 LEFT JOIN LATERAL (
@@ -77,15 +78,15 @@ pub async fn tables(wire: &mut Wire, opening: &str, schema: &str, selection: &Ta
 fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
     let [name, size, ..] = &rows[0][..] else { return None };
     let (name, size) = (name.clone()?, size.as_ref().and_then(|size| size.parse().ok()));
-    let (mut columns, mut key, mut default) = (Vec::new(), Vec::new(), Collation::Bytes);
+    let (mut columns, mut key, mut default, mut own_comment) = (Vec::new(), Vec::new(), Collation::Bytes, None);
     for row in rows {
-        let (head, [provider, locale, ctype, encoding, distinct, indexed, labels, own, generated]) =
+        let (head, [provider, locale, ctype, encoding, distinct, indexed, labels, own, generated, comment]) =
             row.split_last_chunk()?;
         let [_, _, name, oid, modifier, declared, not_null, key_position] = head else { return None };
         let text = |field: &Option<String>| field.clone().unwrap_or_default();
         let collation = collation(&text(provider), text(locale), &text(ctype), &text(encoding));
         let Some(name) = name else {
-            default = collation;
+            (default, own_comment) = (collation, comment.clone());
             continue;
         };
         if let Some(position) = key_position {
@@ -94,13 +95,14 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
         // A negative estimate is a share of the rows, and zero is none.
         let distinct = text(distinct).parse().unwrap_or(0.0_f64);
         let distinct = if distinct < 0.0 { -distinct * size.unwrap_or(0) as f64 } else { distinct };
+        let modifier = modifier.as_ref()?.parse().ok()?;
         let (ty, collation) = match labels {
             Some(labels) => {
                 let labels = Array::parse(labels).ok()?.elements.into_iter().flatten();
                 (Type::Enum, Collation::Labels(labels.map(String::from).collect()))
             }
             None => {
-                let ty = Type::from_oid(oid.as_ref()?.parse().ok()?, modifier.as_ref()?.parse().ok()?);
+                let ty = Type::from_oid(oid.as_ref()?.parse().ok()?, modifier);
                 (ty, if ty.holds_jsonb() { default.clone() } else { collation })
             }
         };
@@ -114,6 +116,8 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
             distinct: (distinct >= 1.0).then_some(distinct as u64),
             indexed: indexed.as_ref()? == "t",
             generated: generated.as_ref()? == "t",
+            modifier: (modifier != ty.modifier()).then_some(modifier),
+            comment: comment.clone(),
         });
     }
     key.sort_unstable();
@@ -123,6 +127,7 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
         primary_key: key.into_iter().map(|(_, column)| column).collect(),
         rows: size,
         collation: default,
+        comment: own_comment,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use fedgate_api::{Error, SqlState};
+use fedgate_api::{Error, Place, SqlState};
 
 fn field(report: &[u8], tag: u8) -> Option<Cow<'_, str>> {
     report.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(&[tag])).map(String::from_utf8_lossy)
@@ -43,6 +43,9 @@ pub fn from_response(server: &str, report: &[u8]) -> Error {
     if let Some(detail) = field(b'D') {
         error = error.with_detail(detail);
     }
+    if let Some(position) = field(b'P').and_then(|position| position.parse().ok()) {
+        error = error.with_place(Place::Remote(position, None));
+    }
     for letter in *b"stcdn" {
         error = field(letter).into_iter().fold(error, |error, name| error.with_object(letter, name));
     }
@@ -68,5 +71,10 @@ pub fn lost(server: &str, cause: impl std::fmt::Display) -> Error {
 
 /// Adds the statement that failed.
 pub fn in_statement<'a>(server: &'a str, sql: &'a str) -> impl FnOnce(Error) -> Error + 'a {
-    move |error| error.with_context(format_args!("Remote SQL on server \"{server}\": {sql}"))
+    move |mut error| {
+        if let Some(Place::Remote(position, None)) = error.place {
+            error = error.with_place(Place::Remote(position, Some(sql.to_owned())));
+        }
+        error.with_context(format_args!("Remote SQL on server \"{server}\": {sql}"))
+    }
 }

@@ -20,7 +20,9 @@ mod message;
 mod relay;
 mod replace;
 mod scan;
+mod tls;
 mod transaction;
+mod trust;
 mod wire;
 mod write;
 mod writers;
@@ -34,11 +36,19 @@ impl Wrapper for Postgres {
         "postgres"
     }
 
+    fn aliases(&self) -> &'static [&'static str] {
+        &["postgres_fdw"]
+    }
+
     fn server_options(&self) -> &'static [OptionSpec] {
         const OPTIONS: &[OptionSpec] = &[
             OptionSpec::required("HOST", OptionKind::Text),
             OptionSpec::optional("PORT", OptionKind::Integer(1..=65_535)),
             OptionSpec::required("DBNAME", OptionKind::Text),
+            tls::MODE,
+            tls::ROOTS,
+            tls::CERTIFICATE,
+            tls::KEY,
         ];
         OPTIONS
     }
@@ -53,6 +63,7 @@ impl Wrapper for Postgres {
             host: options.require("HOST")?.to_owned(),
             port: options.number("PORT").unwrap_or(5432),
             database: options.require("DBNAME")?.to_owned(),
+            tls: tls::Tls::new(options)?,
         }))
     }
 

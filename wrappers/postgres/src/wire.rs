@@ -3,19 +3,22 @@
 //! Every method is safe to drop halfway: unsent and unread bytes stay in the buffers, and the count of unanswered
 //! requests says whether the source is still at work.
 
-use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, BytesMut};
 use fedgate_api::{Error, Monitor, Result, Rows, SqlState, tcp};
+use futures::FutureExt;
 use postgres_protocol::message::frontend;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::task::unconstrained;
 
 use crate::error;
 use crate::message::{Message, Request};
+use crate::tls::{Socket, underlying};
 
 pub const COMMAND_COMPLETE: u8 = b'C';
 pub const COPY_DATA: u8 = b'd';
@@ -68,7 +71,7 @@ pub struct Wire {
     /// Whether the source has sent anything but a farewell since this was last cleared.
     pub heard: bool,
     pub tcp_timeout: Duration,
-    socket: TcpStream,
+    socket: Socket,
     input: BytesMut,
     output: BytesMut,
     unanswered: usize,
@@ -84,7 +87,7 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(server: &str, socket: TcpStream, tcp_timeout: Duration) -> Self {
+    pub fn new(server: &str, socket: Socket, tcp_timeout: Duration) -> Self {
         Self {
             server: server.into(),
             monitor: Monitor::default(),
@@ -119,8 +122,7 @@ impl Wire {
 
     /// An idle connection has nothing to read. Anything else is the source's goodbye.
     pub fn is_quiet(&mut self) -> bool {
-        self.input.is_empty()
-            && self.socket.try_read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+        self.input.is_empty() && unconstrained(self.socket.read(&mut [0])).now_or_never().is_none()
     }
 
     /// Queues a simple query, which is a whole request.
@@ -295,12 +297,20 @@ impl Wire {
         if std::mem::take(&mut self.streamed.1) && self.streamed.0 > LONG_ANSWER && self.output.is_empty() {
             tokio::time::sleep(GATHER_TIME).await;
         }
-        let (descriptor, before) = (self.socket.as_raw_fd(), self.input.len());
-        let (mut reader, mut writer) = self.socket.split();
+        let (descriptor, before) = (underlying(&self.socket).as_raw_fd(), self.input.len());
+        let Self { socket, input, output, .. } = self;
+        let moving = std::future::poll_fn(|context| match pin!(socket.read_buf(input)).poll(context) {
+            // TLS may still hold bytes that it has taken.
+            Poll::Pending if output.is_empty() => match Pin::new(&mut *socket).poll_flush(context) {
+                Poll::Ready(Err(cause)) => Poll::Ready(Err(cause)),
+                _ => Poll::Pending,
+            },
+            Poll::Pending => pin!(socket.write_buf(output)).poll(context),
+            read => read,
+        });
         let moved = tokio::select! {
             biased;
-            read = reader.read_buf(&mut self.input) => read,
-            written = writer.write_buf(&mut self.output), if !self.output.is_empty() => written,
+            moved = moving => moved,
             cause = tcp::silence(descriptor, self.tcp_timeout) => Err(cause),
         };
         match moved {
@@ -324,7 +334,7 @@ impl Drop for Wire {
     fn drop(&mut self) {
         if self.output.is_empty() && self.unanswered == 0 {
             frontend::terminate(&mut self.output);
-            let _ = self.socket.try_write(&self.output);
+            let _ = self.socket.write(&self.output).now_or_never();
         }
     }
 }

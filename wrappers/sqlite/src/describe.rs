@@ -51,6 +51,7 @@ fn table(session: &Session, name: String, stored: bool) -> Result<Table> {
     let (columns, primary_key) = columns(session, &name)?;
     let rows = if stored { size(session, &name)? } else { None };
     Ok(Table {
+        comment: None,
         name: TableName { schema: SCHEMA.to_owned(), name },
         columns,
         primary_key,

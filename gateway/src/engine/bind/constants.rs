@@ -1,6 +1,6 @@
 //! Constants, parameters, and casts to a type by its name.
 
-use fedgate_api::types::{Numeric, Type, Value};
+use fedgate_api::types::{Alias, Numeric, Type, Value};
 use fedgate_api::{Error, Operation, Result, SqlState};
 
 use super::Binder;
@@ -31,7 +31,8 @@ impl<'a> Binder<'_, 'a> {
     }
 
     pub(super) fn named_cast(&mut self, term: Term, spelling: &str) -> Result<Term> {
-        let spelling = spelling.to_ascii_lowercase();
+        // Within its schema, the name is no keyword.
+        let spelling = spelling.to_ascii_lowercase().replace("pg_catalog.char", "\"char\"");
         let name = spelling.strip_prefix("pg_catalog.").unwrap_or(&spelling);
         // The spelling goes to a source as it is, and the parser drops the quotes around a modifier.
         let (before, rest) = name.split_once('(').unwrap_or((name, ")"));
@@ -41,6 +42,7 @@ impl<'a> Binder<'_, 'a> {
             words(before) && rest.split_once(')').is_some_and(|(list, after)| only(list, b", ") && words(after));
         match Type::from_name(name) {
             Some(ty) => self.cast(term, ty, Coercion::Explicit),
+            None if Alias::from_name(name).is_some() => self.operation(Operation::CastTo(name.to_owned()), vec![term]),
             None if plain && name.split([' ', '(', '[']).next().is_some_and(allowed::type_name) => {
                 self.operation(Operation::CastTo(name.to_owned()), vec![term])
             }

@@ -9,8 +9,8 @@ use super::rows::{only_argument, row, same_width};
 use crate::compute::checkpoint;
 use crate::engine::plan::{Step, Term};
 use crate::engine::{refusal, too_deep};
-use crate::sql::ast::{self, AccessExpr, BinaryOperator, CastKind, Subscript, UnaryOperator};
-use crate::sql::{fold, function_name};
+use crate::sql::ast::{self, AccessExpr, BinaryOperator, CastKind, Spanned, Subscript, UnaryOperator};
+use crate::sql::{self, fold, function_name};
 
 /// Everything after the binder recurses along an expression.
 const MAX_DEPTH: usize = 128;
@@ -36,7 +36,8 @@ impl<'a> Binder<'_, 'a> {
             |known: &ast::Expr| if let ast::Expr::Value(_) = expr { std::ptr::eq(known, expr) } else { known == expr };
         let known = self.level().known.iter().find(|(known, _)| is_same(known)).map(|(_, term)| term.clone());
         let before = self.term_bytes;
-        let term = known.map_or_else(|| self.deeper(|binder| binder.node(expr)), Ok)?;
+        let term = known.map_or_else(|| self.deeper(|binder| binder.node(expr)), Ok);
+        let term = term.map_err(|error| sql::at(error, || expr.span().start))?;
         // Only at the leaves, where terms are made or copied.
         if self.term_bytes == before {
             self.count_term(&term)?;
@@ -292,8 +293,16 @@ impl<'a> Binder<'_, 'a> {
                 let name = table.pop().unwrap_or_default();
                 (self.column(&table, &name)?, &chain[table.len()..])
             }
-            _ => (self.expr(root)?, chain),
+            _ => match (self.expr(root)?, chain) {
+                (record, [AccessExpr::Dot(ast::Expr::Identifier(name)), rest @ ..]) => {
+                    (self.field(&record, &fold(name))?, rest)
+                }
+                other => other,
+            },
         };
+        if subscripts.is_empty() {
+            return Ok(value);
+        }
         let slices = subscripts.iter().any(|step| matches!(step, AccessExpr::Subscript(Subscript::Slice { .. })));
         let mut operands = vec![value];
         for step in subscripts {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use fedgate_api::types::{ColumnReader, Type};
+use fedgate_api::types::ColumnReader;
 use fedgate_api::{Collation, Error, Result, SqlState};
 use fedgate_catalog::Nickname;
 
@@ -116,18 +116,19 @@ impl<'a> Binder<'_, 'a> {
         Ok(Relation { node: self.planner.node(Step::Values(ids, rows), []), fields })
     }
 
-    fn view(&mut self, view: &View) -> Result<Relation> {
-        let (columns, table) = ((view.columns)(), vec![view.schema.to_owned(), view.name.to_owned()]);
-        let ids: Vec<_> = columns.iter().map(|(name, ty)| self.planner.column(name, *ty)).collect();
-        let field = |((name, _), id): (&(&str, Type), &usize)| Field {
-            table: table.clone(),
-            ..Field::new(*name, self.planner.reference(*id))
-        };
-        let fields = columns.iter().zip(&ids).map(field).collect();
-        let constants =
-            |row: Vec<_>| row.iter().zip(&columns).map(|(value, (_, ty))| Term::constant(value, *ty)).collect();
-        let rows = (view.rows)(&self.planner.context.gateway).into_iter().map(constants).collect::<Result<_>>()?;
-        Ok(Relation { node: self.planner.node(Step::Values(ids, rows), []), fields })
+    fn view(&mut self, view: &'static View) -> Result<Relation> {
+        let (mut columns, mut fields) = (Vec::new(), Vec::new());
+        for (place, column) in view.columns.iter().enumerate() {
+            let (id, table) = (self.planner.column(column.name, column.ty), vec![view.schema.into(), view.name.into()]);
+            columns.push((id, place));
+            fields.push(Field {
+                table,
+                table_oid: Some(view.oid),
+                ..Field::new(column.name, self.planner.reference(id))
+            });
+        }
+        let step = Step::System(view, view.contents(self.planner.context)?, columns);
+        Ok(Relation { node: self.planner.node(step, []), fields })
     }
 }
 

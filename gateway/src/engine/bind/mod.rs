@@ -121,6 +121,8 @@ struct Field {
     witness: bool,
     /// It is the only result of a function, and so what its table's name stands for.
     scalar: bool,
+    /// That of the system table whose column it is.
+    table_oid: Option<u32>,
     value: Term,
 }
 
@@ -165,6 +167,7 @@ impl Field {
             optional: false,
             witness: false,
             scalar: false,
+            table_oid: None,
             value,
         }
     }

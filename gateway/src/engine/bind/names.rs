@@ -1,7 +1,7 @@
 //! Finds the column that a name refers to, and names the columns that have no alias.
 
-use fedgate_api::types::Type;
-use fedgate_api::{Error, Result, SqlState};
+use fedgate_api::types::{Type, Value};
+use fedgate_api::{Error, Operation, Result, SqlState};
 
 use super::{Binder, Field};
 use crate::engine::plan::Term;
@@ -26,6 +26,15 @@ impl Binder<'_, '_> {
                 (Some(field), None) => {
                     level.references += 1;
                     return Ok(field.value.clone());
+                }
+                (None, _)
+                    if name == "tableoid"
+                        && let Some(own) = level.fields.iter().filter(reachable).find(|f| f.table_oid.is_some()) =>
+                {
+                    level.references += 1;
+                    let oid = Term::constant(&Value::Text(own.table_oid.unwrap_or(0).to_string().into()), Type::OID)?;
+                    let presence = own.optional.then(|| Term::test(Operation::IsNotNull, [own.value.clone()]));
+                    return Ok(oid.only_if(presence));
                 }
                 (None, _) if table_seen => break,
                 (None, _) => {}
@@ -87,7 +96,7 @@ fn type_name(data_type: &ast::DataType) -> String {
         Some(name) => name,
         None if element.ends_with("with time zone") => format!("{plain}tz"),
         None if element.starts_with("bit varying") => "varbit".to_owned(),
-        None => plain.to_owned(),
+        None => plain.trim_matches('"').to_owned(),
     }
 }
 

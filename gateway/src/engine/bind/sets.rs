@@ -1,10 +1,10 @@
 //! Functions in FROM, and those that return a set in the select list.
 
 use fedgate_api::types::Type;
-use fedgate_api::{Operation, Result};
+use fedgate_api::{Error, Operation, Result, SqlState};
 
 use super::{Binder, Field, Relation, refuse_if};
-use crate::engine::ops::sets;
+use crate::engine::ops::sets::RECORD;
 use crate::engine::plan::{SetCall, Step, Term};
 use crate::sql::ast::{self, TableAlias};
 use crate::sql::fold;
@@ -13,7 +13,7 @@ impl<'a> Binder<'_, 'a> {
     /// `None` unless the function returns a set. A field without a name is to take the alias.
     pub(super) fn set_call(&mut self, name: &str, operands: &mut [Term]) -> Result<Option<(SetCall, Vec<Field>)>> {
         let stand_ins: Vec<_> = operands.iter().map(|operand| self.stand_in(operand)).collect();
-        let function = sets::function(name, &stand_ins, &self.planner.context.settings.zone)?;
+        let function = self.planner.set_function(name, &stand_ins)?;
         let Some(function) = function else { return Ok(None) };
         operands.iter_mut().try_for_each(|operand| self.close_parameter(operand))?;
         let (mut results, mut fields) = (Vec::new(), Vec::new());
@@ -30,7 +30,6 @@ impl<'a> Binder<'_, 'a> {
     pub(super) fn in_select_list(&mut self, call: SetCall) -> Result<Term> {
         let level = self.level();
         refuse_if(!level.allows_sets || !level.guards.is_empty(), "a set-returning function in this place")?;
-        refuse_if(call.results.len() > 1, "a function that returns rows of several columns in the select list")?;
         let feeds =
             |(step, _): &(Step, _)| call.operands.iter().flat_map(Term::columns).any(|id| step.makes().0.contains(&id));
         let after = level.pending.iter().rposition(feeds).map_or(0, |last| last + 1);
@@ -38,17 +37,31 @@ impl<'a> Binder<'_, 'a> {
         let beside = level.pending[after..].iter().position(is_set).map(|place| after + place);
         let unrelated = beside.is_none() && level.pending.iter().any(|pending| is_set(pending) && !feeds(pending));
         refuse_if(unrelated, "these set-returning functions together")?;
-        let mut id = call.results[0];
+        let mut ids = call.results.clone();
         match beside.map(|place| &mut level.pending[place].0) {
             Some(Step::Expand(calls, _)) => {
                 match calls.iter().find(|own| (&own.name, &own.operands) == (&call.name, &call.operands)) {
-                    Some(same) => id = same.results[0],
+                    Some(same) => ids.clone_from(&same.results),
                     None => calls.push(call),
                 }
             }
             _ => level.pending.push((Step::Expand(vec![call], None), None)),
         }
-        Ok(self.planner.reference(id))
+        let mut fields: Vec<_> = ids.into_iter().map(|id| self.planner.reference(id)).collect();
+        if fields.len() == 1 {
+            Ok(fields.remove(0))
+        } else {
+            self.operation(Operation::Function(RECORD.into()), fields)
+        }
+    }
+
+    /// `(record).name`, where the record is a row of a function that returns a set.
+    pub(super) fn field(&self, record: &Term, name: &str) -> Result<Term> {
+        refuse_if(record.operation() != Some(&Operation::Function(RECORD.into())), "field selection")?;
+        let is_named = |field: &&Term| field.column().is_some_and(|id| self.planner.columns[id].name == name);
+        let missing =
+            || Error::new(SqlState::UNDEFINED_COLUMN, format!("could not identify column \"{name}\" in record"));
+        record.operands().iter().find(is_named).cloned().ok_or_else(missing)
     }
 
     pub(super) fn function_rows(

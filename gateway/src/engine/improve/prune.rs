@@ -7,6 +7,7 @@ pub fn prune(node: &mut Node, needed: &mut Columns) {
     match &mut node.step {
         Step::Compute(definitions) => definitions.retain(|(id, _)| needed.contains(id)),
         Step::Window(calls) | Step::Aggregate(_, calls) => calls.retain(|(id, _)| needed.contains(id)),
+        Step::System(.., columns) => columns.retain(|(id, _)| needed.contains(id)),
         Step::Union(outputs) => outputs.retain(|(id, _)| needed.contains(id)),
         Step::Remote(remote) => {
             let outputs = remote.columns.drain(..).zip(remote.query.select.outputs.drain(..));

@@ -52,6 +52,7 @@ pub fn unify(operands: Vec<Typed>, zone: &Zone) -> Result<Vec<Typed>> {
     let suggested = match known.reduce(|a, b| wider(a, b).unwrap_or(a)) {
         None | Some(Type::Varchar(_)) => Type::Text,
         Some(Type::CIDR) => Type::INET,
+        Some(Type::Alias(_)) => Type::OID,
         Some(ty) => ty,
     };
     // A constant takes the type of the first operand that is none, if it fits. That one then needs no cast.

@@ -32,6 +32,10 @@ use super::Planned;
 /// What SQL spells otherwise comes as `array` for `ARRAY[...]`, `[]` for subscripts, `[:]` for a slice, `= ANY` and the
 /// like over an array, and `::` before the name of a type that [`Type::from_name`] does not read.
 pub fn apply(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Typed>> {
+    if name == sets::RECORD {
+        return Ok(Some(sets::record(operands, zone)));
+    }
+    let operands = &*cast::without_vectors(operands, zone)?;
     let families = [structured::function, compare::function, numbers::function, strings::function, dates::function];
     families.iter().find_map(|family| family(name, operands, zone).transpose()).transpose()
 }

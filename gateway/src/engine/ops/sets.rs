@@ -8,9 +8,12 @@ use fedgate_api::Result;
 use fedgate_api::types::{Array, Json, Numeric, Type, Value, Zone};
 
 use super::cast::wider;
-use super::function::{Arguments, text_value};
+use super::function::{Arguments, Function, text_value};
 use super::structured::{array_argument, coerced, invalid_argument, json_type, unquoted};
 use super::{Typed, apply, dates};
+
+/// The operation that makes one value of a function's row. No query can spell it.
+pub const RECORD: &str = "\0record";
 
 /// Made as they are read, so that a LIMIT can end a long series.
 pub type SetRows = Box<dyn Iterator<Item = Result<Vec<Value<'static>>>> + Send>;
@@ -28,6 +31,7 @@ pub struct SetFunction {
 pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<SetFunction>> {
     const T: Type = Type::Text;
     const I: Type = Type::Int4;
+    let operands = &*super::cast::without_vectors(operands, zone)?;
     if let Some(moments) = dates::set_function(name, operands, zone)? {
         return Ok(Some(moments));
     }
@@ -55,6 +59,14 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Se
             let body: SetBody = Arc::new(move |a| unnest(a, &types, &zone));
             (operands.iter().map(|array| array.ty).collect(), columns, body)
         }
+        ("information_schema._pg_expandarray", _, [array]) if let Some(element) = array.ty.element() => {
+            let zone = zone.clone();
+            let numbered = move |a: &[Value]| {
+                let rows = unnest(a, &[element], &zone)?.zip(1..);
+                listed(rows.map(|(row, number)| Ok([row?, vec![Value::Int(number)]].concat())))
+            };
+            (vec![array.ty], vec![(Some("x"), element), (Some("n"), I)], strict(numbered))
+        }
         ("string_to_table" | "regexp_split_to_table", ..) => {
             let array = apply(&name.replace("table", "array"), operands, zone)?;
             return array.map_or(Ok(None), |array| function("unnest", &[array], zone));
@@ -79,6 +91,21 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Se
         _ => return Ok(None),
     };
     Ok(coerced(operands, &takes, zone)?.map(|arguments| SetFunction { columns, arguments, body }))
+}
+
+/// [`RECORD`], in PostgreSQL's text form.
+pub fn record(operands: &[Typed], zone: &Zone) -> Typed {
+    let (types, zone): (Vec<_>, _) = (operands.iter().map(|own| own.ty).collect(), zone.clone());
+    let write = move |a: &[Value]| {
+        let field = |(value, ty): (&Value, &Type)| {
+            let text = ty.to_text(value, &zone)?;
+            let is_plain = *value == Value::Null
+                || (!text.is_empty() && !text.contains(|c: char| c.is_ascii_whitespace() || "\"\\(),".contains(c)));
+            Ok(if is_plain { text } else { format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\"\"")) })
+        };
+        text_value(format!("({})", a.iter().zip(&types).map(field).collect::<Result<Vec<_>>>()?.join(",")))
+    };
+    Function::new("record", Type::RECORD, write).taking_nulls().call(operands)
 }
 
 /// A NULL argument gives no rows.

@@ -82,6 +82,7 @@ impl Planner<'_> {
                 format!("Remote query on server {} (about {:.0} rows)", remote.server.name, node.size.rows)
             }
             Step::Remote(remote) => format!("Remote query on server {}", remote.server.name),
+            Step::System(view, ..) => format!("System table {}.{}", view.schema, view.name),
             Step::Values(_, rows) => format!("Values ({} rows)", rows.len()),
             Step::Filter(conditions) => format!("Filter: {}", terms(conditions, " AND ")),
             Step::Compute(definitions) => {

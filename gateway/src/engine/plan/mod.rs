@@ -4,6 +4,7 @@
 mod call;
 mod explain;
 mod operation;
+mod routine;
 mod size;
 mod step;
 mod term;

@@ -1,17 +1,15 @@
 //! Builds the engine's own form of an operation. The binder does so to learn its type, and `run` to compute it.
 
 use datafusion::logical_expr::{Expr, Operator, binary_expr, ident, lit};
-use fedgate_api::types::{Type, Value};
+use fedgate_api::types::{Alias, Type};
 use fedgate_api::{Collation, Operation, Result};
 
 use super::{Form, Planner, Term};
 use crate::engine::ops::cast::Coercion;
 use crate::engine::ops::compare::{choose, compare, equality_keys, null_tested};
-use crate::engine::ops::function::{Arguments, Function, text_value};
+use crate::engine::ops::function::Function;
 use crate::engine::ops::{self, Derivation, Typed, no_variant};
 use crate::engine::refusal;
-use crate::gateway::{DATABASE, SERVER_VERSION};
-use crate::system::Stop;
 
 impl Planner<'_> {
     /// The term as an operand of which only the type, the collation and a constant value count.
@@ -37,12 +35,15 @@ impl Planner<'_> {
             (_, [left, right]) if let Some(comparison) = operation.comparison() => {
                 compare(left.clone(), comparison, right.clone(), zone)?
             }
-            (Operation::Function(name), _) => match self.session_function(name, &operands)? {
+            (Operation::Function(name), _) => match self.system_function(name, &operands)? {
                 Some(value) => value,
                 None => named(name, "function ")?,
             },
             (Operation::Operator(name) | Operation::Quantified(name), _) => named(name, "operator ")?,
             (Operation::Cast(ty), [only]) => only.clone().cast(*ty, Coercion::Explicit, zone)?,
+            (Operation::CastTo(name), [only]) if let Some(alias) = Alias::from_name(name) => {
+                self.to_alias(alias, only)?
+            }
             (Operation::CastTo(name), _) => named(&format!("::{name}"), "the cast ")?,
             (Operation::Collate(name), [only]) if only.ty.is_string() => {
                 let collation = Derivation::Explicit(if name == "default" {
@@ -90,40 +91,6 @@ impl Planner<'_> {
             }
             _ => return Err(no_variant(&format!("{operation:?}"), &operands.iter().collect::<Vec<_>>())),
         })
-    }
-
-    /// The functions that tell of the session, or act on one.
-    fn session_function(&self, name: &str, operands: &[Typed]) -> Result<Option<Typed>> {
-        let (context, zone) = (self.context, &self.context.settings.zone);
-        let named = |name: Option<&str>| {
-            Typed::constant(&name.map_or(Value::Null, |name| Value::Text(name.into())), Type::Name)
-        };
-        let now = |ty| Typed::constant(&Value::Int(context.now), Type::TimestampTz)?.cast(ty, Coercion::Explicit, zone);
-        Ok(Some(match (name, operands) {
-            ("current_user" | "current_role" | "session_user" | "user", []) => named(Some(&context.user.name))?,
-            ("current_database" | "current_catalog", []) => named(Some(DATABASE))?,
-            ("current_schema", []) => named(context.search_path().next())?,
-            ("version", []) => Typed::text(&format!("PostgreSQL {SERVER_VERSION}")),
-            ("now" | "current_timestamp" | "transaction_timestamp", []) => now(Type::TimestampTz)?,
-            ("localtimestamp", []) => now(Type::Timestamp)?,
-            ("localtime", []) => now(Type::Time)?,
-            ("current_date", []) => now(Type::Date)?,
-            ("pg_backend_pid", []) => Typed::constant(&Value::Int(context.handle.into()), Type::Int4)?,
-            ("current_setting", [setting]) => {
-                let settings = context.settings.clone();
-                let function = Function::new(name, Type::Text, move |a| text_value(settings.show(a.text(0)?)?.1));
-                function.call([setting.clone().coerce(Type::Text, zone)?])
-            }
-            ("pg_cancel_backend" | "pg_terminate_backend", [handle]) => {
-                let gateway = context.gateway.clone();
-                let stop = if name == "pg_cancel_backend" { Stop::Statement } else { Stop::Connection };
-                let function = Function::new(name, Type::Bool, move |a| {
-                    Ok(Value::Bool(gateway.applications.stop(a.int(0)? as i32, stop)))
-                });
-                function.volatile().call([handle.clone().coerce(Type::Int4, zone)?])
-            }
-            _ => return Ok(None),
-        }))
     }
 }
 

@@ -32,6 +32,7 @@ impl Planner<'_> {
                     .rows
                     .map_or(Size { rows: UNKNOWN_ROWS, known: false }, |rows| exactly(rows as f64));
             }
+            Step::System(_, contents, _) => contents.rows as f64,
             Step::Values(_, rows) => rows.len() as f64,
             Step::Filter(conditions) => {
                 input * conditions.iter().map(|condition| self.share(condition)).product::<f64>()

@@ -8,6 +8,7 @@ use fedgate_catalog::{Nickname, Server};
 use parking_lot::Mutex;
 
 use super::{Call, ColumnId, Columns, Definitions, Node, SortKey, Term, Work};
+use crate::system::{Contents, View};
 
 #[derive(Clone)]
 pub enum Step {
@@ -15,6 +16,8 @@ pub enum Step {
     Scan(Arc<Nickname>, ColumnId),
     Remote(Box<Remote>),
     Values(Vec<ColumnId>, Vec<Vec<Term>>),
+    /// A system table, with the place in it of each column.
+    System(&'static View, Contents, Vec<(ColumnId, usize)>),
     Filter(Vec<Term>),
     Compute(Definitions),
     Join(Join),
@@ -209,6 +212,7 @@ impl Step {
         match self {
             Self::Scan(nickname, first) => ((*first..first + nickname.table.columns.len()).collect(), 0),
             Self::Remote(remote) => (remote.columns.clone(), 0),
+            Self::System(.., columns) => (ids(columns), 0),
             Self::Values(columns, _) | Self::Working(_, columns) => (columns.clone(), 0),
             Self::Filter(_) | Self::Sort(_) | Self::Limit { .. } => (Vec::new(), 1),
             Self::Compute(definitions) => (ids(definitions), 1),

@@ -18,6 +18,7 @@ const VOLATILE: &[&str] = &[
     "pg_sleep",
     "pg_terminate_backend",
     "random",
+    "set_config",
     "timeofday",
 ];
 /// What is in the name of each function that can make a value of NULL.
@@ -38,7 +39,9 @@ const TAKES_NULL: &[&str] = &[
     "overlaps",
     "populate",
     "range",
+    "record",
     "row",
+    "set_config",
     "typeof",
     "xml",
 ];

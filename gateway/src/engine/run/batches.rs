@@ -131,3 +131,9 @@ pub async fn collect(
     memory.shrink(charged);
     Ok(concat_batches(schema, &parts)?)
 }
+
+/// Cuts a batch into those of the usual number of rows.
+pub fn pieces(all: RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    let (rows, most) = (all.num_rows(), fedgate_api::types::BatchBuilder::FULL_ROWS);
+    (0..rows).step_by(most).map(move |start| all.slice(start, most.min(rows - start)))
+}

@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::terms::evaluate_all;
 use super::{Compiler, Rows, batches};
 use crate::compute::checkpoint;
-use crate::engine::ops::sets::{self, SetBody, SetFunction, SetRows};
+use crate::engine::ops::sets::{SetBody, SetFunction, SetRows};
 use crate::engine::plan::{ColumnId, SetCall};
 use crate::engine::{Planned, to_datafusion};
 
@@ -20,7 +20,7 @@ impl Compiler<'_, '_> {
     pub(super) fn expand(&self, input: Rows, calls: &[SetCall], made: &[ColumnId]) -> Result<Rows> {
         let function = |call: &SetCall| {
             let operands: Vec<_> = call.operands.iter().map(|operand| self.typed(operand)).collect::<Result<_>>()?;
-            let function = sets::function(&call.name, &operands, &self.planner.context.settings.zone)?;
+            let function = self.planner.set_function(&call.name, &operands)?;
             function.ok_or_else(|| Error::internal("a function no longer returns a set"))
         };
         let function = calls.iter().map(function).reduce(|a, b| Ok(side_by_side(a?, b?)));

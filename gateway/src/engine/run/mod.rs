@@ -191,6 +191,12 @@ impl Compiler<'_, '_> {
         match &node.step {
             Step::Scan(nickname, _) => Err(Error::internal(format!("no server took the scan of {}", nickname.name))),
             Step::Remote(remote) => Ok(self.remote(remote)),
+            Step::System(view, contents, columns) => {
+                let arrays = columns.iter().map(|(_, place)| contents.array(&view.columns[*place]));
+                let schema = self.schema(&node.step.makes().0);
+                let all = batches::of(&schema, arrays.collect::<Result<_>>()?, contents.rows).planned()?;
+                Ok(Rows::new(schema, move |_| stream::iter(batches::pieces(all.clone()).map(Ok)).boxed()))
+            }
             Step::Values(columns, rows) => self.values(columns, rows),
             Step::Filter(conditions) => self.rows(&inputs[0], limited).and_then(|input| self.filter(input, conditions)),
             Step::Compute(definitions) => {

@@ -11,7 +11,7 @@ use crate::{Error, Result, SqlState};
 
 const MAX_DIMENSIONS: usize = 6;
 
-static ARRAYS: [(Type, Known); 23] = [
+static ARRAYS: [(Type, Known); 26] = [
     (Type::Int4, Known::INT4_ARRAY),
     (Type::Text, Known::TEXT_ARRAY),
     (Type::Int8, Known::INT8_ARRAY),
@@ -33,6 +33,9 @@ static ARRAYS: [(Type, Known); 23] = [
     (Type::JSON, Known::JSON_ARRAY),
     (Type::JSONB, Known::JSONB_ARRAY),
     (Type::OID, Known::OID_ARRAY),
+    (Type::LETTER, Known::CHAR_ARRAY),
+    (Type::ACL_ITEM, Known::ACLITEM_ARRAY),
+    (Type::Opaque(2206), Known::REGTYPE_ARRAY),
     (Type::INET, Known::INET_ARRAY),
     (Type::CIDR, Known::CIDR_ARRAY),
 ];
@@ -94,6 +97,13 @@ impl<'a> Array<'a> {
         let elements: Vec<_> = elements.into_iter().collect();
         let dimension = (!elements.is_empty()).then_some(Dimension { lower: 1, length: elements.len() });
         Self { dimensions: dimension.into_iter().collect(), elements }
+    }
+
+    /// The numbers of an `int2vector` or an `oidvector`, which are counted from 0.
+    pub fn of_vector(text: &'a str) -> Self {
+        let mut array = Self::list(text.split_whitespace().map(|number| Some(number.into())));
+        array.dimensions.iter_mut().for_each(|dimension| dimension.lower = 0);
+        array
     }
 
     pub fn new(dimensions: Vec<Dimension>, elements: Vec<Element<'a>>) -> Result<Self> {

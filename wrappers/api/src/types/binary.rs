@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut, BytesMut};
 use postgres_types::Type as Known;
 
 use super::datetime::{self, DAY};
-use super::{Array, DECIMAL_NAN, Interval, Network, Numeric, Type, Value, Zone};
+use super::{Alias, Array, DECIMAL_NAN, Interval, Network, Numeric, Type, Value, Zone};
 use crate::{Error, Result, SqlState};
 
 /// The binary form counts from 2000, not 1970.
@@ -56,13 +56,23 @@ impl Type {
             Self::INET | Self::CIDR => {
                 Value::Text(Network::from_binary(bytes).ok_or_else(|| self.malformed())?.checked_text(self)?.into())
             }
-            Self::Opaque(_) => Array::from_binary(bytes, self.element().ok_or_else(|| self.text_only())?)?.to_value(),
+            Self::LETTER => match bytes {
+                [0] => Value::Text("".into()),
+                [1..0x80] => Value::Text(Self::utf8(bytes)?.into()),
+                [byte] => Value::Text(format!("\\{byte:03o}").into()),
+                _ => return Err(self.malformed()),
+            },
+            Self::Alias(_) | Self::Opaque(_) => {
+                Array::from_binary(bytes, self.element().ok_or_else(|| self.text_only())?)?.to_value()
+            }
         })
     }
 
     /// Whether [`Self::write_binary`] knows it. A type of the source's users is presented to clients as text.
     pub fn has_binary_form(self) -> bool {
-        self.is_readable() || Known::from_oid(self.oid()).is_none_or(|known| known == Known::XML)
+        self.is_readable()
+            || self.vector_as_array().is_some()
+            || Known::from_oid(self.oid()).is_none_or(|known| matches!(known, Known::XML | Known::XID | Known::VOID))
     }
 
     /// Writes nothing for NULL.
@@ -82,7 +92,15 @@ impl Type {
                 out.put_u8(JSONB_VERSION);
                 out.put_slice(text.as_bytes());
             }
-            (Value::Text(text), Self::OID) => out.put_u32(text.parse().map_err(Error::internal)?),
+            (Value::Text(text), Self::OID | Self::XID) => out.put_u32(text.parse().map_err(Error::internal)?),
+            (Value::Text(held), Self::Alias(_)) => out.put_u32(Alias::parts(held)?.0),
+            (Value::Text(text), Self::LETTER) => {
+                let escaped = text.strip_prefix('\\').and_then(|digits| u8::from_str_radix(digits, 8).ok());
+                out.put_u8(escaped.or(text.bytes().next()).unwrap_or(0));
+            }
+            (Value::Text(text), _) if let Some(element) = self.vector_as_array().and_then(Self::element) => {
+                Array::of_vector(text).write_binary(element, out)?
+            }
             (Value::Text(text), Self::INET | Self::CIDR) => Network::parse(text)?.write_binary(self, out),
             (Value::Text(text), _) if let Some(element) = self.element() => {
                 Array::parse(text)?.write_binary(element, out)?

@@ -3,6 +3,7 @@
 //! A [`Value`] is the step between any two forms. It borrows where it can, so passing through one allocates nothing for
 //! the common types.
 
+mod alias;
 mod array;
 mod batch;
 mod binary;
@@ -20,6 +21,7 @@ use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use postgres_types::Type as Known;
 use serde::{Deserialize, Serialize};
 
+pub use alias::Alias;
 pub use array::{Array, Dimension, Element};
 pub use batch::{BatchBuilder, ColumnBuilder, ColumnReader};
 pub use datetime::Zone;
@@ -58,6 +60,8 @@ pub enum Type {
     Interval,
     /// Any enum. It has no OID, as that differs between databases; its labels are the column's collation.
     Enum,
+    /// An OID of the gateway's own catalog that is shown as a name. A source's `regclass` is opaque.
+    Alias(Alias),
     /// Any other type, by its OID at the source. Its values are held in their text form.
     Opaque(u32),
 }
@@ -107,6 +111,13 @@ impl Value<'_> {
 
 impl Type {
     pub const NUMERIC: Self = Self::Numeric(None);
+    /// `"char"`.
+    pub const LETTER: Self = Self::Opaque(18);
+    pub const INT2_VECTOR: Self = Self::Opaque(22);
+    pub const XID: Self = Self::Opaque(28);
+    pub const OID_VECTOR: Self = Self::Opaque(30);
+    pub const ACL_ITEM: Self = Self::Opaque(1033);
+    pub const RECORD: Self = Self::Opaque(2249);
     pub const OID: Self = Self::Opaque(26);
     pub const JSON: Self = Self::Opaque(114);
     pub const CIDR: Self = Self::Opaque(650);
@@ -190,11 +201,21 @@ impl Type {
             ("interval", []) => Self::Interval,
             ("json", []) => Self::JSON,
             ("jsonb", []) => Self::JSONB,
+            ("\"char\"", []) => Self::LETTER,
             ("oid", []) => Self::OID,
             ("inet", []) => Self::INET,
             ("cidr", []) => Self::CIDR,
             _ => return None,
         })
+    }
+
+    /// For `int2vector` and `oidvector`, the type of array that they convert to.
+    pub fn vector_as_array(self) -> Option<Self> {
+        match self {
+            Self::INT2_VECTOR => Self::Int2.array(),
+            Self::OID_VECTOR => Self::OID.array(),
+            _ => None,
+        }
     }
 
     /// The `int` of `int[]` or `int[3][3]`.
@@ -223,6 +244,7 @@ impl Type {
             Self::TimestampTz => Known::TIMESTAMPTZ,
             Self::Interval => Known::INTERVAL,
             Self::Enum => return Self::USER_DEFINED.oid(),
+            Self::Alias(alias) => return alias as u32,
             Self::Opaque(oid) => return oid,
         };
         known.oid()
@@ -281,14 +303,14 @@ impl Type {
 
     /// Whether its values are fetched and held in their text form.
     pub fn travels_as_text(self) -> bool {
-        matches!(self, Self::Enum | Self::Opaque(_))
+        matches!(self, Self::Enum | Self::Alias(_) | Self::Opaque(_))
     }
 
     /// Whether the gateway can make its values from text. Those of other types only pass through.
     pub fn is_readable(self) -> bool {
-        matches!(self, Self::JSON | Self::JSONB | Self::OID | Self::INET | Self::CIDR)
+        matches!(self, Self::JSON | Self::JSONB | Self::OID | Self::LETTER | Self::INET | Self::CIDR)
             || !matches!(self, Self::Opaque(_))
-            || self.element().is_some()
+            || self.element().is_some_and(Self::is_readable)
     }
 
     /// Whether the order of its values depends on their column's [`crate::Collation`].
@@ -313,7 +335,8 @@ impl Type {
                 Some(scale) => DataType::Decimal128(DECIMAL_DIGITS as u8, scale as i8),
                 None => DataType::Utf8,
             },
-            Self::Text | Self::Name | Self::Varchar(_) | Self::Char(_) | Self::Enum | Self::Opaque(_) => DataType::Utf8,
+            Self::Text | Self::Name | Self::Varchar(_) | Self::Char(_) => DataType::Utf8,
+            Self::Enum | Self::Alias(_) | Self::Opaque(_) => DataType::Utf8,
             Self::Bytea | Self::Uuid => DataType::Binary,
             Self::Date => DataType::Date32,
             Self::Time => DataType::Time64(TimeUnit::Microsecond),
@@ -366,6 +389,7 @@ impl fmt::Display for Type {
             Self::Timestamp => f.write_str("timestamp without time zone"),
             Self::TimestampTz => f.write_str("timestamp with time zone"),
             Self::Enum => f.write_str("enum"),
+            Self::LETTER => f.write_str("\"char\""),
             _ => match self.element() {
                 Some(element) => write!(f, "{element}[]"),
                 None => f.write_str(self.internal_name().as_deref().unwrap_or("user-defined")),

@@ -6,7 +6,7 @@ use std::num::IntErrorKind;
 
 use bigdecimal::BigDecimal;
 
-use super::{Array, DECIMAL_NAN, Element, Interval, Json, Network, Numeric, Type, Value, Zone, datetime};
+use super::{Alias, Array, DECIMAL_NAN, Element, Interval, Json, Network, Numeric, Type, Value, Zone, datetime};
 use crate::{Error, Result, SqlState};
 
 const NAME_BYTES: usize = 63;
@@ -47,7 +47,8 @@ impl Type {
                 Value::Int(number @ -0x8000_0000..=0xffff_ffff) => Value::Text((number as u32).to_string().into()),
                 _ => return Err(too_large()),
             },
-            Self::Opaque(_) => {
+            Self::LETTER if text.is_ascii() && !text.starts_with('\\') => Value::Text(text[..text.len().min(1)].into()),
+            Self::Alias(_) | Self::Opaque(_) => {
                 let element = self.element().ok_or_else(|| Error::unsupported(format!("reading text as {self}")))?;
                 let read =
                     |text: &Element| element.to_element(&element.parse(text.as_deref().unwrap_or(""), zone)?, zone);
@@ -100,6 +101,7 @@ impl Type {
             (Value::Int(moment), _) => datetime::write(*moment, self, zone, out),
             (Value::Float(number), _) => write_float(*number, self == Self::Float4, out),
             (Value::Decimal(number), _) => write_decimal(*number, self.decimal_scale().unwrap_or(0), out),
+            (Value::Text(held), Self::Alias(_)) => out.write_str(Alias::parts(held)?.1),
             (Value::Text(text), _) => out.write_str(text),
             (Value::Bytes(bytes), Self::Uuid) => {
                 write!(out, "{}", uuid::Uuid::from_slice(bytes).map_err(|_| self.mismatch())?)

@@ -89,6 +89,9 @@ pub fn may_go_remote(operation: &Operation, operands: &[Term]) -> Result<(), Ref
         Operation::Operator(symbol) | Operation::Quantified(symbol) if opens_comment(symbol) => {
             Err(format!("operator {symbol} is not on the allow-list"))
         }
+        Operation::CastTo(name) if fedgate_api::types::Alias::from_name(name).is_some() => {
+            Err(format!("{name} reads the gateway's own catalog"))
+        }
         Operation::Collate(name) if !allowed::collation(name) => {
             Err(format!("collation {name} is not on the allow-list"))
         }

@@ -24,6 +24,7 @@ impl Assignment {
     pub fn new(types: &[Type], columns: &[Column], reads_text: bool, zone: &Zone) -> Result<Self> {
         let convert = |from: Type, to: Type| match (from, to) {
             _ if from == to || is_relabelling(from, to) => Ok(None),
+            (Type::Alias(_), _) => conversion(from, to, Coercion::Assignment, zone).map(Some),
             // The target reads the text itself.
             (_, Type::Enum | Type::Opaque(_)) | (Type::Enum | Type::Opaque(_), Type::Text)
                 if from.arrow() == to.arrow() =>

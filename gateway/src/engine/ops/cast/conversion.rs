@@ -2,7 +2,7 @@
 
 use bigdecimal::ToPrimitive;
 use fedgate_api::types::datetime::{self, DAY};
-use fedgate_api::types::{Array, DECIMAL_NAN, Element, Json, Network, Numeric, Type, Value, Zone};
+use fedgate_api::types::{Alias, Array, DECIMAL_NAN, Element, Json, Network, Numeric, Type, Value, Zone};
 use fedgate_api::{Error, Result, SqlState};
 
 use super::{Coercion, digits, is_moment, is_number, rank};
@@ -18,8 +18,15 @@ pub fn conversion(from: Type, to: Type, coercion: Coercion, zone: &Zone) -> Resu
     };
     let (needs, function) = match (from, to) {
         _ if to == Type::Enum || !to.is_readable() => return Err(refusal(format_args!("a cast to {to}"))),
-        // Its cast to text differs from its text form.
-        _ if from.oid() == postgres_types::Type::CHAR.oid() => return Err(refusal(format_args!("a cast from {from}"))),
+        _ if from.vector_as_array() == Some(to) => {
+            (Coercion::Implicit, Function::new(name, to, |a| Ok(Array::of_vector(a.text(0)?).to_value())))
+        }
+        (Type::Alias(_), Type::OID) => {
+            (Coercion::Implicit, Function::new(name, to, |a| text_value(oid(a)?.to_string())))
+        }
+        (Type::Alias(_), Type::Int4 | Type::Int8) => {
+            (Coercion::Assignment, Function::new(name, to, move |a| to.integer(oid(a)?.into())))
+        }
         _ if let Some((from, to)) = from.element().zip(to.element()) => return each_element(from, to, coercion, &zone),
         _ if let Some(conversion) = ops::dates::conversion(from, to, &zone) => conversion,
         _ if is_number(from) && is_number(to) => {
@@ -39,7 +46,7 @@ pub fn conversion(from: Type, to: Type, coercion: Coercion, zone: &Zone) -> Resu
                 };
                 text_value(to.fit(&text, truncate)?)
             });
-            (if from.is_string() { Coercion::Implicit } else { Coercion::Assignment }, function)
+            (if from.is_string() || from == Type::LETTER { Coercion::Implicit } else { Coercion::Assignment }, function)
         }
         _ if from.is_string() => (Coercion::Explicit, by_text(name, from, to, zone)),
         (Type::Int4, Type::Bool) => (Coercion::Explicit, Function::new(name, to, |a| Ok(Value::Bool(a.int(0)? != 0)))),
@@ -65,6 +72,9 @@ pub fn conversion(from: Type, to: Type, coercion: Coercion, zone: &Zone) -> Resu
             };
             (Coercion::Assignment, Function::new(name, to, integer))
         }
+        (Type::LETTER, _) | (_, Type::LETTER) if coercion == Coercion::Explicit => {
+            return Err(refusal(format_args!("a cast from {from} to {to}")));
+        }
         _ if coercion == Coercion::Explicit && from.is_readable() && from != Type::Enum && to != Type::CIDR => {
             return Err(Error::new(SqlState::CANNOT_COERCE, format!("cannot cast type {from} to {to}")));
         }
@@ -72,6 +82,10 @@ pub fn conversion(from: Type, to: Type, coercion: Coercion, zone: &Zone) -> Resu
         _ => return Err(mismatch(from, to)),
     };
     if needs <= coercion { Ok(function) } else { Err(mismatch(from, to)) }
+}
+
+fn oid(alias: &[Value]) -> Result<u32> {
+    Ok(Alias::parts(alias.text(0)?)?.0)
 }
 
 fn by_text(name: String, from: Type, to: Type, zone: Zone) -> Function {

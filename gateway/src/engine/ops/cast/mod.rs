@@ -3,6 +3,8 @@
 mod assignment;
 mod conversion;
 
+use std::borrow::Cow;
+
 use datafusion::logical_expr::cast as widen;
 use fedgate_api::types::{DECIMAL_DIGITS, Digits, Numeric, Type, Value, Zone};
 use fedgate_api::{Error, Format, Result, SqlState};
@@ -39,6 +41,22 @@ fn rank(ty: Type) -> Option<(u8, u8)> {
     })
 }
 
+fn is_oid(ty: &Type) -> bool {
+    matches!(*ty, Type::OID | Type::Alias(_))
+}
+
+/// Functions take an `int2vector` or an `oidvector` for an array.
+pub fn without_vectors<'a>(operands: &'a [Typed], zone: &Zone) -> Result<Cow<'a, [Typed]>> {
+    if operands.iter().all(|operand| operand.ty.vector_as_array().is_none()) {
+        return Ok(operands.into());
+    }
+    let array = |operand: &Typed| match operand.ty.vector_as_array() {
+        Some(array) => operand.clone().coerce(array, zone),
+        None => Ok(operand.clone()),
+    };
+    operands.iter().map(array).collect()
+}
+
 pub fn is_number(ty: Type) -> bool {
     matches!(rank(ty), Some((0, _)))
 }
@@ -53,7 +71,8 @@ pub fn wider(a: Type, b: Type) -> Option<Type> {
         _ if a == b => Some(a),
         _ if let Some((a, b)) = a.element().zip(b.element()) => wider(a, b)?.array(),
         _ if matches!((a, b), (Type::Varchar(_) | Type::Char(_), Type::Name)) => Some(b),
-        _ if (a == Type::OID && b.is_integer()) || (a.is_integer() && b == Type::OID) => Some(Type::OID),
+        _ if [a, b].iter().any(is_oid) && [a, b].iter().all(|ty| is_oid(ty) || ty.is_integer()) => Some(Type::OID),
+        _ if (a == Type::LETTER && b.is_string()) || (a.is_string() && b == Type::LETTER) => Some(Type::Text),
         (Some(x), Some(y), ..) if x.scale == y.scale && !(a.is_integer() && b.is_integer()) => {
             Some(Type::decimal(x.precision.max(y.precision), x.scale))
         }

@@ -244,7 +244,7 @@ fn append(left: Typed, right: Typed, zone: &Zone) -> Result<Typed> {
     // Arrays and an extension's types have their own operator, and so has jsonb unless it meets a string.
     let is_other = |operand: &Typed, beside: &Typed| match operand.ty {
         Type::JSONB => beside.untyped.is_some(),
-        Type::JSON | Type::INET | Type::CIDR | Type::OID => false,
+        Type::JSON | Type::INET | Type::CIDR | Type::OID | Type::LETTER => false,
         ty => matches!(ty, Type::Opaque(_)),
     };
     if is_other(&left, &right) || is_other(&right, &left) || !(left.ty.is_string() || right.ty.is_string()) {

@@ -37,6 +37,7 @@ fn compared(
     let array_of = |ty: Type| if ty == Type::Enum { Some(Type::TEXT_ARRAY) } else { ty.array() };
     let element = match (&array.untyped, array.ty.element()) {
         (Some(_), _) if matches!(value.ty, Type::Varchar(_)) => Type::Text,
+        (Some(_), _) if matches!(value.ty, Type::Alias(_)) => Type::OID,
         (Some(_), _) if value.ty == Type::CIDR => Type::INET,
         (Some(_), _) => value.ty.unbounded(),
         (None, Some(element)) => element,

@@ -1,0 +1,235 @@
+//! `fedgate dump`: the catalog as a script that restores it, and the reading of that script's DESCRIBED BY clauses.
+//!
+//! Those hold what the catalog has recorded of each nickname and view. So a restore asks no source, and shows no column
+//! that a remote table has gained since.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fedgate_api::types::{Type, Value, Zone};
+use fedgate_api::{Error, Options, Result, SqlState, Table, TableName, postgres_literal, quote_identifier};
+use fedgate_catalog::{
+    ADMIN, Binding, DATABASE_ID, Id, Keyring, ListedColumn, Mapping, Nickname, Snapshot, Target, User, View, ViewColumn,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::context::Context;
+use crate::password;
+use crate::sql::Name;
+
+/// The version of what follows DESCRIBED BY. Its parts are those of the stored catalog.
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+#[derive(Serialize, Deserialize)]
+struct DescribedNickname {
+    table: Table,
+    local_types: BTreeMap<String, Type>,
+    listed: Vec<ListedColumn>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct DescribedView {
+    columns: Vec<ViewColumn>,
+    /// Each with the name of the object whose id its target has, since ids change with a restore.
+    tables: Vec<(Binding, Vec<String>)>,
+}
+
+/// With a `keyring`, remote passwords are in clear. Otherwise they stay encrypted with the gateway's key.
+pub fn script(catalog: &Snapshot, keyring: Option<&Keyring>) -> Result<String> {
+    let mut script = Script { catalog, lines: Vec::new() };
+    catalog.users().try_for_each(|user| script.user(user))?;
+    for (user, (role, option)) in catalog.users().flat_map(|user| user.roles.iter().map(move |role| (user, role))) {
+        let option = if *option { " WITH ADMIN OPTION" } else { "" };
+        script.lines.push(format!("GRANT {} TO {}{option}", script.name(*role)?, quote_identifier(&user.name)));
+    }
+    for server in catalog.servers() {
+        let (name, wrapper) = (quote_identifier(&server.name), quote_identifier(&server.wrapper));
+        script.lines.push(format!("CREATE SERVER {name} WRAPPER {wrapper}{}", clause(&server.options)));
+    }
+    catalog.mappings().try_for_each(|mapping| script.mapping(mapping, keyring))?;
+    script.lines.push("DROP SCHEMA public".to_owned());
+    script.lines.extend(catalog.schemas().map(|schema| format!("CREATE SCHEMA {}", quote_identifier(&schema.name))));
+    catalog.nicknames().try_for_each(|nickname| script.nickname(nickname))?;
+    let mut written = BTreeSet::new();
+    catalog.views().try_for_each(|view| script.view(view, &mut written))?;
+    script.lines.push(format!("REVOKE ALL ON DATABASE {} FROM PUBLIC", script.name(DATABASE_ID)?));
+    catalog.owned().chain(catalog.users().map(|user| user.id)).try_for_each(|id| script.properties(id))?;
+    let heading =
+        format!("-- The catalog of fedgate {}. Run it as {ADMIN} on a new gateway.", env!("CARGO_PKG_VERSION"));
+    Ok(format!("{heading}\nBEGIN;\n{};\nCOMMIT;\n", script.lines.join(";\n")))
+}
+
+struct Script<'a> {
+    catalog: &'a Snapshot,
+    lines: Vec<String>,
+}
+
+impl Script<'_> {
+    fn name(&self, id: Id) -> Result<String> {
+        Ok(Vec::from_iter(self.catalog.naming(id)?.1.into_iter().map(quote_identifier)).join("."))
+    }
+
+    /// `None` is PUBLIC.
+    fn role(&self, id: Option<Id>) -> Result<String> {
+        id.map_or(Ok("PUBLIC".to_owned()), |id| self.name(id))
+    }
+
+    fn user(&mut self, user: &User) -> Result<()> {
+        let (name, verb) = (quote_identifier(&user.name), if user.name == ADMIN { "ALTER" } else { "CREATE" });
+        let flags = [(user.superuser, "SUPERUSER"), (user.login, "LOGIN"), (user.inherit, "INHERIT")];
+        let mut words = Vec::from(flags.map(|(on, word)| format!("{}{word}", if on { "" } else { "NO" })));
+        words.push(format!(
+            "PASSWORD {}",
+            user.verifier.as_ref().map_or("NULL".to_owned(), |own| postgres_literal(&password::text(own)))
+        ));
+        words.extend(user.connection_limit.map(|limit| format!("CONNECTION LIMIT {limit}")));
+        let end = user.valid_until.map(|end| Type::TimestampTz.to_text(&Value::Int(end), &Zone::utc())).transpose()?;
+        words.extend(end.map(|end| format!("VALID UNTIL '{end}'")));
+        self.lines.push(format!("{verb} ROLE {name} {}", words.join(" ")));
+        for (setting, value) in &user.settings {
+            let values = Name::list(value, ',').filter(|_| setting == "search_path").unwrap_or(vec![value.clone()]);
+            let values = Vec::from_iter(values.iter().map(|value| postgres_literal(value))).join(", ");
+            self.lines.push(format!("ALTER ROLE {name} SET {} TO {values}", quote_identifier(setting)));
+        }
+        Ok(())
+    }
+
+    fn mapping(&mut self, mapping: &Mapping, keyring: Option<&Keyring>) -> Result<()> {
+        let mut options = mapping.options.clone();
+        match (options.remove(Mapping::PASSWORD), keyring) {
+            (Some(sealed), Some(keyring)) => options.insert(Mapping::PASSWORD, keyring.unseal(&sealed)?),
+            (Some(sealed), None) => options.insert(Mapping::SEALED_PASSWORD, sealed),
+            (None, _) => None,
+        };
+        let (user, server) = (self.role(mapping.user)?, self.name(mapping.server)?);
+        self.lines.push(format!("CREATE USER MAPPING FOR {user} SERVER {server}{}", clause(&options)));
+        Ok(())
+    }
+
+    fn nickname(&mut self, nickname: &Nickname) -> Result<()> {
+        let Nickname { id, server, table, local_types, listed, .. } = nickname.clone();
+        let [schema, remote] = [&table.name.schema, &table.name.name].map(|part| quote_identifier(part));
+        let (name, server, described) =
+            (self.name(id)?, self.name(server)?, described(DescribedNickname { table, local_types, listed })?);
+        self.lines.push(format!("CREATE NICKNAME {name} FOR {server}.{schema}.{remote}\n  {described}"));
+        Ok(())
+    }
+
+    /// After the views that it reads.
+    fn view(&mut self, view: &View, written: &mut BTreeSet<Id>) -> Result<()> {
+        let catalog = self.catalog;
+        if !written.insert(view.id) {
+            return Ok(());
+        }
+        view.uses().filter_map(|id| catalog.view_by_id(id).ok()).try_for_each(|inner| self.view(inner, written))?;
+        let named = |binding: &Binding| {
+            let mut binding = binding.clone();
+            let parts = id_of(&mut binding.target).map(|id| catalog.naming(std::mem::take(id))).transpose()?;
+            Ok((binding, parts.into_iter().flat_map(|(_, parts)| parts).map(str::to_owned).collect()))
+        };
+        let tables = view.tables.iter().map(named).collect::<Result<_>>()?;
+        let described = described(DescribedView { columns: view.columns.clone(), tables })?;
+        self.lines.push(format!("CREATE VIEW {}\n  {described}\n  AS {}", self.name(view.id)?, view.sql));
+        Ok(())
+    }
+
+    fn properties(&mut self, id: Id) -> Result<()> {
+        let (properties, name) = (self.catalog.properties(id), self.name(id)?);
+        let (object, owner) = (format!("{} {name}", self.catalog.naming(id)?.0), self.role(properties.owner)?);
+        if properties.owner.is_some() && owner != quote_identifier(ADMIN) {
+            self.lines.push(format!("ALTER {object} OWNER TO {owner}"));
+        }
+        self.lines
+            .extend(properties.withheld.iter().map(|own| format!("REVOKE {} ON {object} FROM {owner}", own.keyword())));
+        for grant in &properties.grants {
+            let column = grant.column.as_ref().map(|name| format!(" ({})", quote_identifier(name))).unwrap_or_default();
+            let mut line =
+                format!("GRANT {}{column} ON {object} TO {}", grant.privilege.keyword(), self.role(grant.grantee)?);
+            line.extend(grant.grantable.then_some(" WITH GRANT OPTION"));
+            if Some(grant.grantor) != properties.owner {
+                line.push_str(&format!(" GRANTED BY {}", self.name(grant.grantor)?));
+            }
+            self.lines.push(line);
+        }
+        for (column, text) in &properties.comments {
+            let target =
+                if column.is_empty() { object.clone() } else { format!("COLUMN {name}.{}", quote_identifier(column)) };
+            self.lines.push(format!("COMMENT ON {target} IS {}", postgres_literal(text)));
+        }
+        Ok(())
+    }
+}
+
+fn clause(options: &Options) -> String {
+    let list = Vec::from_iter(options.iter().map(|(name, value)| format!("{name} {}", postgres_literal(value))));
+    if list.is_empty() { String::new() } else { format!(" OPTIONS ({})", list.join(", ")) }
+}
+
+fn described(content: impl Serialize) -> Result<String> {
+    let json = serde_json::to_string(&Versioned { format: FORMAT, content }).map_err(Error::internal)?;
+    Ok(format!("DESCRIBED BY {}", postgres_literal(&json)))
+}
+
+fn id_of(target: &mut Target) -> Option<&mut Id> {
+    match target {
+        Target::Nickname(id) | Target::View(id) | Target::Remote { server: id, .. } => Some(id),
+        Target::System(_) => None,
+    }
+}
+
+/// What a dump has recorded is taken on trust.
+pub fn require_restorer(context: &Context) -> Result<()> {
+    let refusal = || Error::denied("to restore a dump").with_hint("Only a superuser can do that.");
+    if context.catalog.is_superuser(context.user.id) { Ok(()) } else { Err(refusal()) }
+}
+
+fn read<T: DeserializeOwned>(text: &str, context: &Context) -> Result<T> {
+    require_restorer(context)?;
+    match serde_json::from_str::<Versioned<T>>(text).map_err(damaged)? {
+        Versioned { format: FORMAT, content } => Ok(content),
+        Versioned { format, .. } => Err(damaged(format_args!("it has format {format}"))),
+    }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::new(
+        SqlState::INVALID_PARAMETER_VALUE,
+        format!("DESCRIBED BY is not as this fedgate's dump writes it: {cause}"),
+    )
+    .with_hint("Leave the clause out to have the source asked.")
+}
+
+pub fn nickname(text: &str, server: Id, name: TableName, context: &Context) -> Result<Nickname> {
+    let DescribedNickname { table, local_types, listed } = read(text, context)?;
+    let width = table.columns.len();
+    if table.primary_key.iter().any(|index| *index >= width) || ![0, width].contains(&listed.len()) {
+        return Err(damaged("its columns do not add up"));
+    }
+    Ok(Nickname { local_types, listed, ..Nickname::unnamed(server, Table { name, ..table }) })
+}
+
+pub fn view(text: &str, context: &Context) -> Result<(Vec<ViewColumn>, Vec<Binding>)> {
+    let (DescribedView { columns, tables }, catalog) = (read(text, context)?, &context.catalog);
+    let bind = |(mut binding, name): (Binding, Vec<String>)| {
+        let found = match (&binding.target, &name[..]) {
+            (Target::Nickname(_), [schema, name]) => catalog.nickname(schema, name).map(|own| own.id),
+            (Target::View(_), [schema, name]) => catalog.view(schema, name).map(|own| own.id),
+            (Target::Remote { .. }, [server]) => Some(catalog.server(server)?.id),
+            _ => None,
+        };
+        if let Some(id) = id_of(&mut binding.target) {
+            let missing =
+                || Error::new(SqlState::UNDEFINED_TABLE, format!("relation \"{}\" does not exist", name.join(".")));
+            *id = found.ok_or_else(missing)?;
+        }
+        Ok(binding)
+    };
+    Ok((columns, tables.into_iter().map(bind).collect::<Result<_>>()?))
+}
