@@ -19,8 +19,8 @@ use crate::system::LoadEntry;
 /// A lease that outlasts a statement.
 pub struct Held {
     pub lease: Lease,
-    /// The user mapping that it was opened under.
-    mapping: Option<Id>,
+    /// Whose user mapping it was opened under.
+    login: Id,
     _scope: ScopeGuard,
 }
 
@@ -88,7 +88,7 @@ impl Branches {
     pub async fn held(&self, server: Id, context: &Context) -> Result<Option<Arc<Held>>> {
         context.readers.park(Using::Branch(server), context).await?;
         match self.state.lock().open.get(&server) {
-            Some(branch) if branch.held.mapping != context.mapping(server) => {
+            Some(branch) if !context.logs_in_like(server, branch.held.login) => {
                 Err(context.two_logins(server, "transaction"))
             }
             branch => Ok(branch.map(|branch| branch.held.clone())),
@@ -99,7 +99,7 @@ impl Branches {
     pub async fn hold(&self, server: Id, context: &Context) -> Result<Arc<Held>> {
         let (pool, scope) = (context.pool(server)?, self.scope.owned_child());
         let lease = context.scope.run(pool.lease(context.handle, &scope)).await?;
-        Ok(Arc::new(Held { lease, mapping: context.mapping(server), _scope: scope }))
+        Ok(Arc::new(Held { lease, login: context.login(server), _scope: scope }))
     }
 
     /// Comes before the statement takes any lease. It fails unless the transaction may write the server.

@@ -301,14 +301,12 @@ impl Context {
 
     /// The statement has one connection to the server, so all who read it there must have one user mapping.
     pub fn log_in_as(&self, server: Id, user: Id) -> Result<()> {
-        let first = *self.logins.lock().entry(server).or_insert(user);
-        let [own, other] = [user, first].map(|user| self.catalog.mapping_for(server, user).map(|mapping| mapping.id));
-        if own == other {
+        self.logins.lock().entry(server).or_insert(user);
+        if self.logs_in_like(server, user) {
             return Ok(());
         }
         // The lack of a mapping is the error to show.
-        self.logins.lock().insert(server, if own.is_none() { user } else { first });
-        self.pool(server).and(Err(self.two_logins(server, "statement")))
+        self.pool(server).and(self.pool_of(server, user)).and(Err(self.two_logins(server, "statement")))
     }
 
     pub fn two_logins(&self, server: Id, within: &str) -> Error {
@@ -318,18 +316,23 @@ impl Context {
             .with_hint(format!("Give each its own {within}, or let both users have the mapping FOR PUBLIC."))
     }
 
-    /// The id of the user mapping that the statement has for the server.
-    pub fn mapping(&self, server: Id) -> Option<Id> {
-        self.catalog.mapping_for(server, self.login(server)).map(|mapping| mapping.id)
+    /// Whether the statement has that user's mapping for the server.
+    pub fn logs_in_like(&self, server: Id, user: Id) -> bool {
+        let [own, other] =
+            [self.login(server), user].map(|user| self.catalog.mapping_for(server, user).map(|own| own.id));
+        own == other
     }
 
-    fn login(&self, server: Id) -> Id {
+    pub fn login(&self, server: Id) -> Id {
         self.logins.lock().get(&server).copied().unwrap_or(self.user.id)
     }
 
     pub fn pool(&self, server: Id) -> Result<Arc<Pool>> {
-        let user = self.catalog.user_by_id(self.login(server))?;
-        self.gateway.sources.pool(&self.catalog, &self.gateway.catalog, server, user)
+        self.pool_of(server, self.login(server))
+    }
+
+    fn pool_of(&self, server: Id, user: Id) -> Result<Arc<Pool>> {
+        self.gateway.sources.pool(&self.catalog, &self.gateway.catalog, server, self.catalog.user_by_id(user)?)
     }
 
     /// For work that needs no snapshot. It uses the transaction's branch there, if that has one.

@@ -66,7 +66,7 @@ async fn pg_stat_activity_has_postgresqls_columns_and_takes_the_usual_queries() 
     client.until(sweep, "idler|t").await;
     idler.fails("SELECT 1").await;
     assert_eq!(client.run("SET search_path = syscat; SELECT server, max_connections FROM pools").await, "s|20");
-    client.fails("SELECT * FROM syscat.nope").await.is("42P01", &["syscat.remote_queries"]);
+    client.fails("SELECT * FROM syscat.nope").await.is("42P01", &["information_schema.tables"]);
     client.fails("FORCE APPLICATION (999)").await.is("42704", &["999", "LIST APPLICATIONS"]);
 }
 

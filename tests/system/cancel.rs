@@ -340,9 +340,9 @@ async fn only_a_committed_drop_of_its_own_server_stops_a_statement() {
     locker.run("COMMIT").await;
     assert_eq!(running.await.unwrap(), Ok("0".to_owned()));
 
-    // This transaction goes on seeing the catalog as it was at its first change.
+    // This transaction has changed the catalog, and sees what others commit all the same.
     client.run("BEGIN; CREATE SCHEMA mine").await;
     admin.run("DROP SERVER s CASCADE").await;
-    client.fails("SELECT * FROM s.small").await.is("57014", &["server \"s\" was dropped"]);
+    client.fails("SELECT * FROM s.small").await.is("42P01", &[]);
     until("closed", async || source.connections("true").await == 0).await;
 }

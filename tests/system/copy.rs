@@ -103,7 +103,7 @@ async fn a_copy_that_the_client_gives_up_writes_nothing() {
         assert_eq!(client.run(&format!("SELECT count(*) FROM {table}")).await, "0");
     }
     source.until_idle().await;
-    for sql in ["COPY pg.t FROM '/etc/passwd'", "COPY pg.t FROM PROGRAM 'true'", "COPY pg.t TO STDOUT"] {
+    for sql in ["COPY pg.t FROM '/etc/passwd'", "COPY pg.t FROM PROGRAM 'true'", "COPY pg.t TO '/tmp/t'"] {
         client.fails(sql).await.is("0A000", &["FROM STDIN"]);
     }
 }

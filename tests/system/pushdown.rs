@@ -37,13 +37,13 @@ async fn the_relay_reaches_nothing_but_nicknames() {
         .await;
     for (query, state) in [
         ("SELECT 1 FROM pg.books, unlisted", "42P01"),
-        ("SELECT 1 FROM pg.books, pg_roles", "42P01"),
-        ("WITH a AS (SELECT * FROM pg_roles), pg_roles AS (SELECT 1) SELECT 1 FROM a, pg.books", "42P01"),
-        ("SELECT 1 FROM (WITH pg_roles AS (SELECT 1) SELECT 1) s, pg_roles, pg.books", "42P01"),
+        ("SELECT 1 FROM pg.books, pg_locks", "42P01"),
+        ("WITH a AS (SELECT * FROM pg_locks), pg_locks AS (SELECT 1) SELECT 1 FROM a, pg.books", "42P01"),
+        ("SELECT 1 FROM (WITH pg_locks AS (SELECT 1) SELECT 1) s, pg_locks, pg.books", "42P01"),
         ("SELECT ctid FROM pg.books", "42703"),
         ("SELECT nextval('counter') FROM pg.books", "0A000"),
         ("SELECT public.lower(title) FROM pg.books", "0A000"),
-        ("SELECT 'unlisted'::regclass FROM pg.books", "0A000"),
+        ("SELECT 'unlisted'::regclass FROM pg.books", "42P01"),
         ("SELECT NULL::unlisted[] FROM pg.books", "0A000"),
         ("SELECT ('port'::text).current_setting FROM pg.books", "0A000"),
         ("SELECT s.current_setting FROM pg.books, lower('port') s", "42703"),
@@ -56,8 +56,8 @@ async fn the_relay_reaches_nothing_but_nicknames() {
         assert_eq!(client.fails(query).await.state, state, "{query}");
     }
     assert_contains(
-        &client.fails("SELECT pg_relation_size(id) FROM pg.books").await.text,
-        &["function pg_relation_size", "allow-list", "view"],
+        &client.fails("SELECT pg_stat_get_numscans(id) FROM pg.books").await.text,
+        &["function pg_stat_get_numscans", "allow-list", "view"],
     );
     let own = "SELECT current_user, current_schema, current_setting('server_version_num'), pg_backend_pid() FROM pg.books LIMIT 1";
     assert_eq!(client.run(own).await, "admin|public|150000|1");

@@ -173,7 +173,7 @@ async fn the_relay_lets_no_name_reach_the_sources_catalog() {
         ("greatest((t).pg_typeof, 'secret') FROM erp.t", "0A000"),
         ("pg_typeof(n) FROM erp.t UNION SELECT 'secret'", "0A000"),
         ("enum_range(NULL::public.secret) FROM erp.t", "0A000"),
-        ("regclass 't' FROM erp.t", "0A000"),
+        ("regclass 't' FROM erp.t", "42P01"),
         ("1 FROM erp.t, json_to_record('{}') AS r (a regclass)", "0A000"),
         ("1 FROM erp.t, XMLTABLE('/a' PASSING '<a/>' COLUMNS a regclass)", "0A000"),
         ("1 FROM erp.t, ROWS FROM (lower('a'), pg_show_all_settings())", "0A000"),

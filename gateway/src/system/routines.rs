@@ -132,6 +132,7 @@ routines! {
     "pg_partition_ancestors" ("n") Rows(&[("relid", Type::Alias(Alias::Class))]): |a, context| {
         class(&a[0], context).map(|_| Vec::new())
     };
+    "pg_available_extensions" ("") Rows(&[("name", Type::Name), ("default_version", T), ("comment", T)]): |_, _| Ok(Vec::new());
     "pg_get_keywords" ("") Rows(&[("word", T), ("catcode", Type::LETTER), ("catdesc", T)]): |_, _| {
         Ok(RESERVED.split_whitespace().map(|word| vec![word.into(), 'R'.into(), "reserved".into()]).collect())
     };

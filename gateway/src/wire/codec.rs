@@ -37,9 +37,13 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// `buffer` is what has been read of the socket already.
-    pub fn new(socket: ReadHalf<Socket>, buffer: BytesMut) -> Self {
-        Self { socket, buffer, context: DecodeContext::default(), login_bytes: Some(0) }
+    pub fn new(socket: ReadHalf<Socket>) -> Self {
+        Self { socket, buffer: BytesMut::new(), context: DecodeContext::default(), login_bytes: Some(0) }
+    }
+
+    /// For what was read of the socket before this had it.
+    pub fn put_back(&mut self, read: BytesMut) {
+        self.buffer = read;
     }
 
     pub fn allow_large_messages(&mut self) {

@@ -22,6 +22,7 @@ use fedgate_api::{Error, Result, Scope, SqlState, tcp};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::either::Either;
 
 pub use lobby::Lobby;
 pub use throttle::Throttle;
@@ -39,19 +40,27 @@ const FAREWELL_TIME: Duration = Duration::from_secs(1);
 const READ_AHEAD: usize = 8;
 
 #[tracing::instrument(name = "connection", level = "error", skip_all, fields(%peer, handle))]
-pub async fn serve(gateway: Arc<Gateway>, socket: TcpStream, peer: SocketAddr) {
+pub async fn serve(gateway: Arc<Gateway>, mut socket: TcpStream, peer: SocketAddr) {
     if let Err(cause) = tcp::configure(&socket, gateway.tcp_timeout) {
         return tracing::debug!(%cause, "the connection ended at once");
     }
     let scope = gateway.scope.owned_child();
     let (place, descriptor, deadline) = (gateway.lobby.enter(&scope), socket.as_raw_fd(), Instant::now() + LOGIN_TIME);
-    let (socket, read) = match in_time(deadline, scope.run(tls::negotiate(socket, gateway.tls.as_ref()))).await {
-        Ok(negotiated) => negotiated,
-        Err(reason) => return note_end(&reason),
+    let read = in_time(deadline, &scope, tls::negotiate(&mut socket, gateway.tls.is_some())).await;
+    let socket = match (&read, &gateway.tls) {
+        (Ok(None), Some(tls)) => match in_time(deadline, &scope, tls.encrypt(socket)).await {
+            Ok(socket) => socket,
+            Err(reason) => return note_end(&reason),
+        },
+        _ => Either::Left(socket),
     };
     let (peer, (input, output)) = (Peer { address: peer, tls: tls::version(&socket) }, tokio::io::split(socket));
-    let (mut reader, mut writer) = (Reader::new(input, read), Writer::new(output, scope.clone()));
-    let login = in_time(deadline, scope.run(login::run(&gateway, &mut reader, &mut writer, peer, &scope))).await;
+    let (mut reader, mut writer) = (Reader::new(input), Writer::new(output, scope.clone()));
+    let logging_in = async {
+        reader.put_back(read?.unwrap_or_default());
+        login::run(&gateway, &mut reader, &mut writer, peer, &scope).await
+    };
+    let login = in_time(deadline, &scope, logging_in).await;
     drop(place);
     let outcome = match login {
         Ok(Some(session)) => converse(session, &mut reader, &mut writer, descriptor, gateway.tcp_timeout).await,
@@ -66,8 +75,10 @@ pub async fn serve(gateway: Arc<Gateway>, socket: TcpStream, peer: SocketAddr) {
     let _ = timeout(FAREWELL_TIME, writer.farewell(outcome.err().as_ref())).await;
 }
 
-async fn in_time<T>(deadline: Instant, work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout_at(deadline, work).await.map_err(|_| Error::new(SqlState::PROTOCOL_VIOLATION, "the login took too long"))?
+async fn in_time<T>(deadline: Instant, scope: &Scope, work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout_at(deadline, scope.run(work))
+        .await
+        .map_err(|_| Error::new(SqlState::PROTOCOL_VIOLATION, "the login took too long"))?
 }
 
 fn note_end(reason: &Error) {

@@ -54,39 +54,38 @@ impl Tls {
         Arc::new(self.config.clone()).into()
     }
 
+    pub(super) async fn encrypt(&self, socket: TcpStream) -> Result<Socket> {
+        let stream =
+            self.acceptor.accept(socket).await.map_err(|cause| violation(format_args!("TLS failed: {cause}")))?;
+        Ok(Either::Right(Box::new(stream)))
+    }
+
     /// Lets a login prove that no one stands between the client and this certificate.
     pub(super) fn bind_channel(&self, scram: &mut ScramServerAuth) -> Result<()> {
         scram.configure_certificate(&self.certificate).map_err(Error::internal)
     }
 }
 
-/// Answers the requests for encryption. Returns the socket, and what has been read of the message after them.
+/// Answers the requests for encryption. Returns what has been read of the message after them, or `None` if a TLS
+/// handshake follows.
 ///
 /// It reads no byte past a request, so none that came in the clear can pass for encrypted.
-pub async fn negotiate(mut socket: TcpStream, tls: Option<&Tls>) -> Result<(Socket, BytesMut)> {
-    let encrypt = async |socket, tls: &Tls| {
-        let stream =
-            tls.acceptor.accept(socket).await.map_err(|cause| violation(format_args!("TLS failed: {cause}")))?;
-        Ok((Either::Right(Box::new(stream)), BytesMut::new()))
-    };
+pub async fn negotiate(socket: &mut TcpStream, offers: bool) -> Result<Option<BytesMut>> {
     let mut first = [0];
     socket.peek(&mut first).await.map_err(lost)?;
-    if let Some(tls) = tls.filter(|_| first == [HANDSHAKE]) {
-        return encrypt(socket, tls).await;
+    if offers && first == [HANDSHAKE] {
+        return Ok(None);
     }
     // A client may ask for each kind once.
     for _ in 0..3 {
         let (length, mut read) = (socket.read_u32().await.map_err(lost)?, BytesMut::new());
         let code = if length == REQUEST_LENGTH { Some(socket.read_u32().await.map_err(lost)?) } else { None };
-        match (code, tls) {
-            (Some(TLS_REQUEST), Some(tls)) => {
-                socket.write_u8(b'S').await.map_err(lost)?;
-                return encrypt(socket, tls).await;
-            }
-            (Some(TLS_REQUEST | GSS_REQUEST), _) => socket.write_u8(b'N').await.map_err(lost)?,
+        match code {
+            Some(TLS_REQUEST) if offers => return socket.write_u8(b'S').await.map(|()| None).map_err(lost),
+            Some(TLS_REQUEST | GSS_REQUEST) => socket.write_u8(b'N').await.map_err(lost)?,
             _ => {
                 [length].into_iter().chain(code).for_each(|word| read.put_u32(word));
-                return Ok((Either::Left(socket), read));
+                return Ok(Some(read));
             }
         }
     }
