@@ -2,8 +2,8 @@
 # Finds or installs the programs that the tests need, and exports where they are.
 #
 # Root installs Debian's packages. Anyone else gets the same packages unpacked in their cache, which needs no rights.
-# On other systems, install PostgreSQL 15 or later, PgBouncer 1.18 or later, a JDK and pgJDBC yourself, and set PG_BIN
-# and PGJDBC_JAR.
+# On other systems, install PostgreSQL 15 or later, PgBouncer 1.18 or later, OpenSSL 3, a JDK and pgJDBC yourself, and
+# set PG_BIN and PGJDBC_JAR.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/fedgate
 unpacked=$cache/packages
@@ -62,6 +62,7 @@ find_tools() {
   [ -n "$locale_source" ] || missing+=(locales)
   command -v javac >/dev/null || missing+=(default-jdk-headless)
   command -v pgbouncer >/dev/null || missing+=(pgbouncer)
+  command -v openssl >/dev/null || missing+=(openssl)
   command -v script >/dev/null || missing+=(bsdutils)
 }
 

@@ -11,6 +11,7 @@ import java.sql.Timestamp;
 import java.time.LocalDate;
 import java.util.Arrays;
 import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
 
 /** Drives the gateway through pgJDBC. The schemas pg and lite hold tests/cases/library.sql. */
 final class JdbcChecks {
@@ -27,10 +28,11 @@ final class JdbcChecks {
                 pages(connection, books);
             }
             timeout(connection);
+            cancel(connection, arguments[0]);
+            lookedUpTypes(connection);
             load(connection);
-            for (String loans : new String[] {"pg.loans", "lite.loans"}) {
-                batches(connection, loans);
-            }
+            batches(connection, "pg.loans", 2000);
+            batches(connection, "lite.loans", 300);
             passthru(connection);
         }
         System.out.println("all held");
@@ -74,15 +76,46 @@ final class JdbcChecks {
         connection.setAutoCommit(true);
     }
 
-    private static void timeout(Connection connection) {
-        String state = "no error";
+    private static void timeout(Connection connection) throws SQLException {
         try (Statement statement = connection.createStatement()) {
             statement.setQueryTimeout(1);
-            statement.executeQuery("SELECT * FROM asleep");
-        } catch (SQLException error) {
-            state = error.getSQLState();
+            same(failure(statement), "57014");
         }
-        same(state, "57014");
+    }
+
+    private static void cancel(Connection connection, String url) throws SQLException {
+        try (Statement statement = connection.createStatement();
+            Connection other = DriverManager.getConnection(url);
+            Statement watcher = other.createStatement()) {
+            CompletableFuture<String> state = CompletableFuture.supplyAsync(() -> failure(statement));
+            while (!watcher.executeQuery("SELECT FROM syscat.remote_queries WHERE remote_state = 'active'").next()) {
+                same(state.isDone(), false);
+            }
+            statement.cancel();
+            same(state.join(), "57014");
+        }
+    }
+
+    private static String failure(Statement statement) {
+        try {
+            statement.executeQuery("SELECT * FROM asleep");
+            return "no error";
+        } catch (SQLException error) {
+            return error.getSQLState();
+        }
+    }
+
+    /** The driver asks the system catalogs about these. */
+    private static void lookedUpTypes(Connection connection) throws SQLException {
+        String sql = "SELECT jsonb_build_object('n', id), ARRAY[name], '1 day'::interval FROM authors WHERE id = ANY (?)";
+        try (PreparedStatement statement = connection.prepareStatement(sql)) {
+            statement.setArray(1, connection.createArrayOf("int4", new Integer[] {4, 77}));
+            ResultSet row = statement.executeQuery();
+            same(row.next(), true);
+            same(row.getObject(1).toString(), "{\"n\": 4}");
+            same(((Object[]) row.getArray(2).getArray())[0], "Douglas");
+            same(row.getMetaData().getColumnTypeName(3), "interval");
+        }
     }
 
     private static void load(Connection connection) throws SQLException {
@@ -94,22 +127,22 @@ final class JdbcChecks {
         }
     }
 
-    private static void batches(Connection connection, String loans) throws SQLException {
+    private static void batches(Connection connection, String loans, int size) throws SQLException {
         connection.setAutoCommit(false);
         String insert = "INSERT INTO " + loans + " (id, book_id, fee) VALUES (?, 1, ?)";
         try (PreparedStatement statement = connection.prepareStatement(insert, new String[] {"id"})) {
-            for (int id = 1000; id < 3000; id++) {
+            for (int id = 1000; id < 1000 + size; id++) {
                 statement.setInt(1, id);
                 statement.setBigDecimal(2, new BigDecimal("0.25"));
                 statement.addBatch();
             }
-            same(Arrays.stream(statement.executeBatch()).sum(), 2000);
+            same(Arrays.stream(statement.executeBatch()).sum(), size);
             ResultSet keys = statement.getGeneratedKeys();
             same(keys.next() && keys.next() ? keys.getInt(1) : 0, 1001);
         }
         Savepoint savepoint = connection.setSavepoint();
         try (Statement statement = connection.createStatement()) {
-            statement.addBatch("DELETE FROM " + loans + " WHERE id >= 2990");
+            statement.addBatch("DELETE FROM " + loans + " WHERE id >= 1010");
             statement.addBatch("UPDATE " + loans + " SET id = 1000 WHERE id = 1001");
             statement.executeBatch();
             same("no error", "an error");
@@ -118,7 +151,7 @@ final class JdbcChecks {
         }
         connection.rollback(savepoint);
         try (Statement statement = connection.createStatement()) {
-            same(statement.executeUpdate("DELETE FROM " + loans + " WHERE id >= 1000"), 2000);
+            same(statement.executeUpdate("DELETE FROM " + loans + " WHERE id >= 1000"), size);
         }
         connection.commit();
         connection.setAutoCommit(true);

@@ -1,10 +1,8 @@
-//! psql and pgJDBC, with their default settings.
+//! psql, pgbench and pgJDBC, with their default settings.
 
-use std::process::Stdio;
-
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-
-use crate::rig::{Gateway, Source, assert_contains, java, output, patiently, project_file, psql};
+use crate::rig::{
+    Client, Gateway, Source, Terminal, assert_contains, java, output, program, project_file, psql, psql_at, refusal,
+};
 
 async fn scene() -> (Gateway, Source) {
     let library = project_file("tests/cases/library.sql");
@@ -27,23 +25,93 @@ async fn psql_queries_and_takes_connection_options() {
 #[tokio::test]
 async fn ctrl_c_in_psql_stops_the_source_and_psql_carries_on() {
     let (gateway, source) = scene().await;
-    // `script` gives psql a terminal, on which Ctrl-C is typed as a user would.
-    let psql = format!("exec \"$PG_BIN/psql\" -X -n -P pager=off -v VERBOSITY=verbose {}", gateway.url());
-    let mut terminal = tokio::process::Command::new("script");
-    terminal.args(["-qec", &psql, "/dev/null"]).env("SHELL", "/bin/sh").stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut terminal = terminal.kill_on_drop(true).spawn().unwrap();
-    let (mut keys, mut screen) =
-        (terminal.stdin.take().unwrap(), BufReader::new(terminal.stdout.take().unwrap()).lines());
-    let mut until_shown =
-        async |text: &str| while !patiently(screen.next_line()).await.unwrap().expect(text).contains(text) {};
-
-    keys.write_all(b"SELECT * FROM pg.asleep JOIN lite.books USING (id);\n").await.unwrap();
+    let mut terminal = Terminal::psql(&gateway.url()).await;
+    terminal.press("SELECT * FROM pg.asleep JOIN lite.books USING (id);\n", ";").await;
     source.until_waiting("PgSleep").await;
-    keys.write_all(b"\x03").await.unwrap();
-    until_shown("57014: canceling statement due to user request").await;
+    terminal.press("\x03", "57014: canceling statement due to user request").await;
     source.until_idle().await;
-    keys.write_all(b"SELECT name FROM pg.authors WHERE id = 4;\n\\q\n").await.unwrap();
-    until_shown("Douglas").await;
+    terminal.press("SELECT name FROM pg.authors WHERE id = 4;\n", "Douglas").await;
+}
+
+#[tokio::test]
+async fn psql_completes_names_and_changes_a_password() {
+    let (gateway, _source) = scene().await;
+    gateway.add_user("librarian").await;
+    let mut terminal = Terminal::psql(&gateway.url()).await;
+    for (keys, completed) in [
+        ("SELECT * FROM lite.au\t", "thors"),
+        ("UPDATE pg.books SET publi\t", "shed"),
+        ("DROP SERVER li\t", "te"),
+        ("SET statement_t\t", "imeout"),
+        ("\\password libr\t", "arian"),
+    ] {
+        // Ctrl-U clears the line.
+        terminal.press(&format!("\x15{keys}"), completed).await;
+    }
+    terminal.press("\n", "Enter new password").await;
+    terminal.press("pässword\n", "again").await;
+    terminal.press("pässword\n", "fedgate=# ").await;
+    Client::connect(gateway.port, "fedgate", "librarian", "pässword").await.unwrap();
+}
+
+#[tokio::test]
+async fn psql_describes_pages_and_copies() {
+    let (gateway, source) = scene().await;
+    let script = r"
+        SELECT b.price, a.name, a.country, 1 + b.pages AS n FROM pg.authors a, lite.books b \gdesc
+        \set FETCH_COUNT 7
+        SELECT l.id, b.title FROM pg.loans l JOIN lite.books b ON b.id = l.book_id ORDER BY l.id;
+        \copy (SELECT id + 100, name, country FROM lite.authors) TO 'authors.csv' CSV HEADER
+        \copy pg.authors (id, name, country) FROM 'authors.csv' CSV HEADER
+        \copy pg.authors TO STDOUT";
+    std::fs::write(gateway.path("script"), script).unwrap();
+    assert_contains(
+        &output(psql(&gateway).args(["-At", "-f", "script"]).current_dir(&gateway.dir)).await,
+        &[
+            "price|numeric(8,2)\nname|character varying(30)\ncountry|character(3)\nn|integer\n1|Salt\n",
+            "59|Salt \n60|It's 100% \\ true\nCOPY 5\nCOPY 5\n",
+            "103\tÇedar\t\\N\t\\N\n",
+        ],
+    );
+    assert_eq!(source.admin.run("SELECT count(*) FROM authors").await, "10");
+}
+
+#[tokio::test]
+async fn psql_points_at_the_place_of_an_error() {
+    let (gateway, source) = scene().await;
+    let direct = format!("postgresql://postgres@127.0.0.1:{}/{}", source.port, source.name);
+    for sql in [
+        "SELECT 'é', titel FROM books",
+        "SELECT 1;\nSELECT title\n  FROM boks",
+        "SELECT title FROM books WHERE ORDER BY 1",
+        "SELECT b.title FROM books b JOIN authors a ON a.idd = b.author_id",
+        "SELECT 'unclosed",
+    ] {
+        let place = |report: String| Vec::from_iter(report.lines().skip(1).take(2).map(str::to_owned));
+        let wanted = place(refusal(psql_at(&direct).args(["-c", sql])).await);
+        assert!(wanted[1].ends_with('^'));
+        for schema in ["pg", "lite"] {
+            let mut command = psql(&gateway);
+            command.env("PGOPTIONS", format!("-c search_path={schema}")).args(["-c", sql]);
+            assert_eq!(place(refusal(&mut command).await), wanted, "{schema}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn pgbench_keeps_its_books_in_each_protocol() {
+    let (source, (gateway, client)) = (Source::new("").await, Gateway::new().await);
+    let port = source.port.to_string();
+    output(program("pgbench").args(["-i", "-h", "127.0.0.1", "-p", &port, "-U", "postgres", &source.name])).await;
+    source.admin.run(&format!("GRANT ALL ON ALL TABLES IN SCHEMA public TO {}", source.name)).await;
+    gateway.add_server("bank", &source, "").await;
+    client.run("IMPORT FOREIGN SCHEMA public FROM SERVER bank INTO public").await;
+    for mode in ["simple", "extended", "prepared"] {
+        let report = output(program("pgbench").args(["-n", "-c", "3", "-t", "10", "-M", mode, &gateway.url()])).await;
+        assert_contains(&report, &["processed: 30/30"]);
+    }
+    let books = "SELECT count(*), sum(delta) = (SELECT sum(abalance) FROM pgbench_accounts) FROM pgbench_history";
+    assert_eq!(source.admin.run(books).await, "90|t");
 }
 
 #[tokio::test]

@@ -2,7 +2,8 @@
 
 use futures::TryStreamExt;
 
-use crate::rig::{Client, Gateway, Raw, Source, assert_contains, output, psql};
+use crate::oracle::{Layout, library};
+use crate::rig::{Client, Failure, Gateway, Raw, Source, assert_contains, output, psql};
 
 const TABLE: &str =
     "CREATE TABLE t (id integer PRIMARY KEY, name varchar(8) DEFAULT 'none', day date, price numeric(4,1))";
@@ -117,5 +118,46 @@ async fn a_bad_line_far_into_the_data_undoes_only_its_savepoint() {
         let failure = client.copy(&format!("COPY {table} (id) FROM STDIN"), lines.as_bytes(), 1 << 20).await;
         failure.unwrap_err().is("22P02", &["50001", "id"]);
         assert_eq!(client.run(&format!("ROLLBACK TO a; COMMIT; SELECT id FROM {table}")).await, "0");
+    }
+}
+
+#[tokio::test]
+async fn copy_to_writes_the_bytes_that_postgres_does() {
+    let read = async |client: &Client, sql: &str| {
+        let pieces: Vec<_> = client.copy_out(sql).await?.try_collect().await?;
+        Ok::<_, Failure>(pieces)
+    };
+    for layout in [Layout::OneServer, Layout::PostgresAndSqlite] {
+        let (_gateway, client, oracle) = library(layout).await;
+        for source in [
+            "(SELECT * FROM books ORDER BY id)",
+            "authors (name, country)",
+            r#"(SELECT title AS name FROM books WHERE id = 6 UNION ALL VALUES ('\.'), ('N'), (E'a\n\t"\b;|,') ORDER BY 1)"#,
+            "(SELECT name, taken, ARRAY[title] FROM authors a JOIN books b ON a.id = author_id JOIN loans l ON l.id = b.id ORDER BY l.id)",
+            "(SELECT name FROM authors WHERE false)",
+            "(SELECT FROM authors)",
+        ] {
+            for options in [
+                "",
+                "BINARY",
+                "CSV HEADER",
+                "(HEADER, DELIMITER '|', NULL 'N')",
+                r"(FORMAT csv, DELIMITER ';', NULL 'N', QUOTE 'a', ESCAPE '\')",
+                "(FORMAT csv, FORCE_QUOTE *)",
+                "(FORMAT csv, FORCE_QUOTE (country))",
+                "(FORMAT csv, FORCE_NULL (name))",
+                "(FORMAT binary, HEADER)",
+                "(FORMAT csv, DELIMITER '\"')",
+            ] {
+                let sql = format!("COPY {source} TO STDOUT {options}");
+                let [got, wanted] = [read(&client, &sql).await, read(&oracle, &sql).await];
+                let [got, wanted] = [got, wanted].map(|outcome| outcome.map_err(|failure| failure.state));
+                assert!(
+                    got == wanted || matches!((&got, &wanted), (Err(_), Err(state)) if state == "42703"),
+                    "{sql}\n{got:?}\n{wanted:?}"
+                );
+            }
+        }
+        client.fails("COPY books TO '/tmp/books'").await.is("0A000", &["\\copy"]);
     }
 }

@@ -2,7 +2,7 @@
 
 use tokio::process::Command;
 
-use crate::rig::{Gateway, PASSWORD, Source, assert_contains, java, output, project_file, psql};
+use crate::rig::{Gateway, PASSWORD, Source, assert_contains, java, output, program, project_file, psql};
 
 #[tokio::test]
 async fn the_demo_tours_then_serves() {
@@ -15,7 +15,7 @@ async fn the_demo_tours_then_serves() {
     );
 
     let url = shown.lines().find_map(|line| line.strip_prefix("psql ")).unwrap();
-    let mut psql = Command::new(std::env::var("PG_BIN").unwrap() + "/psql");
+    let mut psql = program("psql");
     assert_eq!(output(psql.args([url, "-XAtc", "SELECT sum(orders) FROM warehouse.revenue"])).await, "750\n");
     assert!(gateway.stop("INT").await.success());
     assert_eq!(std::fs::read_dir(gateway.dir.path()).unwrap().count(), 1, "only the log is left");
@@ -39,7 +39,7 @@ async fn the_examples_run() {
     let (source, localize) = sources(&gateway).await;
     std::fs::write(gateway.path("init.sql"), localize(&project_file("examples/init.sql"))).unwrap();
     let mut serve = gateway.command("serve");
-    gateway.launch(serve.args(["--init", "init.sql"]).env("ERP_PASSWORD", PASSWORD), "listening on 127.0.0.1:").await;
+    gateway.serve(serve.args(["--init", "init.sql"]).env("ERP_PASSWORD", PASSWORD)).await;
     assert_contains(
         &output(psql(&gateway).args(["-At", "-f", "examples/refresh.sql"])).await,
         &["2|2|0|", "Jazz|8.94\nFolk|2.58", "sales.genre_revenue|committed|2"],

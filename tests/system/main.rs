@@ -1,5 +1,6 @@
 //! Black-box tests: the built `fedgate`, real clients, and real sources on loopback. Run them with `tests/run`.
 
+mod access;
 mod activity;
 mod aggregates;
 mod answers;
@@ -12,12 +13,15 @@ mod errors;
 mod examples;
 mod extensions;
 mod generated;
+mod introspection;
 mod joins;
 mod limits;
 mod load;
 mod memory;
+mod operations;
 mod oracle;
 mod passthru;
+mod peer;
 mod plans;
 mod pool;
 mod properties;
@@ -29,6 +33,7 @@ mod session;
 mod spellings;
 mod sqlite;
 mod startup;
+mod tls;
 mod tpch;
 mod transactions;
 mod types;

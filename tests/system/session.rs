@@ -185,3 +185,13 @@ async fn the_relay_lets_no_name_reach_the_sources_catalog() {
         assert_eq!(client.fails(&format!("SELECT {items}")).await.state, state, "{items}");
     }
 }
+
+#[tokio::test]
+async fn cursors_prepared_statements_settings_and_foreign_tables_on_the_relay() {
+    crate::peer::replay("session", "").await;
+}
+
+#[tokio::test]
+async fn cursors_prepared_statements_settings_and_foreign_tables_in_the_engine() {
+    crate::peer::replay("session", "ALTER SERVER far OPTIONS (PUSHDOWN 'N')").await;
+}

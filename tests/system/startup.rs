@@ -2,29 +2,18 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use tokio::process::Command;
-
-use crate::rig::{Client, Gateway, PASSWORD, assert_contains, patiently};
-
-const LISTENING: &str = "listening on 127.0.0.1:";
-
-/// What a start that must fail prints.
-async fn refusal(command: &mut Command) -> String {
-    let output = patiently(command.output()).await.unwrap();
-    assert_eq!(output.status.code(), Some(1));
-    String::from_utf8(output.stderr).unwrap()
-}
+use crate::rig::{Client, Gateway, PASSWORD, assert_contains, refusal};
 
 #[tokio::test]
 async fn a_generated_password_is_shown_once_and_the_files_are_private() {
     let mut gateway = Gateway::unstarted();
-    gateway.launch(gateway.command("serve").env_remove("FEDGATE_ADMIN_PASSWORD"), LISTENING).await;
+    gateway.serve(gateway.command("serve").env_remove("FEDGATE_ADMIN_PASSWORD")).await;
     let password = gateway.log().split_once("The password of admin is ").unwrap().1.lines().next().unwrap().to_owned();
     let mode = |name| gateway.path(name).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!(["data", "data/catalog.db", "data/secret.key"].map(mode), [0o700, 0o600, 0o600]);
 
     assert!(gateway.stop("TERM").await.success());
-    gateway.launch(&mut gateway.command("serve"), LISTENING).await;
+    gateway.serve(&mut gateway.command("serve")).await;
     assert!(!gateway.log().contains(&password));
     assert!(Client::connect(gateway.port, "fedgate", "admin", &password).await.is_ok());
     assert!(
@@ -79,10 +68,10 @@ async fn the_script_runs_until_it_has_succeeded_once() {
     }
     std::fs::write(&script, "\u{feff}-- as Windows saves it; with a semicolon\r\nCREATE SCHEMA a;\r\nSELECT ';'\r\n")
         .unwrap();
-    gateway.launch(&mut command, LISTENING).await;
+    gateway.serve(&mut command).await;
     gateway.connect().await.run("DROP SCHEMA a").await;
     gateway.stop("KILL").await;
-    gateway.launch(&mut command, LISTENING).await;
+    gateway.serve(&mut command).await;
     gateway.connect().await.fails("DROP SCHEMA a").await.is("3F000", &[]);
 }
 

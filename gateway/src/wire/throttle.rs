@@ -34,3 +34,24 @@ impl Throttle {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use futures::future::join_all;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn guesses_take_turns_and_hold_up_nobody_else() {
+        let (throttle, started) = (Throttle::default(), Instant::now());
+        let verdict = async |(host, name, has_failed)| {
+            throttle.await_verdict(Ipv4Addr::new(127, 0, 0, host).into(), name, has_failed).await;
+            started.elapsed().as_millis()
+        };
+        let logins = [(1, "ann", true), (1, "ann", true), (1, "ann", false), (2, "ann", false), (1, "bob", false)];
+        assert_eq!(join_all(logins.map(verdict)).await, [500, 1000, 1000, 0, 0]);
+    }
+}

@@ -42,6 +42,9 @@ SELECT regexp_count('a', 'a', 0)
 -- Order
 SELECT libc || v FROM words, (VALUES ('1 A'), ('1a'), ('1 a'), ('1 .a'), ('1-á'), ('12b'), ('1 2b'), ('$ b'), ('$b')) v (v) WHERE id = 7 ORDER BY 1
 
+-- Sizes
+SELECT pg_size_pretty(n) FROM unnest(ARRAY[0, 10239, 10240, -10752, 10485247, 10485248, 1e18]::bigint[]) n
+
 -- Sets
 SELECT * FROM regexp_matches('foobarbequebazilbarfbonk', '(b[^b]+)(b[^b]+)?', 'g')
 SELECT * FROM regexp_split_to_table(' the  quick fox', '\s+')

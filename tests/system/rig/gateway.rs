@@ -49,8 +49,13 @@ impl Gateway {
     }
 
     pub async fn start(&mut self) -> Client {
-        self.launch(&mut self.command("serve"), "listening on 127.0.0.1:").await;
+        self.serve(&mut self.command("serve")).await;
         self.connect().await
+    }
+
+    /// Starts a `serve` command that has other flags or variables than usual.
+    pub async fn serve(&mut self, command: &mut Command) {
+        self.launch(command, "listening on 127.0.0.1:").await;
     }
 
     /// Starts the command, and waits until its output has `mark` and a port.
@@ -75,7 +80,17 @@ impl Gateway {
     }
 
     pub async fn connect(&self) -> Client {
-        Client::connect(self.port, "fedgate", "admin", PASSWORD).await.unwrap()
+        self.connect_as("admin").await
+    }
+
+    pub async fn connect_as(&self, user: &str) -> Client {
+        Client::connect(self.port, "fedgate", user, PASSWORD).await.unwrap()
+    }
+
+    /// Creates a user, and connects as them.
+    pub async fn add_user(&self, name: &str) -> Client {
+        self.connect().await.run(&format!("CREATE USER {name} PASSWORD '{PASSWORD}'")).await;
+        self.connect_as(name).await
     }
 
     pub fn url(&self) -> String {

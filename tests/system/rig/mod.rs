@@ -18,7 +18,7 @@ pub use client::{Client, Failure};
 pub use gateway::Gateway;
 pub use pgbouncer::PgBouncer;
 pub use postgres::{Cluster, Source};
-pub use programs::{java, output, psql};
+pub use programs::{Terminal, java, output, program, psql, psql_at, refusal};
 pub use proxy::{Fault, Proxy};
 pub use raw::Raw;
 pub use tpch::tpch;

@@ -1,8 +1,9 @@
 //! One PostgreSQL cluster for the test run, and a database in it for each source.
 
+use std::fs::Permissions;
 use std::io::Write;
 use std::net::TcpListener;
-use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -84,6 +85,19 @@ impl Cluster {
     /// From then on it is a hot standby, though of no primary.
     pub async fn demote(&mut self) {
         std::fs::write(self.0.dir.join("data/standby.signal"), "").unwrap();
+        self.restart("INT").await;
+    }
+
+    /// Writes files of its data directory, then restarts.
+    pub async fn reconfigure(&mut self, files: &[(&str, &str)]) {
+        self.connect().await;
+        let owner = self.0.dir.metadata().unwrap();
+        for (name, text) in files {
+            let path = self.0.dir.join("data").join(name);
+            std::fs::write(&path, text).unwrap();
+            std::fs::set_permissions(&path, Permissions::from_mode(0o600)).unwrap();
+            chown(&path, Some(owner.uid()), Some(owner.gid())).unwrap();
+        }
         self.restart("INT").await;
     }
 

@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{go_deaf, until};
 
 const CANCEL_REQUEST: [u8; 4] = 80_877_102_u32.to_be_bytes();
+const TLS_REQUEST: [u8; 4] = 80_877_103_u32.to_be_bytes();
 const STARTING: &[u8] = b"SFATAL\0VFATAL\0C57P03\0Mthe database system is starting up\0\0";
 
 /// What befalls the connections that are open at the time. The source is told of none of it.
@@ -124,11 +125,22 @@ impl Proxy {
 
 type Faults = watch::Receiver<Option<Fault>>;
 
+/// It declines TLS, since it has to read what passes.
+async fn first_packet(near: &mut TcpStream) -> io::Result<Vec<u8>> {
+    loop {
+        let length = near.read_u32().await?;
+        let mut first = vec![0; length as usize];
+        near.read_exact(&mut first[4..]).await?;
+        first[..4].copy_from_slice(&length.to_be_bytes());
+        if first[4..] != TLS_REQUEST {
+            return Ok(first);
+        }
+        near.write_u8(b'N').await?;
+    }
+}
+
 async fn answer(mut near: TcpStream, upstream: u16, shared: Arc<Shared>, faults: Faults) -> io::Result<()> {
-    let length = near.read_u32().await?;
-    let mut first = vec![0; length as usize];
-    near.read_exact(&mut first[4..]).await?;
-    first[..4].copy_from_slice(&length.to_be_bytes());
+    let mut first = first_packet(&mut near).await?;
     let is_cancel = first[4..].starts_with(&CANCEL_REQUEST);
     shared.cancels.send_modify(|(arrived, _)| *arrived += usize::from(is_cancel));
     let passes = |weather: &Weather| !(weather.frozen || is_cancel && weather.holding_cancels);

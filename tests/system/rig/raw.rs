@@ -31,6 +31,16 @@ impl Raw {
         Self::log_in_with(gateway, 0).await
     }
 
+    /// The salt and the iterations that a stranger is told for a name.
+    pub async fn salt(gateway: &Gateway, user: &str) -> String {
+        let (mut raw, scram) = (Self::open(gateway).await, ScramSha256::new(b"", ChannelBinding::unsupported()));
+        raw.untagged(&[b"\0\x03\0\0user\0", user.as_bytes(), b"\0database\0fedgate\0\0"]).send().await;
+        raw.receive().await.unwrap();
+        frontend::sasl_initial_response(SCRAM_SHA_256, scram.message(), &mut raw.pending).unwrap();
+        raw.send().await;
+        String::from_utf8_lossy(&raw.receive().await.unwrap().1).split_once(",s=").unwrap().1.to_owned()
+    }
+
     /// With protocol 3.`minor`.
     pub async fn log_in_with(gateway: &Gateway, minor: u8) -> Self {
         let mut raw = Self::open(gateway).await;
