@@ -132,10 +132,16 @@ impl Snapshot {
 
     /// The role in whose name the user would grant it, if it can.
     pub fn grantor(&self, user: Id, privilege: Privilege, object: Id, part: Part) -> Option<Id> {
-        let (properties, roles) = (self.properties(object), self.inherited_roles(user));
         if self.owns(user, object) {
-            return properties.owner;
+            self.properties(object).owner
+        } else {
+            self.option_holder(user, privilege, object, part)
         }
+    }
+
+    /// The user, or else one of its roles, that has been granted it WITH GRANT OPTION.
+    pub(crate) fn option_holder(&self, user: Id, privilege: Privilege, object: Id, part: Part) -> Option<Id> {
+        let (properties, roles) = (self.properties(object), self.inherited_roles(user));
         let options = properties.grants.iter().filter(|grant| grant.grantable && grant.gives(privilege, part));
         options.filter_map(|grant| grant.grantee).filter(|role| roles.contains(role)).max_by_key(|role| *role == user)
     }

@@ -25,7 +25,7 @@ const MIGRATIONS: &[&str] = &[
     INSERT INTO objects (id, definition) VALUES (5, json_object('kind', 'database'));
     UPDATE objects
     SET definition = json_set(
-        definition, '$.login', json('true'), '$.inherit', json('true'), '$.roles', json('{}'), '$.settings', json('{}'))
+        definition, '$.login', json('true'), '$.inherit', json('true'), '$.roles', json('[]'), '$.settings', json('{}'))
     WHERE definition ->> 'kind' = 'user';
     UPDATE objects SET properties = json_object('owner', admin)
     FROM (SELECT min(id) AS admin FROM objects WHERE definition ->> 'kind' = 'user')

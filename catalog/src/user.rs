@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Id, Snapshot};
 
@@ -22,9 +22,19 @@ pub struct User {
     /// When the password stops working, in microseconds since 1970.
     pub valid_until: Option<i64>,
     /// Its roles, each with whether it may grant that to others.
+    #[serde(serialize_with = "to_pairs", deserialize_with = "from_pairs")]
     pub roles: BTreeMap<Id, bool>,
     /// What each of its connections starts with.
     pub settings: BTreeMap<String, String>,
+}
+
+/// Within a tagged enum, serde cannot read numbers back from a JSON object's keys.
+fn to_pairs<S: Serializer>(roles: &BTreeMap<Id, bool>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(roles)
+}
+
+fn from_pairs<'a, D: Deserializer<'a>>(deserializer: D) -> Result<BTreeMap<Id, bool>, D::Error> {
+    Vec::<(Id, bool)>::deserialize(deserializer).map(BTreeMap::from_iter)
 }
 
 /// What SCRAM-SHA-256 needs to check a password. It is not enough to log in with.

@@ -166,7 +166,7 @@ fn writes(change: &Change, all_columns: impl Fn() -> Vec<String>) -> Vec<(Privil
 }
 
 /// A source's report of a broken constraint quotes values of the row, in columns that the user may not read or the
-/// nickname does not have. As in PostgreSQL, the detail stays only if they may read all of those.
+/// nickname does not have. So the detail stays only if it is of a key, all of whose columns they may read.
 pub fn screened(error: Error, user: Id, catalog: &Snapshot) -> Error {
     let Some(detail) = error.detail.as_deref().filter(|_| error.state.code().starts_with("23")) else { return error };
     let named = |letter| error.objects.iter().find(|object| object.0 == letter).map(|object| &object.1);

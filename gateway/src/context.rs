@@ -111,16 +111,11 @@ impl Relation {
         }
     }
 
-    /// A write goes by the source's names and types, which must then mean what the listed ones do.
     fn target(self, name: &Name) -> Result<Arc<Nickname>> {
         let table = self.table(name)?;
-        let is_text = |ty| matches!(ty, Type::Text | Type::Varchar(_));
-        let differs = |(listed, remote): &(&ListedColumn, &Column)| {
-            listed.name != remote.name || listed.ty.is_some_and(|ty| !is_text(ty) || !is_text(remote.ty))
-        };
-        match table.listed.iter().zip(&table.table.columns).find(differs) {
+        match unwritable_column(&table) {
             None => Ok(table),
-            Some((listed, _)) => Err(Error::unsupported(format!("writing to \"{name}\""))
+            Some(listed) => Err(Error::unsupported(format!("writing to \"{name}\""))
                 .with_detail(format!("Its column \"{}\" has another name or type at the source.", listed.name))
                 .with_hint("Write through a nickname that has the source's own columns.")),
         }
@@ -133,6 +128,15 @@ impl Relation {
             Self::System(_) => None,
         }
     }
+}
+
+/// A write goes by the source's names and types, which must then mean what the listed ones do.
+pub fn unwritable_column(nickname: &Nickname) -> Option<&ListedColumn> {
+    let is_text = |ty| matches!(ty, Type::Text | Type::Varchar(_));
+    let differs = |(listed, remote): &(&ListedColumn, &Column)| {
+        listed.name != remote.name || listed.ty.is_some_and(|ty| !is_text(ty) || !is_text(remote.ty))
+    };
+    nickname.listed.iter().zip(&nickname.table.columns).find(differs).map(|(listed, _)| listed)
 }
 
 impl Context {
@@ -178,22 +182,21 @@ impl Context {
         let narrowed = resolved.access.admit(query, &Vec::from_iter(subjects), self.user.id, self)?;
         let mut used = HashMap::new();
         for (reference, name, relation) in relations {
+            // Should the check have missed a use of a column that is not among these, that becomes an error.
+            let columns = |id| narrowed.get(&reference).cloned().unwrap_or_else(|| self.catalog.column_names(id));
             match relation {
                 _ if resolved.targets.contains(&reference) => {
                     drop(resolved.tables.insert(reference, relation.target(&name)?))
                 }
                 Relation::Table(nickname) if nickname.is_adapted() => {
-                    let columns = narrowed.get(&reference).cloned();
-                    let columns = columns.unwrap_or_else(|| self.catalog.column_names(nickname.id));
-                    used.insert(reference, views::adapter(&nickname, &columns));
+                    used.insert(reference, views::adapter(&nickname, &columns(nickname.id)));
                 }
-                // Should the check have missed a use of another column, that is now an error.
                 Relation::Table(nickname) if let Some(columns) = narrowed.get(&reference) => {
                     resolved.tables.insert(reference, views::as_bound(&nickname, &nickname.name, columns));
                 }
                 Relation::Table(nickname) => drop(resolved.tables.insert(reference, nickname)),
                 Relation::System(view) => drop(resolved.views.insert(reference, view)),
-                Relation::View(view) => drop(used.insert(reference, view)),
+                Relation::View(view) => drop(used.insert(reference, views::Seen { columns: columns(view.id), view })),
             }
         }
         if !used.is_empty() {
@@ -212,13 +215,17 @@ impl Context {
         match &name.0[..] {
             [server, schema, table] if server != DATABASE => {
                 let server = self.catalog.server(server)?;
-                Access::default().admit_to_server(server.id, self.user.id, self)?;
+                self.require_passthru(server.id)?;
                 let table =
                     self.describe_table(server, &TableName { schema: schema.clone(), name: table.clone() }).await?;
                 Ok(Relation::Table(Arc::new(Nickname::unnamed(server.id, table))))
             }
             _ => self.defined(name).map(|(_, relation)| relation),
         }
+    }
+
+    pub fn require_passthru(&self, server: Id) -> Result<()> {
+        Access::default().admit_to_server(server, self.user.id, self)
     }
 
     /// As in PostgreSQL, `pg_catalog` comes before the search path.

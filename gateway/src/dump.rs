@@ -42,25 +42,33 @@ struct DescribedView {
 }
 
 /// With a `keyring`, remote passwords are in clear. Otherwise they stay encrypted with the gateway's key.
+///
+/// It goes by names, not ids, so a restored catalog gives the same script.
 pub fn script(catalog: &Snapshot, keyring: Option<&Keyring>) -> Result<String> {
     let mut script = Script { catalog, lines: Vec::new() };
     catalog.users().try_for_each(|user| script.user(user))?;
+    let start = script.lines.len();
     for (user, (role, option)) in catalog.users().flat_map(|user| user.roles.iter().map(move |role| (user, role))) {
         let option = if *option { " WITH ADMIN OPTION" } else { "" };
         script.lines.push(format!("GRANT {} TO {}{option}", script.name(*role)?, quote_identifier(&user.name)));
     }
+    script.lines[start..].sort();
     for server in catalog.servers() {
         let (name, wrapper) = (quote_identifier(&server.name), quote_identifier(&server.wrapper));
         script.lines.push(format!("CREATE SERVER {name} WRAPPER {wrapper}{}", clause(&server.options)));
     }
+    let start = script.lines.len();
     catalog.mappings().try_for_each(|mapping| script.mapping(mapping, keyring))?;
+    script.lines[start..].sort();
     script.lines.push("DROP SCHEMA public".to_owned());
     script.lines.extend(catalog.schemas().map(|schema| format!("CREATE SCHEMA {}", quote_identifier(&schema.name))));
-    catalog.nicknames().try_for_each(|nickname| script.nickname(nickname))?;
+    let mut objects = Vec::from_iter(catalog.owned().chain(catalog.users().map(|user| user.id)));
+    objects.sort_by_cached_key(|id| catalog.naming(*id).ok());
+    objects.iter().filter_map(|id| catalog.nickname_by_id(*id).ok()).try_for_each(|own| script.nickname(own))?;
     let mut written = BTreeSet::new();
-    catalog.views().try_for_each(|view| script.view(view, &mut written))?;
+    objects.iter().filter_map(|id| catalog.view_by_id(*id).ok()).try_for_each(|own| script.view(own, &mut written))?;
     script.lines.push(format!("REVOKE ALL ON DATABASE {} FROM PUBLIC", script.name(DATABASE_ID)?));
-    catalog.owned().chain(catalog.users().map(|user| user.id)).try_for_each(|id| script.properties(id))?;
+    objects.into_iter().try_for_each(|id| script.properties(id))?;
     let heading =
         format!("-- The catalog of fedgate {}. Run it as {ADMIN} on a new gateway.", env!("CARGO_PKG_VERSION"));
     Ok(format!("{heading}\nBEGIN;\n{};\nCOMMIT;\n", script.lines.join(";\n")))

@@ -56,8 +56,10 @@ pub fn given(text: &str) -> Result<Verifier> {
             return None;
         };
         let key = |text| BASE64_STANDARD.decode(text).ok().filter(|key| key.len() == KEY_LENGTH);
-        let (iterations, salt) =
-            (iterations.parse().ok().filter(|count| *count > 0)?, BASE64_STANDARD.decode(salt).ok()?);
+        let (iterations, salt) = (
+            iterations.parse().ok().filter(|count| (1..=i32::MAX as usize).contains(count))?,
+            BASE64_STANDARD.decode(salt).ok()?,
+        );
         Some(Verifier { iterations, salt, stored_key: key(stored_key)?, server_key: key(server_key)? })
     };
     Ok(read().unwrap_or_else(|| verifier(text)))

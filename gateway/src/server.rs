@@ -172,6 +172,9 @@ async fn run_script(gateway: &Arc<Gateway>, path: &Path) -> Result<()> {
             session.end_implicit_transaction(&scope).await
         };
         running.await.map_err(|error| at_line(error, line))?;
+        for warning in session.notices.take().into_iter().filter(|notice| notice.state != SqlState::SUCCESS) {
+            tracing::warn!("{}", at_line(warning, line));
+        }
     }
     if session.in_transaction_block() {
         return Err(Error::new(SqlState::ACTIVE_TRANSACTION, format!("{} ends inside a transaction", path.display()))

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use fedgate_api::{Error, Result, SqlState, quote_identifier};
 use fedgate_catalog::{Binding, DATABASE, Id, ListedColumn, Nickname, Snapshot, Target, View, ViewColumn};
 
-use crate::access::Subject;
+use crate::access::{Narrowed, Subject};
 use crate::compute::checkpoint;
 use crate::context::{Context, Relation, Resolved};
 use crate::plan::Plan;
@@ -29,6 +29,12 @@ const MAX_BYTES: usize = 256 << 20;
 
 /// The tables that views name by three parts, by server, schema and name.
 type Described = HashMap<(Id, String, String), Arc<Nickname>>;
+
+/// A view, with those of its columns that one mention may see.
+pub struct Seen {
+    pub view: Arc<View>,
+    pub columns: Vec<String>,
+}
 
 /// Checks a new view's query, and returns its columns and what its tables are.
 pub async fn bind(query: &Arc<Query>, names: &[String], context: &Context) -> Result<(Vec<ViewColumn>, Vec<Binding>)> {
@@ -77,7 +83,7 @@ fn binding(name: &Name, relation: &Relation, catalog: &Snapshot) -> Binding {
 }
 
 /// The view through which those columns of an [adapted](Nickname::is_adapted) nickname are read. It has its id.
-pub fn adapter(nickname: &Nickname, names: &[String]) -> Arc<View> {
+pub fn adapter(nickname: &Nickname, names: &[String]) -> Seen {
     let listed = names.iter().filter_map(|name| nickname.listed.iter().find(|column| column.name == *name));
     let item = |column: &ListedColumn| {
         let remote = quote_identifier(&column.remote_name);
@@ -90,17 +96,18 @@ pub fn adapter(nickname: &Nickname, names: &[String]) -> Arc<View> {
     let (id, schema, target) = (nickname.id, nickname.schema, Target::Nickname(nickname.id));
     let tables = vec![Binding { written: vec!["t".to_owned()], target, schema: String::new(), columns: remote_names }];
     let sql = format!("SELECT {} FROM t", items.join(", "));
-    Arc::new(View { id, schema, name: nickname.name.clone(), columns, sql, tables })
+    let view = Arc::new(View { id, schema, name: nickname.name.clone(), columns, sql, tables });
+    Seen { columns: view.columns.iter().map(|column| column.name.clone()).collect(), view }
 }
 
 /// Replaces each of the `used` views by a subquery, and adds that subquery's tables.
 pub async fn expand(
     mut resolved: Resolved,
-    used: HashMap<TableReference, Arc<View>>,
+    used: HashMap<TableReference, Seen>,
     context: &Context,
 ) -> Result<Resolved> {
     let (catalog, mut described) = (context.catalog.clone(), Described::new());
-    for id in catalog.views_under(used.values().map(|view| view.id)) {
+    for id in catalog.views_under(used.values().map(|seen| seen.view.id)) {
         for binding in &catalog.view_by_id(id)?.tables {
             if let Target::Remote { server, table } = &binding.target {
                 resolved.access.admit_to_server(*server, owner(id, &catalog)?, context)?;
@@ -117,12 +124,11 @@ pub async fn expand(
         let mut query = Query::clone(&resolved.query);
         let mut expansion = Expansion { context: own, catalog, described, resolved, uses: 0, nesting: 0 };
         let mut text = Text::default();
-        for (reference, view) in used {
+        for Seen { view, .. } in used.values() {
             let schema = expansion.catalog.schema_name(view.schema).unwrap_or_default();
             text.qualifiers.insert((schema.to_owned(), view.name.clone()), schema.to_owned());
-            text.views.insert(reference, (view.columns.len(), view));
         }
-        expansion.splice(&mut query, text)?;
+        expansion.splice(&mut query, Text { views: used, ..text })?;
         Ok(Resolved { query: Arc::new(query), ..expansion.resolved })
     };
     context.gateway.threads.run(&context.scope, expanding).await
@@ -140,8 +146,7 @@ struct Expansion {
 /// What is to change in the tree of one text.
 #[derive(Default)]
 struct Text {
-    /// Each with the number of its columns that the text may see.
-    views: HashMap<TableReference, (usize, Arc<View>)>,
+    views: HashMap<TableReference, Seen>,
     /// For a column that is written `schema.table.column`, that schema's name now.
     qualifiers: HashMap<(String, String), String>,
 }
@@ -157,21 +162,20 @@ impl Expansion {
         if *depth > sql::MAX_DEPTH { Err(too_large("are nested too deeply")) } else { Ok(()) }
     }
 
-    /// The view's query, cut to its first `width` columns.
-    fn query(&mut self, view: &View, width: usize) -> Result<Query> {
+    fn query(&mut self, Seen { view, columns }: &Seen) -> Result<Query> {
         checkpoint()?;
         self.uses += 1;
         if self.uses > MAX_USES {
             return Err(too_large(&format!("come to more than {MAX_USES} subqueries")));
         }
-        let mut query = if width < view.columns.len() {
-            let names: Vec<_> = view.columns.iter().map(|column| quote_identifier(&column.name)).collect();
-            let (seen, all) = (names[..width].join(", "), names.join(", "));
+        let mut query = if columns.len() < view.columns.len() {
+            let seen = Vec::from_iter(columns.iter().map(|name| quote_identifier(name))).join(", ");
+            let all = Vec::from_iter(view.columns.iter().map(|column| quote_identifier(&column.name))).join(", ");
             Query::parse(&format!("SELECT {seen} FROM ({}) v ({all})", view.sql), self.uses)
         } else {
             Query::parse(&view.sql, self.uses)
         }?;
-        let (mut text, mut subjects) = (Text::default(), Vec::new());
+        let (mut text, mut subjects, mut bound) = (Text::default(), Vec::new(), Vec::new());
         let is_adapter = self.catalog.nickname_by_id(view.id).is_ok();
         for (reference, name) in sql::table_references(&query.tree)? {
             let unbound = || Error::internal(format!("view \"{}\" has lost its table \"{name}\"", view.name));
@@ -190,7 +194,7 @@ impl Expansion {
                     let inner = self.catalog.view_by_id(*id)?;
                     now_in(inner.schema);
                     subjects.push((reference, Subject::View(*id)));
-                    text.views.insert(reference, (binding.columns.len(), inner.clone()));
+                    bound.push(binding);
                     continue;
                 }
                 Target::Nickname(id) => self.catalog.nickname_by_id(*id)?,
@@ -208,16 +212,28 @@ impl Expansion {
             }
             now_in(current.schema);
             subjects.push((reference, Subject::Table(current)));
-            if current.is_adapted() && !is_adapter {
-                let adapter = adapter(current, &binding.columns);
-                text.views.insert(reference, (adapter.columns.len(), adapter));
-            } else {
-                self.resolved.tables.insert(reference, as_bound(current, own_name, &binding.columns));
-            }
+            bound.push(binding);
         }
-        // An adapter stands for a mention that has been admitted.
-        if !is_adapter {
-            self.resolved.access.admit(&query, &subjects, owner(view.id, &self.catalog)?, &self.context)?;
+        let narrowed = match is_adapter {
+            // It stands for a mention that has been admitted.
+            true => Narrowed::new(),
+            false => self.resolved.access.admit(&query, &subjects, owner(view.id, &self.catalog)?, &self.context)?,
+        };
+        for ((reference, subject), binding) in subjects.into_iter().zip(bound) {
+            let mut columns = binding.columns.clone();
+            columns.retain(|name| narrowed.get(&reference).is_none_or(|used| used.contains(name)));
+            match subject {
+                Subject::View(id) => {
+                    text.views.insert(reference, Seen { view: self.catalog.view_by_id(id)?.clone(), columns });
+                }
+                Subject::Table(table) if table.is_adapted() && !is_adapter => {
+                    text.views.insert(reference, adapter(table, &columns));
+                }
+                Subject::Table(table) => {
+                    let name = binding.written.last().unwrap_or(&table.name);
+                    self.resolved.tables.insert(reference, as_bound(table, name, &columns));
+                }
+            }
         }
         self.splice(&mut query, text).map(|()| query)
     }
@@ -245,11 +261,11 @@ struct Splicer<'a> {
 impl Splicer<'_> {
     fn table(&mut self, factor: &mut TableFactor) -> Result<()> {
         let TableFactor::Table { name, alias, args: None, sample, .. } = factor else { return Ok(()) };
-        let Some((width, view)) = self.text.views.get(&TableReference::of(name)) else { return Ok(()) };
+        let Some(seen @ Seen { view, columns }) = self.text.views.get(&TableReference::of(name)) else { return Ok(()) };
         if sample.is_some() {
             return Err(Error::unsupported("TABLESAMPLE of a view"));
         }
-        let query = self.expansion.query(view, *width)?;
+        let query = self.expansion.query(seen)?;
         *self.bytes += query.bytes;
         *self.escapes += query.escapes;
         *self.relay_only = self.relay_only.or(query.relay_only);
@@ -270,8 +286,8 @@ impl Splicer<'_> {
             }
         };
         self.expansion.resolved.spliced.insert(TableReference::at(&alias.name), schema);
-        let unnamed = view.columns[..*width].iter().skip(alias.columns.len());
-        alias.columns.extend(unnamed.map(|column| TableAliasColumnDef { name: quoted(&column.name), data_type: None }));
+        let unnamed = columns.iter().skip(alias.columns.len());
+        alias.columns.extend(unnamed.map(|name| TableAliasColumnDef { name: quoted(name), data_type: None }));
         *factor =
             TableFactor::Derived { lateral: false, subquery: Box::new(query.tree), alias: Some(alias), sample: None };
         Ok(())

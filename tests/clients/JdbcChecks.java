@@ -4,6 +4,7 @@ import java.sql.Connection;
 import java.sql.DriverManager;
 import java.sql.PreparedStatement;
 import java.sql.ResultSet;
+import java.sql.ResultSetMetaData;
 import java.sql.SQLException;
 import java.sql.Savepoint;
 import java.sql.Statement;
@@ -30,6 +31,7 @@ final class JdbcChecks {
             timeout(connection);
             cancel(connection, arguments[0]);
             lookedUpTypes(connection);
+            updatable(connection);
             load(connection);
             batches(connection, "pg.loans", 2000);
             batches(connection, "lite.loans", 300);
@@ -115,6 +117,21 @@ final class JdbcChecks {
             same(row.getObject(1).toString(), "{\"n\": 4}");
             same(((Object[]) row.getArray(2).getArray())[0], "Douglas");
             same(row.getMetaData().getColumnTypeName(3), "interval");
+        }
+    }
+
+    /** The driver finds the table, its key and NOT NULL by each column's origin. */
+    private static void updatable(Connection connection) throws SQLException {
+        try (Statement statement = connection.createStatement(ResultSet.TYPE_FORWARD_ONLY, ResultSet.CONCUR_UPDATABLE)) {
+            ResultSet row = statement.executeQuery("SELECT name AS n, *, 1 FROM pg.authors WHERE id = 5");
+            ResultSetMetaData columns = row.getMetaData();
+            same(columns.getTableName(1) + " " + columns.getTableName(6), "authors ");
+            same(columns.isNullable(1), ResultSetMetaData.columnNoNulls);
+            same(columns.isNullable(4), ResultSetMetaData.columnNullable);
+            same(row.next(), true);
+            row.updateInt("born", 1999);
+            row.updateRow();
+            same(statement.executeQuery("SELECT FROM authors WHERE born = 1999").next(), true);
         }
     }
 

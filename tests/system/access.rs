@@ -72,6 +72,32 @@ async fn a_grant_opens_no_side_door_to_the_source() {
     }
 }
 
+/// The source cuts each name to 63 bytes.
+#[tokio::test]
+async fn names_that_are_one_to_the_source_open_none_either() {
+    let (_gateway, admin, ann, _source) = scene().await;
+    admin.run("CREATE VIEW people AS TABLE staff; GRANT SELECT (id), UPDATE (id) ON staff, people TO ann").await;
+    for sql in [
+        "SELECT @y.current_setting FROM staff, lower('work_mem') @x",
+        "SELECT @y.pay FROM staff @x",
+        "SELECT @y.pay FROM people @x",
+        "SELECT @y FROM people @x",
+        "UPDATE staff @x SET id = id RETURNING @y.pay",
+    ] {
+        assert!(ann.fails(&sql.replace('@', &"a".repeat(63))).await.state.starts_with("42"), "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn a_view_that_ends_in_offset_0_shows_its_other_rows_to_no_filter() {
+    let (_gateway, admin, ann, _source) = scene().await;
+    let own = "SELECT * FROM staff WHERE name IN (SELECT current_user::text UNION SELECT 'nobody') OFFSET 0";
+    admin.run(&format!("CREATE VIEW own AS {own}; GRANT SELECT ON own TO ann")).await;
+    for sql in ["SELECT id FROM own WHERE name::int > 0", "SELECT id FROM own, pg_database WHERE name::int > 0"] {
+        assert_eq!(ann.run(sql).await, "");
+    }
+}
+
 #[tokio::test]
 async fn passthru_and_cursors_end_with_their_grants() {
     let (_gateway, admin, ann, _source) = scene().await;
@@ -108,7 +134,8 @@ async fn each_user_has_their_mapping_and_a_view_its_owners() {
     // The source lets postgres in without a password.
     ann.run("CREATE USER MAPPING FOR USER SERVER hr OPTIONS (user 'postgres', password 'any')").await;
     ann.fails("TABLE whoami").await.is("2F003", &["PASSWORD_REQUIRED"]);
-    for option in ["PASSWORD_REQUIRED 'false'", "REMOTE_PASSWORD_FILE 'data/secret.key'", "REMOTE_PASSWORD_ENV 'HOME'"]
+    for option in
+        ["SET PASSWORD_REQUIRED 'false'", "REMOTE_PASSWORD_FILE 'data/secret.key'", "REMOTE_PASSWORD_ENV 'HOME'"]
     {
         ann.fails(&format!("ALTER USER MAPPING FOR USER SERVER hr OPTIONS (DROP password, {option})"))
             .await

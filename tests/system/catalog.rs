@@ -158,3 +158,21 @@ async fn a_statement_with_a_password_is_not_shown_to_others() {
     let listed = listed + &gateway.connect().await.run("LIST APPLICATIONS").await;
     assert!(![listed, mistyped.text, misplaced.text, gateway.log()].concat().contains("hunter2"));
 }
+
+#[tokio::test]
+async fn a_foreign_table_refuses_what_it_could_not_do_exactly() {
+    let ((gateway, client), source) = (Gateway::new().await, Source::new("CREATE TABLE t (id int, note text)").await);
+    gateway.add_server("s", &source, "").await;
+    for (columns, state, mention) in
+        [("nope int", "42703", "nope"), ("note varchar(3)", "42804", "text"), ("id int DEFAULT 1", "0A000", "DEFAULT")]
+    {
+        client.fails(&format!("CREATE FOREIGN TABLE t ({columns}) SERVER s")).await.is(state, &[mention]);
+    }
+    client.run("CREATE FOREIGN TABLE t (note int OPTIONS (column_name 'id')) SERVER s").await;
+    client.fails("INSERT INTO t VALUES (1)").await.is("0A000", &["another name"]);
+    assert_eq!(
+        client.run("SELECT is_insertable_into FROM information_schema.tables WHERE table_name = 't'").await,
+        "NO"
+    );
+    client.fails("ALTER SERVER s OPTIONS (fetch_size '10')").await.is("HV00D", &["FETCH_SIZE"]);
+}

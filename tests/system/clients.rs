@@ -43,6 +43,7 @@ async fn psql_completes_names_and_changes_a_password() {
         ("UPDATE pg.books SET publi\t", "shed"),
         ("DROP SERVER li\t", "te"),
         ("SET statement_t\t", "imeout"),
+        ("SET timezone TO 'Asia/Tok\t", "yo"),
         ("\\password libr\t", "arian"),
     ] {
         // Ctrl-U clears the line.
@@ -83,7 +84,7 @@ async fn psql_points_at_the_place_of_an_error() {
     for sql in [
         "SELECT 'é', titel FROM books",
         "SELECT 1;\nSELECT title\n  FROM boks",
-        "SELECT title FROM books WHERE ORDER BY 1",
+        "SELECT title FROM books WHERE id = = 1",
         "SELECT b.title FROM books b JOIN authors a ON a.idd = b.author_id",
         "SELECT 'unclosed",
     ] {

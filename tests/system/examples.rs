@@ -72,7 +72,9 @@ async fn the_examples_run() {
 
 #[tokio::test]
 async fn the_sql_in_the_documentation_runs() {
-    for page in ["README.md", "docs/operations.md", "docs/sql.md", "docs/writing.md"] {
+    let pages =
+        ["clients", "migrating", "operations", "security", "sql", "writing"].map(|name| format!("docs/{name}.md"));
+    for page in pages.iter().map(String::as_str).chain(["README.md"]) {
         let (gateway, client) = Gateway::new().await;
         let ((_, localize), text) = (sources(&gateway).await, project_file(page));
         let blocks: Vec<_> = text.split("```sql\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();

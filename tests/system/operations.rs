@@ -20,7 +20,8 @@ const AWKWARD: &str = r#"
     COMMENT ON ROLE ann IS E'two\nlines \\ ''; DROP SCHEMA shop; --';
     ALTER USER ann SET search_path = shop, "we'ird; "" \";
     GRANT PASSTHRU ON SERVER lite TO readers;
-    SET ROLE ann; GRANT SELECT (price) ON shop.books TO bob; RESET ROLE"#;
+    SET ROLE ann; GRANT SELECT (price) ON shop.books TO bob; RESET ROLE;
+    ALTER USER ann SUPERUSER"#;
 
 async fn defined() -> (Gateway, Client, Source) {
     let ((gateway, client), library) = (Gateway::new().await, project_file("tests/cases/library.sql"));
@@ -54,6 +55,10 @@ async fn a_dump_and_the_key_restore_the_catalog_without_asking_a_source() {
     source.admin.run(&format!("ALTER USER {} LOGIN", source.name)).await;
     assert_restored(&restored).await;
     assert_eq!(output(&mut restored.command("dump")).await, dump);
+
+    let mut keyless = Gateway::unstarted();
+    keyless.serve(keyless.command("serve").arg("--init").arg(restored.path("catalog.sql"))).await;
+    assert_contains(&keyless.log(), &["WARN", "secret.key"]);
 }
 
 #[tokio::test]

@@ -107,3 +107,27 @@ async fn a_declared_cursor_can_be_described_and_fetched_with_a_row_limit() {
         assert_eq!(raw.bind("", "next", &[]).execute("", 1).sync().await, format!("2 D({row}) s Z(I)"));
     }
 }
+
+#[tokio::test]
+async fn a_portal_is_a_cursor_and_a_failed_parse_leaves_its_name_free() {
+    let (gateway, _) = Gateway::new().await;
+    let mut raw = Raw::log_in(&gateway).await;
+    assert_eq!(raw.parse("s", "TABLE nowhere").sync().await, "E(42P01) Z(I)");
+    raw.query("BEGIN").replies().await;
+    assert_eq!(raw.parse("s", "SELECT generate_series(1, 9)").bind("p", "s", &[]).sync().await, "1 2 Z(T)");
+    assert_eq!(raw.query("MOVE FORWARD 5 p").replies().await, "C(MOVE 5) Z(T)");
+    assert_eq!(raw.execute("p", 1).sync().await, "D(6) s Z(T)");
+    assert_eq!(raw.query("MOVE ALL p; CLOSE p").replies().await, "C(MOVE 3) C(CLOSE CURSOR) Z(T)");
+    assert_eq!(raw.execute("p", 1).sync().await, "E(34000) Z(E)");
+    assert_eq!(raw.parse("t", "SELECT 1").sync().await, "E(25P02) Z(E)");
+}
+
+#[tokio::test]
+async fn a_parameter_of_a_sources_own_type_is_text_in_binary_too() {
+    let (gateway, client) = Gateway::new().await;
+    let tables =
+        "CREATE TYPE mood AS ENUM ('ok', 'sad'); CREATE TYPE pair AS (a int); CREATE TABLE t (m mood[], p pair)";
+    gateway.attach("pg", &crate::rig::Source::new(tables).await, "").await;
+    let row = client.query_one("INSERT INTO pg.t VALUES ($1, $2) RETURNING *", &[&"{ok,sad}", &"(1)"]).await.unwrap();
+    assert_eq!([row.get::<_, &str>(0), row.get(1)], ["{ok,sad}", "(1)"]);
+}

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::rig::{Client, Gateway, PASSWORD, assert_contains, refusal};
+use crate::rig::{Client, Gateway, PASSWORD, Source, assert_contains, project_file, refusal};
 
 #[tokio::test]
 async fn a_generated_password_is_shown_once_and_the_files_are_private() {
@@ -75,23 +75,44 @@ async fn the_script_runs_until_it_has_succeeded_once() {
     gateway.connect().await.fails("DROP SCHEMA a").await.is("3F000", &[]);
 }
 
-/// `catalog-N.sql` is a catalog in format N. It stays as it is once that format is released.
-#[tokio::test]
-async fn stored_formats_still_open() {
-    let mut gateway = Gateway::unstarted();
-    let stored = crate::rig::project_file("tests/cases/catalog-1.sql");
-    std::fs::create_dir(gateway.path("data")).unwrap();
+/// `catalog-N.sql` is a catalog in format N, and `dump-N.sql` a dump. Each stays as it is once its format is released.
+fn stored(gateway: &Gateway, name: &str) -> String {
     let file = gateway.path("music.db");
-    let source = crate::rig::Source::new("CREATE TABLE orders AS SELECT 1 AS id, 'a' AS note").await;
-    let stored = stored
-        .replace("/srv/music.db", file.to_str().unwrap())
-        .replace("\"5432\"", &format!("\"{}\"", source.port))
-        .replace("erp_login", &source.name);
-    rusqlite::Connection::open(gateway.path("data/catalog.db")).unwrap().execute_batch(&stored).unwrap();
+    let tracks = "CREATE TABLE track AS SELECT 3000000000 AS id, 0.99 AS price";
+    rusqlite::Connection::open(&file).unwrap().execute_batch(tracks).unwrap();
+    project_file(&format!("tests/cases/{name}.sql")).replace("/srv/music.db", file.to_str().unwrap())
+}
+
+fn install(gateway: &Gateway, catalog: &str) {
+    std::fs::create_dir(gateway.path("data")).unwrap();
+    rusqlite::Connection::open(gateway.path("data/catalog.db")).unwrap().execute_batch(catalog).unwrap();
     std::fs::write(gateway.path("data/secret.key"), [b'k'; 32]).unwrap();
-    rusqlite::Connection::open(file)
-        .unwrap()
-        .execute_batch("CREATE TABLE track AS SELECT 3000000000 AS id, 0.99 AS price")
-        .unwrap();
-    assert_eq!(gateway.start().await.run("SELECT * FROM sales.orders, track").await, "1|a|3000000000|0.99");
+}
+
+#[tokio::test]
+async fn format_1_opens_and_all_of_it_is_admins() {
+    let (mut gateway, source) =
+        (Gateway::unstarted(), Source::new("CREATE TABLE orders AS SELECT 1 AS id, 'a' AS note").await);
+    let catalog = stored(&gateway, "catalog-1").replace("\"5432\"", &format!("\"{}\"", source.port));
+    install(&gateway, &catalog.replace("erp_login", &source.name));
+    let admin = gateway.start().await;
+    assert_eq!(admin.run("SELECT * FROM sales.orders, track, overview").await, "1|a|3000000000|0.99|a|1");
+    let ann = gateway.add_user("ann").await;
+    ann.fails("TABLE track").await.is("42501", &[]);
+    admin.run("GRANT SELECT ON overview TO ann").await;
+    assert_eq!(ann.run("TABLE overview").await, "a|1");
+}
+
+#[tokio::test]
+async fn format_2_opens_and_is_what_its_dump_restores() {
+    let (mut opened, mut restored) = (Gateway::unstarted(), Gateway::unstarted());
+    install(&opened, &stored(&opened, "catalog-2"));
+    opened.start().await;
+    std::fs::write(restored.path("dump.sql"), stored(&restored, "dump-1")).unwrap();
+    restored.serve(restored.command("serve").args(["--init", "dump.sql"])).await;
+    let query = "SELECT *, current_setting('TimeZone'), col_description('track'::regclass, 2),
+        has_table_privilege('prices', 'DELETE'), pg_has_role('readers', 'MEMBER WITH ADMIN OPTION') FROM prices";
+    for gateway in [opened, restored] {
+        assert_eq!(gateway.connect_as("ann").await.run(query).await, "3000000000|0.99|Asia/Tokyo|net|f|t");
+    }
 }

@@ -63,6 +63,42 @@ async fn serving_other_machines_takes_tls_or_a_flag() {
     }
 }
 
+/// As PostgreSQL's manual has users make them.
+#[tokio::test]
+async fn a_source_may_have_a_certificate_that_browsers_refuse() {
+    let ((gateway, client), mut cluster) = (Gateway::new().await, Cluster::start());
+    let source = cluster.source("", ASLEEP).await;
+    certify(gateway.dir.path()).await;
+    client.run(&source.definition("pg", ", SSLMODE 'verify-full', SSLROOTCERT 'root.crt'")).await;
+    let (request, signed) = ("openssl req -key host.key -subj", "-CA root.crt -CAkey root.key -out own.crt");
+    let version_1 = |name| format!("{request} /CN={name} -new | openssl x509 -req {signed}");
+    for (making, protocol, refusal) in [
+        (version_1("127.0.0.1"), "TLSv1.3", None),
+        (version_1("127.0.0.1"), "TLSv1.2", None),
+        (format!("{request} /CN=127.0.0.1 -x509 -addext subjectAltName=DNS:other {signed}"), "TLSv1.3", None),
+        (version_1("127.0.0.2"), "TLSv1.3", Some("NotValidForName")),
+        (version_1("127.0.0.1") + " -days -1", "TLSv1.3", Some("Expired")),
+        (
+            "openssl req -x509 -key stranger.key -subj /CN=root -out forged.crt; ".to_owned()
+                + &version_1("127.0.0.1").replace("root.crt", "forged.crt").replace("root.key", "stranger.key"),
+            "TLSv1.3",
+            Some("UnknownIssuer"),
+        ),
+    ] {
+        output(Command::new("sh").args(["-c", &making]).current_dir(&gateway.dir)).await;
+        let [certificate, key] =
+            ["own.crt", "host.key"].map(|name| std::fs::read_to_string(gateway.path(name)).unwrap());
+        let settings = format!("ssl = on\nssl_max_protocol_version = '{protocol}'");
+        cluster
+            .reconfigure(&[("server.crt", &certificate), ("server.key", &key), ("postgresql.auto.conf", &settings)])
+            .await;
+        match refusal {
+            None => assert_eq!(client.run("SELECT ssl FROM pg.public.link").await, "t"),
+            Some(cause) => client.fails("TABLE pg.public.link").await.is("08001", &[cause]),
+        }
+    }
+}
+
 #[tokio::test]
 async fn sslmode_means_what_it_does_to_libpq() {
     let ((gateway, client), mut cluster) = (Gateway::new().await, Cluster::start());
@@ -97,7 +133,7 @@ async fn sslmode_means_what_it_does_to_libpq() {
                 let mapping = format!("user '{name}', password '{}'", PASSWORD);
                 client.run(&format!("CREATE SERVER trial WRAPPER postgres OPTIONS ({listed})")).await;
                 client.run(&format!("CREATE USER MAPPING FOR PUBLIC SERVER trial OPTIONS ({mapping})")).await;
-                let got = client.attempt(&format!("SELECT * FROM trial.public.link")).await;
+                let got = client.attempt("TABLE trial.public.link").await;
                 client.run("DROP SERVER trial CASCADE").await;
                 let wanted = String::from_utf8(wanted.stdout).unwrap();
                 assert_eq!(got.as_deref().unwrap_or_default(), wanted.trim(), "ssl {ssl}, {rule}, {listed}: {got:?}");

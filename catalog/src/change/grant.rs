@@ -49,7 +49,10 @@ impl Draft {
             let (object, mut refused) = (self.existing(name)?.identity().0, false);
             for (privilege, column) in self.spelled_out(&granting.privileges, object)? {
                 let part = column.map_or(Part::Whole, Part::Column);
-                let Some(grantor) = self.snapshot.grantor(named.unwrap_or(self.author), privilege, object, part) else {
+                let holder = named.and_then(|named| self.snapshot.option_holder(named, privilege, object, part));
+                let Some(grantor) =
+                    holder.or_else(|| self.snapshot.grantor(named.unwrap_or(self.author), privilege, object, part))
+                else {
                     refused = true;
                     continue;
                 };

@@ -42,8 +42,6 @@ use plan::{Form, Planner, Step, Term};
 
 /// Each needs the query to be bound anew.
 const MAX_QUESTIONS: usize = 200;
-/// PostgreSQL cuts a longer name.
-const NAME_BYTES: usize = 63;
 /// How many types of sources' operations are remembered.
 const REMEMBERED_TYPES: usize = 4096;
 
@@ -161,7 +159,7 @@ impl EnginePlan {
         }
         let columns = outputs
             .into_iter()
-            .map(|(name, term)| (name[..name.floor_char_boundary(NAME_BYTES)].to_owned(), term.ty))
+            .map(|(name, term)| (name[..name.floor_char_boundary(fedgate_api::types::NAME_BYTES)].to_owned(), term.ty))
             .collect();
         let rows = run::compile(&planner, &root, &ids)?;
         Ok(Self { rows, reads, explanation: Explanation::new(root, planner), columns, parameter_types })

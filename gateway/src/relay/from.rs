@@ -11,7 +11,7 @@ use crate::sql::ast::{
     Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableAlias, TableFactor, TableFunctionArgs, TableSampleKind,
     XmlTableColumnOption,
 };
-use crate::sql::{Mark, TableReference, fold};
+use crate::sql::{Mark, TableReference, fold, may_be_same};
 
 pub struct FromItems<'a> {
     resolved: &'a Resolved,
@@ -158,7 +158,7 @@ impl<'a> FromItems<'a> {
         let columns = || self.resolved.tables.values().flat_map(|nickname| &nickname.table.columns);
         for (alias, name) in &self.qualified {
             self.resolved.extensions.check(name)?;
-            let mut functions = self.function_columns.iter().filter(|(function, _)| function == alias);
+            let mut functions = self.function_columns.iter().filter(|(function, _)| may_be_same(function, alias));
             let of_function = allowed::field(name) || functions.all(|(_, columns)| columns.contains(name));
             let of_row =
                 !name.starts_with("pg_") || (name != "pg_typeof" && columns().any(|column| column.name == *name));

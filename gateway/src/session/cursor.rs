@@ -213,12 +213,8 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn close(&mut self, name: Option<&str>) -> Result<()> {
-        match name {
-            Some(name) => drop(self.cursors.remove(name).ok_or_else(|| missing(name))?),
-            None => self.cursors.clear(),
-        }
-        Ok(())
+    pub(super) fn close(&mut self, name: &str) -> Result<()> {
+        self.cursors.remove(name).map(drop).or_else(|| self.portals.remove(name).map(drop)).ok_or_else(|| missing(name))
     }
 
     /// A cursor from which no row has been taken.

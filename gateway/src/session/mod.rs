@@ -7,6 +7,7 @@ mod define;
 mod load;
 mod named;
 mod notices;
+mod origins;
 mod output;
 mod passthru;
 mod prepared;
@@ -27,14 +28,14 @@ pub use copy_out::CopyOut;
 pub use notices::Notices;
 pub use output::{Outcome, RowStream};
 pub use prepared::{Portal, Prepared, missing_statement};
-pub use settings::Settings;
+pub use settings::{Settings, duration};
 pub use shared::Shared;
 
 use crate::context::Context;
 use crate::gateway::Gateway;
 use crate::plan::Plan;
 use crate::readers::Readers;
-use crate::sql::{Query, Script, Statement};
+use crate::sql::{Motion, Query, Script, Statement};
 use crate::system::{self, Application, Peer, Registration, State, Stop, View};
 use crate::write::{self, ChangePlan};
 use cursor::Cursor;
@@ -156,6 +157,9 @@ impl Session {
             }
         };
         let mut signature = scope.run(describing).await?;
+        if let (Statement::Query(query), Some(columns)) = (statement, &mut signature.columns) {
+            origins::mark(columns, query, &context);
+        }
         signature.columns = match statement {
             Statement::Query(_) | Statement::Change(_) | Statement::Native { .. } => signature.columns,
             Statement::Execute { name, .. } => self.describe_prepared(&*self.executable(name)?, scope).await?.columns,
@@ -188,7 +192,8 @@ impl Session {
         match statement {
             Statement::Query(query) => {
                 let starting = async { plan(query, parameters, &context).await?.rows(formats, &context).await };
-                let (columns, rows) = scope.run(starting).await?;
+                let (mut columns, rows) = scope.run(starting).await?;
+                origins::mark(&mut columns, query, &context);
                 Ok(Outcome::Rows(RowStream::counted("SELECT", columns, rows, scope.clone())))
             }
             Statement::Change(query) => {
@@ -237,10 +242,19 @@ impl Session {
             Statement::Declare(cursor) => {
                 self.declare(cursor, parameters, &context).await.and_then(|()| done("DECLARE CURSOR"))
             }
+            Statement::Fetch { cursor, motion: Motion::Over(count @ 1..), moves: true }
+                if let Some(portal) = self.portals.remove(cursor) =>
+            {
+                scope.run(self.skip_rows(cursor, portal, count.unsigned_abs())).await.map(Outcome::Done)
+            }
             Statement::Fetch { cursor, motion, moves } => {
                 self.fetch(cursor, *motion, (!moves).then_some(formats), scope).await
             }
-            Statement::Close(cursor) => self.close(cursor.as_deref()).and_then(|()| done("CLOSE CURSOR")),
+            Statement::Close(Some(name)) => self.close(name).and_then(|()| done("CLOSE CURSOR")),
+            Statement::Close(None) => {
+                self.cursors.clear();
+                done("CLOSE CURSOR ALL")
+            }
             Statement::Load(load) => {
                 // Bad result formats must fail the load before it commits.
                 crate::plan::expand_formats(formats, load::COLUMNS.len())?;
@@ -335,9 +349,10 @@ impl Session {
         self.reset_all()
     }
 
-    /// An error as this user may see it.
+    /// An error as this user may see it. Under SET PASSTHRU the source has seen to that.
     pub fn screened(&self, error: Error) -> Error {
-        crate::access::screened(error, self.settings.user().id, &self.gateway.catalog.snapshot())
+        let (user, catalog) = (self.settings.user().id, self.gateway.catalog.snapshot());
+        if self.passthru.is_some() { error } else { crate::access::screened(error, user, &catalog) }
     }
 
     pub fn metrics(&self) -> &crate::metrics::Metrics {

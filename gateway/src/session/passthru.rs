@@ -7,7 +7,6 @@ use fedgate_api::{Error, Format, Lease, Parameter, RelayRequest, Result, Signatu
 use fedgate_catalog::Server;
 
 use super::{Outcome, Session};
-use crate::access::Access;
 use crate::branches::Held;
 use crate::context::Context;
 use crate::readers::Using;
@@ -23,7 +22,7 @@ impl Session {
     /// A `server` of `None` is RESET.
     pub(super) async fn set_passthru(&mut self, server: Option<&str>, context: &Context) -> Result<()> {
         let server = server.map(|name| context.catalog.server(name)).transpose()?;
-        server.iter().try_for_each(|server| Access::default().admit_to_server(server.id, context.user.id, context))?;
+        server.iter().try_for_each(|server| context.require_passthru(server.id))?;
         self.passthru = None;
         let Some(server) = server else { return Ok(()) };
         // Its statements could wait for the locks of this client's own cursors.
@@ -84,7 +83,7 @@ impl Session {
     /// A REVOKE applies to the next statement.
     fn passthru(&self, context: &Context) -> Result<&Passthru> {
         let passthru = self.passthru.as_ref().ok_or_else(other_mode)?;
-        Access::default().admit_to_server(passthru.server.id, context.user.id, context).map(|()| passthru)
+        context.require_passthru(passthru.server.id).map(|()| passthru)
     }
 }
 

@@ -13,7 +13,7 @@ use super::{Outcome, Session};
 use crate::context::Context;
 use crate::engine::Assignment;
 use crate::plan::engine_plan;
-use crate::sql::{Query, Statement};
+use crate::sql::{self, Query, Statement};
 use crate::system::type_oid;
 
 /// It is planned each time it runs, so it always sees the current catalog and grants.
@@ -96,6 +96,37 @@ impl Session {
         self.prepared.get(name).map_or(Ok(()), |_| Err(taken()))
     }
 
+    /// What Parse can find wrong without asking a source. The rest shows at Describe or Execute.
+    pub fn check_names(&mut self, statement: &Statement) -> Result<()> {
+        self.admit(statement, false)?;
+        let Some(query) = statement.query() else { return Ok(()) };
+        let context = self.context(&self.application.scope.clone());
+        for (mention, name) in sql::table_references(&query.tree)? {
+            if name.0.len() < 3 && context.system_view(&name).is_none() {
+                context.defined(&name).map_err(|error| mention.blame(error))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// MOVE in a portal, which to PostgreSQL's clients is a cursor too. Returns the command tag.
+    pub(super) async fn skip_rows(&mut self, name: &str, mut portal: Portal, most: u64) -> Result<String> {
+        let Portal { prepared, parameters, formats, scope, outcome, .. } = &mut portal;
+        if let (None, Some(query @ Statement::Query(_))) = (&outcome, &prepared.statement) {
+            *outcome = Some(Box::pin(self.execute(query, parameters, formats, scope)).await?);
+        }
+        let Some(Outcome::Rows(rows)) = outcome else {
+            return Err(Error::unsupported("MOVE in a portal that is no query"));
+        };
+        let mut count = 0;
+        while count < most
+            && let Some(chunk) = rows.next(most - count).await?
+        {
+            count += chunk.count;
+        }
+        self.portals.insert(name.to_owned(), portal).map(|()| format!("MOVE {count}"))
+    }
+
     pub(super) async fn prepare(
         &mut self,
         name: &str,
@@ -166,7 +197,12 @@ impl Session {
         );
         let statement = prepared.statement.as_ref().ok_or_else(|| missing_statement(name))?;
         // A source's error has its place in the text of the PREPARE.
-        Box::pin(self.execute(statement, &bound, formats, &context.scope)).await.map_err(Error::without_place)
+        let outcome =
+            Box::pin(self.execute(statement, &bound, formats, &context.scope)).await.map_err(Error::without_place)?;
+        if let Outcome::Rows(rows) = &outcome {
+            prepared.check_columns(&rows.columns)?;
+        }
+        Ok(outcome)
     }
 }
 

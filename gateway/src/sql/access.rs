@@ -58,12 +58,17 @@ fn roles(tokens: &mut Tokens) -> Result<Vec<Role>> {
 }
 
 fn create_user(logs_in: bool, tokens: &mut Tokens) -> Result<Definition> {
-    let (existing, name) = (existing(tokens), tokens.identifier()?);
+    let (existing, Role::Named(name)) = (existing(tokens), role(tokens)?) else {
+        return Err(Error::new(SqlState::RESERVED_NAME, "that role name is reserved").with_hint("Choose another."));
+    };
     let options = [vec![UserOption::Plain(UserEdit::Login(logs_in))], user_options(true, tokens)?].concat();
     Ok(Definition::CreateUser { name, options, existing })
 }
 
 fn alter_user(tokens: &mut Tokens) -> Result<Definition> {
+    if tokens.at("ALL") {
+        return Err(Error::unsupported("ALTER ROLE ALL").with_hint("Name each user."));
+    }
     let user = role(tokens)?;
     let options = match &user {
         Role::Named(name) if tokens.eat("RENAME TO") => {

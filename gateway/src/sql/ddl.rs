@@ -19,7 +19,10 @@ const CREATE_FOREIGN_TABLE: &str = "CREATE FOREIGN TABLE [IF NOT EXISTS] [schema
 pub const RULES: &[Rule<Definition>] = &[
     ("CREATE EXTENSION", "CREATE EXTENSION [IF NOT EXISTS] postgres_fdw", |tokens| {
         tokens.eat("IF NOT EXISTS");
-        tokens.identifier().map(Definition::CreateExtension)
+        let name = tokens.identifier()?;
+        tokens.eat("WITH");
+        // It has no function or type to put there.
+        tokens.eat("SCHEMA").then(|| tokens.identifier()).transpose().map(|_| Definition::CreateExtension(name))
     }),
     (
         "CREATE SERVER",
@@ -162,7 +165,8 @@ fn create_view(existing: Existing, tokens: &mut Tokens) -> Result<Definition> {
     let name = tokens.name()?;
     let columns = if tokens.peek() == Some(&Token::LParen) { tokens.list(Tokens::identifier)? } else { Vec::new() };
     let refuse_options = |tokens: &Tokens| match tokens.at("WITH") {
-        true => Err(Error::unsupported("an option of a view").with_hint("Views are only read. Leave the option out.")),
+        true => Err(Error::unsupported("an option of a view")
+            .with_hint("Leave it out. For the effect of security_barrier, end the query with OFFSET 0.")),
         false => Ok(()),
     };
     refuse_options(tokens)?;
@@ -184,7 +188,12 @@ fn import(tokens: &mut Tokens) -> Result<Definition> {
     tokens.expect("FROM SERVER")?;
     let server = tokens.identifier()?;
     tokens.expect("INTO")?;
-    Ok(Definition::Import { remote_schema, selection, server, schema: tokens.identifier()? })
+    let schema = tokens.identifier()?;
+    if tokens.at("OPTIONS") {
+        return Err(Error::unsupported("an option of IMPORT FOREIGN SCHEMA")
+            .with_hint("Leave it out. Collations and NOT NULL are imported, and the source applies its defaults."));
+    }
+    Ok(Definition::Import { remote_schema, selection, server, schema })
 }
 
 fn alter_server(tokens: &mut Tokens) -> Result<Definition> {

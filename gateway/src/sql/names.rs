@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::tokenizer::Location;
+use fedgate_api::types::NAME_BYTES;
 use fedgate_api::{Error, Result, SqlState};
 
 use super::ast::{
@@ -63,6 +64,20 @@ pub fn fold(identifier: &Ident) -> String {
         None => identifier.value.to_ascii_lowercase(),
         Some(_) => identifier.value.clone(),
     }
+}
+
+/// Whether a source could take two folded names for one. It cuts each to 63 bytes of its own encoding, in which a
+/// character has up to four, and may fold more letters than ASCII's.
+pub fn may_be_same(one: &str, other: &str) -> bool {
+    fn kept(name: &str) -> impl Iterator<Item = char> {
+        let mut bytes = 0;
+        let fits = move |character: &char| {
+            bytes += if character.is_ascii() { 1 } else { 4 };
+            bytes <= NAME_BYTES
+        };
+        name.chars().take_while(fits).map(|own| own.to_lowercase().next().filter(|_| !own.is_ascii()).unwrap_or(own))
+    }
+    kept(one).eq(kept(other))
 }
 
 /// The name of a function, type or collation, without `pg_catalog`. Any other schema stays, so it matches nothing.

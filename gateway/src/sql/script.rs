@@ -41,8 +41,7 @@ impl Script {
 
     fn within(text: &str, most_tokens: usize, mut passthru: bool) -> Result<Self> {
         let all = spelling::normalize(tokenize(text, most_tokens)?);
-        let secret =
-            all.iter().any(|token| matches!(&token.token, Token::Word(word) if hints_at_password(&word.value)));
+        let secret = may_hold_password(&all);
         let (mut statements, mut lines, mut rest, mut cutter) = (Vec::new(), Vec::new(), &all[..], Cutter::new(text));
         while !rest.is_empty() {
             let plain_length = || rest.iter().position(|token| token.token == Token::SemiColon).unwrap_or(rest.len());
@@ -118,6 +117,15 @@ pub(super) fn tokenize(text: &str, most: usize) -> Result<Vec<TokenWithSpan>> {
 
 fn has_code_escape(text: &str) -> bool {
     text.split('\\').skip(1).any(|escape| escape.starts_with(['x', 'u', '2', '3']))
+}
+
+/// By its words, or by a URL with a login.
+pub(super) fn may_hold_password(tokens: &[TokenWithSpan]) -> bool {
+    tokens.iter().any(|token| match &token.token {
+        Token::Word(word) => hints_at_password(&word.value),
+        Token::SingleQuotedString(text) => text.split_once("://").is_some_and(|(_, rest)| rest.contains('@')),
+        _ => false,
+    })
 }
 
 pub fn hints_at_password(text: &str) -> bool {

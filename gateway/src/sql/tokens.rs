@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan
 use fedgate_api::{Error, Result, SqlState, abridged};
 
 use super::dialect::GatewayDialect;
-use super::script::{depth, hints_at_password, name_needs_escaping, needs_escaping, too_deep};
+use super::script::{depth, may_hold_password, name_needs_escaping, needs_escaping, too_deep};
 use super::text::Cutter;
 use super::{Mark, Name, Query, forms, keywords, names};
 
@@ -158,10 +158,14 @@ impl<'a> Tokens<'a> {
 
     /// The rest of the statement for the audit log. One that may hold a password loses its strings and comments.
     pub fn redacted(&self) -> Arc<str> {
-        if !self.rest.iter().any(|token| matches!(&token.token, Token::Word(word) if hints_at_password(&word.value))) {
+        if !may_hold_password(self.rest) {
             return abridged(self.remaining_text()).into();
         }
-        let shown = |token: &Token| if string_value(token).is_some() { "'***'".to_owned() } else { token.to_string() };
+        let shown = |token: &Token| match token {
+            Token::Word(word) if word.quote_style.is_some() => fedgate_api::quote_identifier(&word.value),
+            _ if string_value(token).is_some() => "'***'".to_owned(),
+            _ => token.to_string(),
+        };
         abridged(&self.rest.iter().map(|token| shown(&token.token)).collect::<Vec<_>>().join(" ")).into()
     }
 

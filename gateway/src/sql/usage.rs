@@ -12,7 +12,7 @@ use super::ast::{
     JoinOperator, ObjectName, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableFactor,
     TableFunctionArgs, TableWithJoins, Visit, Visitor,
 };
-use super::{Change, Kind, TableReference, fold};
+use super::{Change, Kind, TableReference, fold, may_be_same};
 
 #[derive(Default)]
 pub struct Usage {
@@ -58,17 +58,22 @@ impl Finder<'_> {
         self.scopes.push(scope);
     }
 
-    /// `merged` gets the columns of USING, and `None` where columns are matched or renamed without being named.
-    fn add(&self, item: &TableWithJoins, outer: &[String], scope: &mut Scope, merged: &mut Vec<Option<String>>) {
+    /// `merged` gets the columns of USING, and `None` where a join matches or renames columns without naming them.
+    fn add(&mut self, item: &TableWithJoins, outer: &[String], scope: &mut Scope, merged: &mut Vec<Option<String>>) {
         for factor in factors(item) {
             let (TableFactor::Table { alias, args: None, .. } | TableFactor::NestedJoin { alias, .. }) = factor else {
                 continue;
             };
-            merged.extend(alias.iter().filter(|alias| !alias.columns.is_empty()).map(|_| None));
+            let renamed = alias.as_ref().map_or(0, |alias| alias.columns.len());
             let mut names: Vec<_> = outer.iter().cloned().chain(alias.iter().map(|alias| fold(&alias.name))).collect();
             match factor {
-                TableFactor::NestedJoin { table_with_joins, .. } => self.add(table_with_joins, &names, scope, merged),
+                TableFactor::NestedJoin { table_with_joins, .. } => {
+                    merged.extend((renamed > 0).then_some(None));
+                    self.add(table_with_joins, &names, scope, merged);
+                }
                 TableFactor::Table { name, .. } => {
+                    let leading = self.columns.get(&TableReference::of(name)).into_iter().flatten().take(renamed);
+                    self.found.entry(TableReference::of(name)).or_default().read.extend(leading.cloned());
                     names.extend(last(name).filter(|_| alias.is_none()));
                     scope.tables.push((TableReference::of(name), names));
                 }
@@ -97,27 +102,29 @@ impl Finder<'_> {
     /// A `column` of `None` is all. Returns whether the table is known to have it.
     fn read(&mut self, table: TableReference, column: Option<&str>) -> bool {
         let own = self.columns.get(&table).into_iter().flatten();
-        let named: Vec<_> = own.filter(|own| column.is_none_or(|column| column == *own)).cloned().collect();
-        let has = !named.is_empty();
+        let named: Vec<_> = own.filter(|own| column.is_none_or(|column| may_be_same(column, own))).cloned().collect();
+        let has = named.iter().any(|own| column.is_none_or(|column| column == own));
         self.found.entry(table).or_default().read.extend(named);
         has
     }
 
-    /// `table.column`, `table.*` or a bare name.
-    fn name(&mut self, table: Option<&str>, column: Option<&str>) {
-        let scopes = std::mem::take(&mut self.scopes);
+    /// `table.column`, `table.*` or a bare name. A `qualifier` that has a schema passes over aliases of the same name.
+    fn name(&mut self, qualifier: &[String], column: Option<&str>) {
+        let (scopes, table) = (std::mem::take(&mut self.scopes), qualifier.last().map(String::as_str));
         for scope in scopes.iter().rev().filter(|scope| !scope.is_hidden) {
             let mut is_bound = false;
             for (mention, names) in &scope.tables {
-                let is_called = |name: Option<&str>| names.iter().any(|own| Some(own.as_str()) == name);
+                let is_called =
+                    |name: Option<&str>| name.is_some_and(|name| names.iter().any(|own| may_be_same(own, name)));
                 if table.is_some() && !is_called(table) {
                     continue;
                 }
-                is_bound |= self.read(*mention, column) || {
-                    // A table's name stands for its row, and `table.f` calls the function f on that.
-                    (is_called(table) || is_called(column)).then(|| self.read(*mention, None));
-                    false
-                };
+                let has = self.read(*mention, column);
+                // A table's name stands for its row, and `table.f` calls the function f on that.
+                if !has && (is_called(table) || is_called(column)) {
+                    self.read(*mention, None);
+                }
+                is_bound |= has && (qualifier.is_empty() || qualifier == names);
             }
             if is_bound && scope.is_plain {
                 break;
@@ -151,7 +158,7 @@ impl Finder<'_> {
     }
 
     fn row(&mut self, table: &ObjectName) {
-        self.name(last(table).as_deref(), None);
+        self.name(&Vec::from_iter(table.0.iter().filter_map(|part| part.as_ident().map(fold))), None);
     }
 
     /// `only` is the name after OF.
@@ -247,17 +254,21 @@ impl Visitor for Finder<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
-        let mut qualified = |table: &Ident, column: &Ident| self.name(Some(&fold(table)), Some(&fold(column)));
+        let mut qualified = |qualifier: &[Ident], column: &Ident| {
+            self.name(&Vec::from_iter(qualifier.iter().map(fold)), Some(&fold(column)));
+        };
         match expr {
-            Expr::CompoundIdentifier(parts) if let [.., table, column] = &parts[..] => qualified(table, column),
+            Expr::CompoundIdentifier(parts) if let [qualifier @ .., column] = &parts[..] => {
+                qualified(qualifier, column)
+            }
             Expr::CompoundFieldAccess { root, access_chain }
                 if let (Expr::Identifier(table), [AccessExpr::Dot(Expr::Identifier(column)), ..]) =
                     (&**root, &access_chain[..]) =>
             {
-                qualified(table, column);
+                qualified(std::slice::from_ref(table), column);
                 self.field_root = Some(from_ref(root));
             }
-            Expr::Identifier(name) if self.field_root != Some(from_ref(expr)) => self.name(None, Some(&fold(name))),
+            Expr::Identifier(name) if self.field_root != Some(from_ref(expr)) => self.name(&[], Some(&fold(name))),
             Expr::QualifiedWildcard(table, _) => self.row(table),
             Expr::Function(call) if let FunctionArguments::List(list) = &call.args => self.arguments(&list.args),
             _ => {}

@@ -12,7 +12,7 @@ use super::relations::view_definition;
 use super::roles::{owner, role_name, yes_or_no};
 use super::types::interval_parts;
 use super::views::Filler;
-use crate::context::Context;
+use crate::context::{Context, unwritable_column};
 
 pub const VIEWS: &[Filler] = &[
     ("information_schema.information_schema_catalog_name", |context| {
@@ -40,7 +40,7 @@ pub const VIEWS: &[Filler] = &[
                 'v' => "VIEW",
                 _ => "BASE TABLE",
             },
-            is_insertable_into: yes_or_no(class.kind() == 'f'),
+            is_insertable_into: yes_or_no(matches!(class, Class::Nickname(own) if unwritable_column(own).is_none())),
             is_typed: "NO",
         }))
     }),

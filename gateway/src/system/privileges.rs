@@ -174,7 +174,7 @@ pub fn has_privilege(kind: &str, arguments: &[Value], context: &Context) -> Resu
         Some(own) if is_system => Ok(!with_option && matches!(own, Privilege::Select | Privilege::Usage)),
         Some(own) if with_option => Ok(user.is_some_and(|user| catalog.grantor(user, own, id, part).is_some())),
         Some(own) => Ok(catalog.holds(user, own, id, part)),
-        None if matches!(keyword, "REFERENCES" | "TRIGGER" | "TEMP" | "TEMPORARY") => Ok(false),
+        None if matches!(keyword, "REFERENCES" | "RULE" | "TRIGGER" | "TEMP" | "TEMPORARY") => Ok(false),
         None => Err(unknown(keyword)),
     };
     any_of(wanted, holds)

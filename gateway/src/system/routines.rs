@@ -10,14 +10,17 @@ use super::contents::Cell;
 use super::privileges::{exploded, has_privilege, has_role};
 use super::relations::{UTF8, class_of, view_definition};
 use super::roles::role_name;
+use super::session::zones;
 use super::types::{self, PROCEDURES};
 use crate::context::Context;
 use crate::sql::RESERVED;
 
+type Call<T> = fn(&[Value], &Context) -> Result<T>;
+
 /// It is not called if an argument is NULL, except where [`Routine::takes`] has a capital.
 pub enum Body {
-    Value(Type, fn(&[Value], &Context) -> Result<Cell>),
-    Rows(&'static [(&'static str, Type)], fn(&[Value], &Context) -> Result<Vec<Vec<Cell>>>),
+    Value(Type, Call<Cell>),
+    Rows(&'static [(&'static str, Type)], Call<Vec<Vec<Cell>>>),
 }
 
 pub struct Routine {
@@ -31,6 +34,7 @@ pub struct Routine {
 
 const B: Type = Type::Bool;
 const T: Type = Type::Text;
+const CLASS: Type = Type::Alias(Alias::Class);
 const VOID: Type = Type::Opaque(2278);
 
 macro_rules! routines {
@@ -80,7 +84,7 @@ routines! {
     "pg_tablespace_location" ("o") Value(T): |_, _| "";
     "pg_relation_is_publishable pg_is_other_temp_schema" ("o") Value(B): |_, _| false;
     // As for PostgreSQL's foreign tables, no rows are stored here.
-    "pg_indexes_size pg_relation_size pg_table_size pg_total_relation_size" ("n") Value(Type::Int8): |a, context| {
+    "pg_indexes_size pg_relation_size pg_table_size pg_total_relation_size" ("n nt") Value(Type::Int8): |a, context| {
         class(&a[0], context)?.map(|_| 0)
     };
     "pg_database_size pg_tablespace_size" ("n") Value(Type::Int8): |a, _| (oid(&a[0]) == DATABASE_ID || text(&a[0]).is_some()).then_some(0);
@@ -98,6 +102,7 @@ routines! {
         Err(_) if a.get(1) == Some(&Value::Bool(true)) => None,
         found => Some(found?.1),
     };
+    "pg_stat_get_numscans" ("o") Value(Type::Int8): |_, _| 0;
     "pg_is_in_recovery" ("") Value(B): |_, _| false;
     "pg_my_temp_schema" ("") Value(Type::OID): |_, _| 0_u32;
     // No connection can take one.
@@ -115,7 +120,7 @@ routines! {
     "has_function_privilege has_type_privilege" ("nt nnt") Value(B): |_, _| true;
     "has_sequence_privilege" ("nt nnt") Value(B): |_, _| Value::Null;
     "pg_has_role" ("nt nnt") Value(B): |a, context| has_role(a, context)?;
-    "to_regclass" ("t") Value(Type::Alias(Alias::Class)): |a, context| found(Alias::Class, a, context);
+    "to_regclass" ("t") Value(CLASS): |a, context| found(Alias::Class, a, context);
     "to_regtype" ("t") Value(Type::Alias(Alias::Type)): |a, context| found(Alias::Type, a, context);
     "to_regnamespace" ("t") Value(Type::Alias(Alias::Namespace)): |a, context| found(Alias::Namespace, a, context);
     "to_regrole" ("t") Value(Type::Alias(Alias::Role)): |a, context| found(Alias::Role, a, context);
@@ -129,10 +134,12 @@ routines! {
     };
     "aclexplode" ("l") Rows(&[("grantor", Type::OID), ("grantee", Type::OID), ("privilege_type", T), ("is_grantable", B)]):
         |a, context| exploded(text(&a[0]).unwrap_or("{}"), &context.catalog);
-    "pg_partition_ancestors" ("n") Rows(&[("relid", Type::Alias(Alias::Class))]): |a, context| {
-        class(&a[0], context).map(|_| Vec::new())
-    };
+    "pg_partition_ancestors" ("n") Rows(&[("relid", CLASS)]): |a, context| class(&a[0], context).map(|_| Vec::new());
+    "pg_partition_tree" ("n") Rows(&[("relid", CLASS), ("parentrelid", CLASS), ("isleaf", B), ("level", Type::Int4)]):
+        |a, context| class(&a[0], context).map(|_| Vec::new());
     "pg_available_extensions" ("") Rows(&[("name", Type::Name), ("default_version", T), ("comment", T)]): |_, _| Ok(Vec::new());
+    "pg_timezone_names" ("") Rows(&[("name", T), ("abbrev", T), ("utc_offset", Type::Interval), ("is_dst", B)]):
+        |_, context| Ok(zones(context).map(|z| vec![z.0.into(), z.1.into(), z.2.into(), z.3.into()]).collect());
     "pg_get_keywords" ("") Rows(&[("word", T), ("catcode", Type::LETTER), ("catdesc", T)]): |_, _| {
         Ok(RESERVED.split_whitespace().map(|word| vec![word.into(), 'R'.into(), "reserved".into()]).collect())
     };

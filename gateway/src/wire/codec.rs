@@ -128,7 +128,9 @@ impl Writer {
 
     pub fn describe_rows(&mut self, columns: &[ResultColumn], formats: &[Format]) -> Result<()> {
         let field = |(column, format): (&ResultColumn, Format)| {
-            FieldDescription::new(column.name.clone(), 0, 0, column.oid, column.size, column.modifier, format as i16)
+            let ResultColumn { name, oid, size, modifier, origin } = column.clone();
+            let (table, number) = origin.unwrap_or_default();
+            FieldDescription::new(name, table as i32, number, oid, size, modifier, format as i16)
         };
         self.send(RowDescription::new(columns.iter().zip(expand_formats(formats, columns.len())?).map(field).collect()))
     }

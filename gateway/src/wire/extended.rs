@@ -63,6 +63,10 @@ impl Protocol<'_> {
                 "cannot insert multiple commands into a prepared statement",
             ));
         }
+        // The unnamed statement is used at once, and holds no name that a corrected one could want.
+        if let Some(statement) = statement.as_ref().filter(|_| !name.is_empty()) {
+            self.session.check_names(statement).map_err(|error| sql::locate(error, &text))?;
+        }
         let used = statement.as_ref().map_or(0, Statement::parameters);
         let mut parameter_types: Vec<_> =
             parse.type_oids.iter().map(|oid| if *oid == UNKNOWN_OID { 0 } else { *oid }).collect();
@@ -93,9 +97,12 @@ impl Protocol<'_> {
         let values = bind.parameters.into_iter().zip(expand_formats(&formats(&bind.parameter_format_codes)?, given)?);
         let parameters = values.enumerate().map(|(index, (value, format))| {
             // Binary values are in the types that the client was told, even if the statement would now infer others.
-            let told = prepared.told.lock().parameters.get(index).copied();
-            let told = told.filter(|oid| format == Format::Binary && *oid != Type::Text.oid());
-            Parameter { oid: told.unwrap_or(prepared.parameter_types[index]), format, value }
+            let (told, own) = (prepared.told.lock().parameters.get(index).copied(), prepared.parameter_types[index]);
+            match told.filter(|_| format == Format::Binary) {
+                // Text also stands for a source's own types, whose binary forms the client does not know.
+                Some(oid) if oid == Type::Text.oid() => Parameter { oid: own, format: Format::Text, value },
+                told => Parameter { oid: told.unwrap_or(own), format, value },
+            }
         });
         let (parameters, formats) = (parameters.collect(), formats(&bind.result_column_format_codes)?);
         let scope = self.session.application.scope.owned_child();

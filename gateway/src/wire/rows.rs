@@ -6,7 +6,7 @@ use fedgate_api::types::{ColumnReader, Type, Value, Zone};
 use fedgate_api::{Error, Format, Result, ResultColumn, Rows, SqlState, failpoint};
 
 pub fn column(name: &str, ty: Type) -> ResultColumn {
-    ResultColumn { name: name.to_owned(), oid: ty.oid(), size: ty.size(), modifier: ty.modifier() }
+    ResultColumn { name: name.to_owned(), oid: ty.oid(), size: ty.size(), modifier: ty.modifier(), origin: None }
 }
 
 pub fn encode(batch: &RecordBatch, layout: &[(Type, Format)], zone: &Zone) -> Result<Rows> {

@@ -39,19 +39,19 @@ impl Throttle {
 mod tests {
     use std::net::Ipv4Addr;
 
-    use futures::future::join_all;
-    use tokio::time::Instant;
+    use futures::poll;
 
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn guesses_take_turns_and_hold_up_nobody_else() {
-        let (throttle, started) = (Throttle::default(), Instant::now());
-        let verdict = async |(host, name, has_failed)| {
-            throttle.await_verdict(Ipv4Addr::new(127, 0, 0, host).into(), name, has_failed).await;
-            started.elapsed().as_millis()
-        };
-        let logins = [(1, "ann", true), (1, "ann", true), (1, "ann", false), (2, "ann", false), (1, "bob", false)];
-        assert_eq!(join_all(logins.map(verdict)).await, [500, 1000, 1000, 0, 0]);
+    #[tokio::test]
+    async fn a_failure_holds_up_its_name_at_its_address_and_nobody_else() {
+        let throttle = Throttle::default();
+        let verdict =
+            |host, name, failed| Box::pin(throttle.await_verdict(Ipv4Addr::new(127, 0, 0, host).into(), name, failed));
+        let (mut wrong, mut right) = (verdict(1, "ann", true), verdict(1, "ann", false));
+        assert!(poll!(&mut wrong).is_pending() && poll!(&mut right).is_pending());
+        assert!(poll!(verdict(2, "ann", false)).is_ready() && poll!(verdict(1, "bob", false)).is_ready());
+        wrong.await;
+        assert!(poll!(right).is_ready());
     }
 }

@@ -7,7 +7,6 @@ use fedgate_catalog::{Nickname, Server};
 
 use super::feed::{Delivery, Feed};
 use super::loaded_columns;
-use crate::access::Access;
 use crate::context::Context;
 use crate::plan::Plan;
 use crate::sql::{CreateTable, Load};
@@ -45,7 +44,7 @@ pub async fn load(load: &Load, target: &Nickname, plan: Plan, context: &Context)
 pub async fn create_table(create: &CreateTable, plan: Plan, context: &Context) -> Result<String> {
     const NO_ROWS: &str = "CREATE TABLE AS";
     let (server, name) = (context.catalog.server(&create.server)?, &create.table);
-    Access::default().admit_to_server(server.id, context.user.id, context)?;
+    context.require_passthru(server.id)?;
     if create.if_not_exists {
         let only = TableSelection::Only(vec![name.name.clone()]);
         if !context.lease(server.id).await?.describe(name.schema.clone(), only).await?.is_empty() {

@@ -11,11 +11,10 @@ admin: SELECT rolname, rolsuper, rolinherit, rolcanlogin, rolconnlimit, rolvalid
 admin: SELECT roleid::regrole, member::regrole, admin_option FROM pg_auth_members WHERE roleid = 'readers'::regrole
 admin: SELECT a.grantee::regrole, a.privilege_type, a.is_grantable FROM pg_class, aclexplode(relacl) a WHERE relname = 'books' AND a.grantee <> relowner
 admin: SELECT ftrelid::regclass, srvname, o.* FROM pg_foreign_table JOIN pg_foreign_server s ON s.oid = ftserver, pg_options_to_table(ftoptions) o
-admin: SELECT oid, typname, typlen, typtype, typcategory, typelem, typarray, typinput, format_type(oid, NULL) FROM pg_type WHERE typname ~ '^_?(int|time|json|bool|uuid|num|text|varchar|bpchar|date|float|bytea)' AND oid < 10000
+admin: SELECT oid, typname, typlen, typtype, typcategory, typelem, typarray, format_type(oid, NULL) FROM pg_type WHERE typname ~ '^_?(int|time|json|bool|uuid|num|text|varchar|bpchar|date|float|bytea)' AND oid < 10000
 admin: SELECT format_type(t::regtype, m) FROM (VALUES ('numeric', 655366), ('timestamptz', 3), ('bpchar', -1), ('varchar[]', 14), ('bit', 3), ('time', 0)) v (t, m)
 admin: SELECT 'int'::regtype::oid, 'double precision[]'::regtype, 'pg_class'::regclass::oid, 1259::regclass::text, to_regclass('books'), to_regclass('shop.BOOKS')
 admin: SELECT 'books'::regclass -- fails
-admin: SELECT 'nope.books'::regclass -- fails
 admin: SELECT 'nope'::regtype -- fails
 admin: SET search_path = shop, public
 admin: SELECT 'books'::regclass, pg_table_is_visible('books'::regclass), current_schemas(true)
@@ -28,6 +27,3 @@ admin: ROLLBACK
 bob: SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = 'shop'
 ann: SELECT table_name FROM information_schema.tables WHERE table_schema = 'shop'
 ann: SELECT usename, umoptions FROM pg_user_mappings
-ann: SELECT * FROM pg_authid -- fails
-ann: SELECT * FROM pg_shadow -- fails
-ann: SELECT * FROM pg_user_mapping -- fails

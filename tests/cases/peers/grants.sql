@@ -40,7 +40,7 @@ bob: SELECT id FROM shop.books WHERE price > 1 -- fails
 bob: SELECT id FROM shop.books ORDER BY price -- fails
 bob: SELECT max(id) FROM shop.books GROUP BY pages -- fails
 bob: SELECT d FROM shop.books b (a, b, c, d) -- fails
-bob: SELECT c FROM shop.books b (a, b, c) WHERE a = 1
+bob: SELECT title, c FROM shop.books b (a), (SELECT 1) o (c) WHERE a = 1
 bob: SELECT id FROM shop.books JOIN (SELECT 96 AS pages) p USING (pages) -- fails
 bob: SELECT id FROM shop.books NATURAL JOIN (SELECT 96 AS pages) p -- fails
 bob: SELECT (SELECT price) FROM shop.books -- fails
@@ -84,8 +84,8 @@ admin: GRANT SELECT ON shop.books TO PUBLIC WITH GRANT OPTION -- fails
 
 -- A revocation reaches prepared statements and open transactions.
 ann: PREPARE names AS SELECT name FROM shop.authors WHERE id = $1
-ann: BEGIN
 ann: EXECUTE names (2)
+ann: BEGIN; SELECT 1
 admin: REVOKE SELECT ON shop.authors FROM readers
 ann: EXECUTE names (2) -- fails
 ann: ROLLBACK
@@ -98,10 +98,18 @@ bob: SELECT count(*) FROM shop.authors -- fails
 admin: REVOKE ALL ON ALL TABLES IN SCHEMA shop FROM PUBLIC; GRANT USAGE ON SCHEMA shop TO bob
 
 -- A view reads with its owner's rights.
+admin: GRANT SELECT (title) ON shop.cheap TO bob; GRANT CREATE ON SCHEMA public TO bob
+bob: SELECT title FROM shop.cheap
+bob: SELECT count(*) FROM shop.cheap
+bob: SELECT price FROM shop.cheap -- fails
+bob: SELECT z.* FROM shop.cheap, LATERAL (SELECT shop.cheap.* FROM pg_am cheap) z -- fails
+bob: SELECT (SELECT shop.books.price FROM (SELECT 1 AS price) books) FROM shop.books -- fails
+bob: CREATE VIEW titles AS SELECT c.title, b.id FROM shop.cheap c JOIN shop.books b USING (title)
+bob: TABLE titles
 admin: GRANT SELECT ON shop.cheap TO bob; CREATE SCHEMA AUTHORIZATION ann
 bob: SELECT * FROM shop.cheap
 ann: CREATE VIEW prices AS SELECT id, price FROM shop.books; GRANT SELECT ON prices TO bob
-ann: CREATE VIEW fees AS SELECT fee FROM shop."Lent Out"
+admin: CREATE VIEW ann.fees AS SELECT fee FROM shop."Lent Out"; ALTER VIEW ann.fees OWNER TO ann
 ann: SELECT * FROM fees -- fails
 admin: SELECT * FROM ann.fees -- fails
 bob: SELECT * FROM ann.prices -- fails

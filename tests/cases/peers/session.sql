@@ -69,12 +69,16 @@ admin: SELECT current_user, current_setting('search_path'), (SELECT count(*) FRO
 admin: ALTER USER bob SET search_path = shop, public; ALTER USER bob SET statement_timeout = '1min'
 bob: SET search_path = public; RESET search_path; SHOW search_path
 bob: SHOW statement_timeout
+bob: SELECT setting, unit FROM pg_settings WHERE name = 'statement_timeout'
 
 -- Foreign tables
 admin: SELECT * FROM shop."Lent Out" WHERE n < 5
 admin: SELECT id FROM shop."Lent Out" -- fails
 admin: SELECT days FROM shop."Lent Out" -- fails
-admin: UPDATE shop."Lent Out" SET fee = 9 WHERE n = 1 RETURNING *
+admin: CREATE FOREIGN TABLE fees (fee numeric(6,3), id bigint) SERVER far OPTIONS (schema_name 'public', table_name 'loans')
+admin: INSERT INTO fees VALUES (1.5, 99) RETURNING *
+admin: UPDATE fees SET fee = 9 WHERE id IN (1, 99) RETURNING *
+admin: UPDATE fees SET days = 9 -- fails
 admin: CREATE FOREIGN TABLE authors (born text, id bigint) SERVER far
 admin: SELECT born || '!', id * 3000000000 FROM authors
 admin: CREATE FOREIGN TABLE authors (id int) SERVER far -- fails

@@ -19,6 +19,7 @@ macro_rules! states {
 
 states! {
     SUCCESS = b"00000",
+    WARNING = b"01000",
     NOT_REVOKED = b"01006",
     NOT_GRANTED = b"01007",
     CANNOT_CONNECT = b"08001",

@@ -61,6 +61,8 @@ pub struct ResultColumn {
     pub oid: u32,
     pub size: i16,
     pub modifier: i32,
+    /// The OID and the column number of the gateway's table from which it comes unchanged.
+    pub origin: Option<(u32, i16)>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -45,7 +45,12 @@ impl Connector for Address {
                 return Err(failure.unwrap_or_else(|| self.insecure("it does not offer TLS")));
             }
             let error = match self.log_in(socket, encrypts, login, caller).await {
-                Ok(connection) => return Ok(connection),
+                Ok(connection) => {
+                    if let Some(cause) = failure.filter(|_| !encrypts) {
+                        tracing::warn!(server = self.server, %cause, "connected without TLS, as SSLMODE 'prefer' allows");
+                    }
+                    return Ok(connection);
+                }
                 Err(error) => error,
             };
             let may_be_for_tls = matches!(error.state, SqlState::INVALID_AUTHORIZATION | SqlState::CANNOT_CONNECT);
@@ -98,7 +103,8 @@ impl Address {
     }
 
     fn insecure(&self, cause: impl Display) -> Error {
-        self.failure(SqlState::CANNOT_CONNECT, cause).with_hint(format!(
+        // rustls may list every algorithm that it knows.
+        self.failure(SqlState::CANNOT_CONNECT, format_args!("{:.200}", cause.to_string())).with_hint(format!(
             "Check the source's TLS and its certificate against HOST, SSLMODE and SSLROOTCERT of server {}.",
             self.server
         ))

@@ -70,7 +70,7 @@ impl Message {
             // After the name's terminator come a table and a column number, which mean nothing outside the source.
             let mut fixed = &rest.split_off(..19)?[7..];
             let (oid, size, modifier) = (fixed.get_u32(), fixed.get_i16(), fixed.get_i32());
-            Some(ResultColumn { name: Type::utf8(name).ok()?.to_owned(), oid, size, modifier })
+            Some(ResultColumn { name: Type::utf8(name).ok()?.to_owned(), oid, size, modifier, origin: None })
         })
     }
 

@@ -38,7 +38,13 @@ pub fn prepare(session: &Session, sql: &str, parameter_types: &[u32]) -> Result<
 }
 
 fn columns(statement: &Statement) -> Option<Vec<ResultColumn>> {
-    let column = |name: &str| ResultColumn { name: name.to_owned(), oid: Type::Text.oid(), size: -1, modifier: -1 };
+    let column = |name: &str| ResultColumn {
+        name: name.to_owned(),
+        oid: Type::Text.oid(),
+        size: -1,
+        modifier: -1,
+        origin: None,
+    };
     (statement.column_count() > 0).then(|| statement.column_names().map(column).collect())
 }
 

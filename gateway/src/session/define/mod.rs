@@ -277,8 +277,12 @@ fn stored(mut edits: Vec<OptionEdit>, context: &Context) -> Result<Vec<OptionEdi
         };
         match (name.as_str(), value) {
             ("USER", _) => Mapping::USER.clone_into(name),
-            (Mapping::SEALED_PASSWORD, _) => {
+            (Mapping::SEALED_PASSWORD, value) => {
                 dump::require_restorer(context)?;
+                if value.is_some_and(|own| context.gateway.catalog.keyring().unseal(own).is_err()) {
+                    let warning = Error::new(SqlState::WARNING, "the remote password was encrypted with another key");
+                    context.notices.push(warning.with_hint("Restore secret.key, or set REMOTE_PASSWORD again."));
+                }
                 Mapping::PASSWORD.clone_into(name);
             }
             ("PASSWORD" | Mapping::PASSWORD, value) => {

@@ -3,6 +3,8 @@
 mod known;
 mod values;
 
+pub use values::duration;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;

@@ -32,6 +32,9 @@ pub use numeric::{DECIMAL_NAN, Numeric, SmallNumeric};
 
 use crate::{Error, Result, SqlState};
 
+/// PostgreSQL cuts a longer name.
+pub const NAME_BYTES: usize = 63;
+
 /// The most digits that Arrow's 128-bit decimal holds.
 pub const DECIMAL_DIGITS: u16 = 38;
 /// PostgreSQL counts a length header into type modifiers.

@@ -6,10 +6,9 @@ use std::num::IntErrorKind;
 
 use bigdecimal::BigDecimal;
 
+use super::NAME_BYTES;
 use super::{Alias, Array, DECIMAL_NAN, Element, Interval, Json, Network, Numeric, Type, Value, Zone, datetime};
 use crate::{Error, Result, SqlState};
-
-const NAME_BYTES: usize = 63;
 
 impl Type {
     /// Reads text as PostgreSQL does when it stores it in a column of this type.
