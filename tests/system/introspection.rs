@@ -35,7 +35,6 @@ async fn psql_shows_what_it_shows_for_postgres_fdw() {
         r"\d shop.cheap",
         r"\dE+ shop.*",
         r"\dv+ shop.*",
-        r"\des",
         r"\det+ shop.*",
         r"\deu",
         r"\du (ann|bob|cy|readers)",
@@ -52,7 +51,8 @@ async fn psql_shows_what_it_shows_for_postgres_fdw() {
     for (command, mentions) in [
         (r"\dp shop.books", &["ann=a*r*/admin", "title:", "bob=rw/admin"][..]),
         (r"\d+ shop.books", &["id|integer||not null|", "price|numeric(8,2)|", "|net\n"]),
-        (r"\dew", &["postgres_fdw", "sqlite"]),
+        (r"\des+", &["far|admin|postgres|", "host '127.0.0.1'", "Far away"]),
+        (r"\dew", &["postgres|admin", "sqlite|admin"]),
         (r"\l", &["fedgate|admin|UTF8"]),
         (r"\deu+", &["far|public|", "user"]),
         (r"\sv shop.cheap", &["WHERE price < 10"]),
