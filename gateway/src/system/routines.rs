@@ -102,7 +102,6 @@ routines! {
         Err(_) if a.get(1) == Some(&Value::Bool(true)) => None,
         found => Some(found?.1),
     };
-    "pg_stat_get_numscans" ("o") Value(Type::Int8): |_, _| 0;
     "pg_is_in_recovery" ("") Value(B): |_, _| false;
     "pg_my_temp_schema" ("") Value(Type::OID): |_, _| 0_u32;
     // No connection can take one.
