@@ -126,7 +126,7 @@ async fn a_write_reaches_only_its_nicknames_columns_while_triggers_keep_their_pa
         ("DELETE FROM pg.t RETURNING ctid", "42703"),
         ("DELETE FROM pg.t RETURNING lower(id)", "42883"),
         ("DELETE FROM pg.t RETURNING pg_stat_get_numscans(id)", "0A000"),
-        ("WITH pg_class AS (SELECT 1) DELETE FROM pg_class USING pg.t", "42P01"),
+        ("WITH pg_class AS (SELECT 1) DELETE FROM pg_class USING pg.t", "42809"),
         ("DELETE FROM v", "42809"),
         ("DELETE FROM syscat.loads", "42809"),
         ("TRUNCATE v", "42809"),

@@ -5,7 +5,7 @@ use fedgate_catalog::Id;
 
 use crate::context::{Context, Relation};
 use crate::sql::ast::{Expr, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableFactor};
-use crate::sql::{Name, Query, fold};
+use crate::sql::{Name, Query, factors, fold};
 
 struct Table {
     alias: String,
@@ -23,11 +23,8 @@ pub fn mark(columns: &mut [ResultColumn], query: &Query, context: &Context) {
 
 fn origins(Query { tree, .. }: &Query, context: &Context) -> Option<Vec<Option<(Id, i16)>>> {
     let (None, SetExpr::Select(select)) = (&tree.with, &*tree.body) else { return None };
-    let joined = select
-        .from
-        .iter()
-        .flat_map(|item| [&item.relation].into_iter().chain(item.joins.iter().map(|own| &own.relation)));
-    let tables: Vec<_> = joined.map(|factor| table(factor, context)).collect::<Option<_>>()?;
+    let tables: Vec<_> =
+        select.from.iter().flat_map(factors).map(|factor| table(factor, context)).collect::<Option<_>>()?;
     let of = |alias: Option<String>| {
         let meant = tables.iter().filter(move |table| alias.as_ref().is_none_or(|alias| *alias == table.alias));
         meant.flat_map(|table| table.columns.iter().zip(1..).map(|(name, number)| (name, (table.id, number))))

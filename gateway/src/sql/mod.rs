@@ -34,7 +34,7 @@ pub use definition::{Definition, ForeignColumn, GrantTarget, Object, Role, UserO
 pub use forms::form_pieces;
 pub use grammar::isolation;
 pub use keywords::RESERVED;
-pub use names::{Name, TableReference, fold, function_name, may_be_same, may_use, mentions, table_references};
+pub use names::{Name, TableReference, factors, fold, function_name, may_be_same, may_use, mentions, table_references};
 pub use operators::opens_comment;
 pub use script::{HIDDEN, MAX_DEPTH, Script, hints_at_password, name_needs_escaping, needs_escaping};
 pub use spelling::Mark;

@@ -9,8 +9,8 @@ use fedgate_api::types::NAME_BYTES;
 use fedgate_api::{Error, Result, SqlState};
 
 use super::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, JoinConstraint, JoinOperator, ObjectName,
-    ObjectNamePart, Query, Select, SelectItem, SetExpr, TableFactor, Visit, Visitor,
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Join, JoinConstraint, JoinOperator, ObjectName,
+    ObjectNamePart, Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins, Visit, Visitor,
 };
 use super::{Change, Mark, changes};
 
@@ -209,6 +209,24 @@ fn only_reads(body: &SetExpr) -> ControlFlow<Error> {
     }
 }
 
+pub fn factors(item: &TableWithJoins) -> impl Iterator<Item = &TableFactor> {
+    [&item.relation].into_iter().chain(item.joins.iter().map(|join| &join.relation))
+}
+
+pub(super) fn constraint(join: &Join) -> Option<&JoinConstraint> {
+    use JoinOperator as J;
+    match &join.join_operator {
+        J::Join(on)
+        | J::Inner(on)
+        | J::Left(on)
+        | J::LeftOuter(on)
+        | J::Right(on)
+        | J::RightOuter(on)
+        | J::FullOuter(on) => Some(on),
+        _ => None,
+    }
+}
+
 /// False only if the query would mean the same without any column of this name.
 pub fn may_use(query: &Query, column: &str) -> bool {
     let mut uses = Uses::default();
@@ -231,20 +249,10 @@ impl Visitor for Uses {
     type Break = ();
 
     fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
-        for join in select.from.iter().flat_map(|item| &item.joins) {
-            use JoinOperator as J;
-            match &join.join_operator {
-                J::Join(on)
-                | J::Inner(on)
-                | J::Left(on)
-                | J::LeftOuter(on)
-                | J::Right(on)
-                | J::RightOuter(on)
-                | J::FullOuter(on) => match on {
-                    JoinConstraint::Using(names) => self.names.extend(names.iter().flat_map(function_name)),
-                    other => stop_if(*other == JoinConstraint::Natural)?,
-                },
-                _ => {}
+        for constraint in select.from.iter().flat_map(|item| &item.joins).filter_map(constraint) {
+            match constraint {
+                JoinConstraint::Using(names) => self.names.extend(names.iter().flat_map(function_name)),
+                other => stop_if(*other == JoinConstraint::Natural)?,
             }
         }
         let star = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));

@@ -9,10 +9,11 @@ use std::ptr::from_ref;
 
 use super::ast::{
     AccessExpr, ConflictTarget, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, JoinConstraint,
-    JoinOperator, ObjectName, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableFactor,
-    TableFunctionArgs, TableWithJoins, Visit, Visitor,
+    ObjectName, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableFactor, TableFunctionArgs,
+    TableWithJoins, Visit, Visitor,
 };
-use super::{Change, Kind, TableReference, fold, may_be_same};
+use super::names::constraint;
+use super::{Change, Kind, TableReference, factors, fold, may_be_same};
 
 #[derive(Default)]
 pub struct Usage {
@@ -80,20 +81,10 @@ impl Finder<'_> {
                 _ => {}
             }
         }
-        for join in &item.joins {
-            use JoinOperator as J;
-            match &join.join_operator {
-                J::Join(on)
-                | J::Inner(on)
-                | J::Left(on)
-                | J::LeftOuter(on)
-                | J::Right(on)
-                | J::RightOuter(on)
-                | J::FullOuter(on) => match on {
-                    JoinConstraint::Using(names) => merged.extend(names.iter().map(last)),
-                    JoinConstraint::Natural => merged.push(None),
-                    _ => {}
-                },
+        for constraint in item.joins.iter().filter_map(constraint) {
+            match constraint {
+                JoinConstraint::Using(names) => merged.extend(names.iter().map(last)),
+                JoinConstraint::Natural => merged.push(None),
                 _ => {}
             }
         }
@@ -275,10 +266,6 @@ impl Visitor for Finder<'_> {
         }
         ControlFlow::Continue(())
     }
-}
-
-fn factors(item: &TableWithJoins) -> impl Iterator<Item = &TableFactor> {
-    [&item.relation].into_iter().chain(item.joins.iter().map(|join| &join.relation))
 }
 
 fn last(name: &ObjectName) -> Option<String> {
