@@ -39,6 +39,7 @@ async fn psql_shows_what_it_shows_for_postgres_fdw() {
         r"\deu",
         r"\du (ann|bob|cy|readers)",
         r"\dn+ shop",
+        r"\dP+",
         r"\dT+ shop.*",
         r"\df shop.*",
     ] {

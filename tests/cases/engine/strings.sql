@@ -44,6 +44,7 @@ SELECT libc || v FROM words, (VALUES ('1 A'), ('1a'), ('1 a'), ('1 .a'), ('1-á'
 
 -- Sizes
 SELECT pg_size_pretty(n) FROM unnest(ARRAY[0, 10239, 10240, -10752, 10485247, 10485248, 1e18]::bigint[]) n
+SELECT pg_size_pretty(n) FROM unnest(ARRAY[0.50, 10239.9, -10751.9, 1e30]) n
 
 -- Sets
 SELECT * FROM regexp_matches('foobarbequebazilbarfbonk', '(b[^b]+)(b[^b]+)?', 'g')

@@ -114,3 +114,16 @@ fn bucket<T: PartialOrd>(
     };
     Err(Error::new(SqlState::INVALID_BUCKETS, fault))
 }
+
+/// In the smallest unit that keeps it under 10240, rounded half away from zero.
+pub fn size(bytes: &Numeric) -> Result<Value<'static>> {
+    let Numeric::Finite(bytes) = bytes else { return Err(Error::unsupported("a size that is not finite")) };
+    let (mut number, mut unit, whole) = (bytes.clone(), "bytes", bytes.with_scale(0).into_bigint_and_scale().0);
+    for (larger, shift) in ["kB", "MB", "GB", "TB", "PB"].into_iter().zip((10..).step_by(10)) {
+        if number.abs() >= 10_240 {
+            (number, unit) =
+                (BigDecimal::from(&whole / (1_i64 << shift) + &whole / (1_i64 << (shift - 1)) % 2), larger);
+        }
+    }
+    Ok(Value::Text(format!("{} {unit}", number.to_plain_string()).into()))
+}

@@ -150,6 +150,9 @@ fn of_numerics(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Typ
             let body = |n: &[Numeric]| Ok(exact::scale(&exact::trim_scale(&n[0])?));
             return on_numerics(name, Type::Int4, operands, zone, body).map(Some);
         }
+        ("pg_size_pretty", 1) => {
+            return on_numerics(name, Type::Text, operands, zone, |n| exact::size(&n[0])).map(Some);
+        }
         ("trim_scale", 1) => |n| exact::trim_scale(&n[0]),
         ("div", 2) => |n| exact::div(&n[0], &n[1]),
         ("log", 2) => |n| powers::log(&n[0], &n[1]),

@@ -30,7 +30,6 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Ty
         ("length", 1) if on_bytes => (&[B], I, |a| Ok(Value::Int(bytes(a, 0)?.len() as i64))),
         ("octet_length", 1) => (&[own], I, |a| Ok(Value::Int(bytes(a, 0)?.len() as i64))),
         ("bit_length", 1) => (&[own], I, |a| I.integer(bytes(a, 0)?.len() as i128 * 8)),
-        ("pg_size_pretty", 1) if operands[0].ty == Type::Int8 => (&[Type::Int8], T, |a| text_value(size(a.int(0)?))),
         ("md5", 1) => (&[own], T, |a| text_value(hex::encode(Md5::digest(bytes(a, 0)?)))),
         ("sha224", 1) => (&[B], B, digest::<Sha224>),
         ("sha256", 1) => (&[B], B, digest::<Sha256>),
@@ -135,15 +134,4 @@ fn decode(a: &[Value]) -> Result<Value<'static>> {
         "escape" => Type::Bytea.parse(text, &Zone::utc()).map(Value::into_owned),
         other => Err(invalid_argument(format!("unrecognized encoding: \"{other}\""))),
     }
-}
-
-/// In the smallest unit that keeps it under 10240, rounded half away from zero.
-fn size(bytes: i64) -> String {
-    const LIMIT: u64 = 10 << 10;
-    let rounded = |shift: u32| bytes / (1 << shift) + bytes / (1 << (shift - 1)) % 2;
-    let larger =
-        ["kB", "MB", "GB", "TB"].into_iter().zip((10..).step_by(10)).map(|(unit, shift)| (rounded(shift), unit));
-    let fitting = [(bytes, "bytes")].into_iter().chain(larger).find(|(number, _)| number.unsigned_abs() < LIMIT);
-    let (number, unit) = fitting.unwrap_or((rounded(50), "PB"));
-    format!("{number} {unit}")
 }
