@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fedgate_api::{Error, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Id, Snapshot};
@@ -86,6 +87,12 @@ impl User {
 impl Snapshot {
     pub fn is_superuser(&self, user: Id) -> bool {
         self.user_by_id(user).is_ok_and(|user| user.superuser)
+    }
+
+    /// `purpose` goes on from "permission denied".
+    pub fn require_superuser(&self, user: Id, purpose: &str) -> Result<()> {
+        let refusal = || Error::denied(purpose).with_hint("Only a superuser can do that.");
+        if self.is_superuser(user) { Ok(()) } else { Err(refusal()) }
     }
 
     /// The user and the roles whose privileges it has.

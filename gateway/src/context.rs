@@ -209,9 +209,6 @@ impl Context {
     }
 
     pub async fn relation(&self, name: &Name) -> Result<Relation> {
-        if let Some(view) = self.system_view(name) {
-            return Ok(Relation::System(view));
-        }
         match &name.0[..] {
             [server, schema, table] if server != DATABASE => {
                 let server = self.catalog.server(server)?;
@@ -220,7 +217,15 @@ impl Context {
                     self.describe_table(server, &TableName { schema: schema.clone(), name: table.clone() }).await?;
                 Ok(Relation::Table(Arc::new(Nickname::unnamed(server.id, table))))
             }
-            _ => self.defined(name).map(|(_, relation)| relation),
+            _ => self.own_relation(name),
+        }
+    }
+
+    /// What the name stands for at the gateway itself, for which no source is asked.
+    pub fn own_relation(&self, name: &Name) -> Result<Relation> {
+        match self.system_view(name) {
+            Some(view) => Ok(Relation::System(view)),
+            None => self.defined(name).map(|(_, relation)| relation),
         }
     }
 
@@ -229,7 +234,7 @@ impl Context {
     }
 
     /// As in PostgreSQL, `pg_catalog` comes before the search path.
-    pub fn system_view(&self, name: &Name) -> Option<&'static View> {
+    fn system_view(&self, name: &Name) -> Option<&'static View> {
         match split(name).ok()? {
             (Some(schema), own_name) => system::view(schema, own_name),
             (None, own_name) => system::view("pg_catalog", own_name).or_else(|| {

@@ -194,8 +194,7 @@ fn id_of(target: &mut Target) -> Option<&mut Id> {
 
 /// What a dump has recorded is taken on trust.
 pub fn require_restorer(context: &Context) -> Result<()> {
-    let refusal = || Error::denied("to restore a dump").with_hint("Only a superuser can do that.");
-    if context.catalog.is_superuser(context.user.id) { Ok(()) } else { Err(refusal()) }
+    context.catalog.require_superuser(context.user.id, "to restore a dump")
 }
 
 fn read<T: DeserializeOwned>(text: &str, context: &Context) -> Result<T> {

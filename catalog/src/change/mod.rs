@@ -289,8 +289,7 @@ impl Draft {
     }
 
     fn require_superuser(&self, purpose: &str) -> Result<()> {
-        let refusal = || Error::denied(purpose).with_hint("Only a superuser can do that.");
-        if self.snapshot.is_superuser(self.author) { Ok(()) } else { Err(refusal()) }
+        self.snapshot.require_superuser(self.author, purpose)
     }
 
     fn require_owner(&self, object: Id) -> Result<()> {

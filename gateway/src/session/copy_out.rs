@@ -11,9 +11,6 @@ use super::{Outcome, RowStream, Session};
 use crate::context::{Context, Relation};
 use crate::sql::{self, CopySource, Name, Query, Statement};
 
-/// The signature, no flags and no extension.
-const BINARY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
-
 pub struct CopyOut {
     pub rows: RowStream,
     options: CopyOptions,
@@ -113,7 +110,7 @@ impl CopyOut {
 
     fn start(&mut self, out: &mut BytesMut) {
         if !std::mem::replace(&mut self.has_started, true) {
-            out.put_slice(BINARY_HEADER);
+            out.put_slice(CopyFormat::BINARY_HEADER);
         }
     }
 

@@ -52,8 +52,8 @@ fn origins(Query { tree, .. }: &Query, context: &Context) -> Option<Vec<Option<(
 
 fn table(factor: &TableFactor, context: &Context) -> Option<Table> {
     let TableFactor::Table { name, alias, args: None, .. } = factor else { return None };
-    let name = Name::of(name).ok().filter(|name| context.system_view(name).is_none())?;
-    let id = match context.defined(&name).ok()?.1 {
+    let name = Name::of(name).ok()?;
+    let id = match context.own_relation(&name).ok()? {
         Relation::Table(nickname) => nickname.id,
         Relation::View(view) => view.id,
         Relation::System(_) => return None,

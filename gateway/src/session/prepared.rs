@@ -102,8 +102,8 @@ impl Session {
         let Some(query) = statement.query() else { return Ok(()) };
         let context = self.context(&self.application.scope.clone());
         for (mention, name) in sql::table_references(&query.tree)? {
-            if name.0.len() < 3 && context.system_view(&name).is_none() {
-                context.defined(&name).map_err(|error| mention.blame(error))?;
+            if name.0.len() < 3 {
+                context.own_relation(&name).map_err(|error| mention.blame(error))?;
             }
         }
         Ok(())

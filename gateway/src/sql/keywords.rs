@@ -56,3 +56,16 @@ pub fn is_name(token: &Token) -> bool {
 pub fn starts_query(token: &Token) -> bool {
     matches!(token, Token::Word(Word { keyword: Keyword::SELECT | Keyword::WITH | Keyword::VALUES, .. }))
 }
+
+/// These are not reserved, but cannot name a function or a type.
+const QUOTED: &str = "
+    between bigint bit boolean char character coalesce dec decimal exists extract float greatest grouping inout int
+    integer interval least national nchar none normalize nullif numeric out overlay position precision real row setof
+    smallint substring time timestamp treat trim values varchar xmlattributes xmlconcat xmlelement xmlexists xmlforest
+    xmlnamespaces xmlparse xmlpi xmlroot xmlserialize xmltable";
+
+/// A name as PostgreSQL prints it.
+pub fn quote_ident(name: &str) -> String {
+    let is_keyword = RESERVED.split_whitespace().chain(QUOTED.split_whitespace()).any(|keyword| keyword == name);
+    if is_keyword { fedgate_api::quote_identifier(name) } else { fedgate_api::quote_if_needed(name) }
+}

@@ -33,7 +33,7 @@ pub use cursors::{Declaration, Motion};
 pub use definition::{Definition, ForeignColumn, GrantTarget, Object, Role, UserOption};
 pub use forms::form_pieces;
 pub use grammar::isolation;
-pub use keywords::RESERVED;
+pub use keywords::{RESERVED, quote_ident};
 pub use names::{Name, TableReference, factors, fold, function_name, may_be_same, may_use, mentions, table_references};
 pub use operators::opens_comment;
 pub use script::{HIDDEN, MAX_DEPTH, Script, hints_at_password, name_needs_escaping, needs_escaping};

@@ -54,11 +54,11 @@ impl Mark {
         Self::NAMES.iter().find(|known| known.1 == name).map(|known| (known.0, text))
     }
 
-    /// Its text, if the name is this mark.
     pub fn starts(self, name: &super::ast::ObjectName) -> bool {
         name.0.first().and_then(|part| self.of(part.as_ident()?)).is_some()
     }
 
+    /// Its text, if the name is this mark.
     pub fn of(self, name: &Ident) -> Option<&str> {
         Self::read(&name.value, name.quote_style).filter(|(mark, _)| *mark == self).map(|(_, text)| text)
     }

@@ -4,11 +4,12 @@ use fedgate_api::types::{Alias, Value};
 use fedgate_api::{Error, Result, SqlState};
 use fedgate_catalog::Snapshot;
 
-use super::classes::{Class, quoted, schema_name, schemas};
+use super::classes::{Class, schema_name};
 use super::roles::role_name;
 use super::types::{self, PROCEDURES};
+use super::views::SCHEMAS;
 use crate::context::Context;
-use crate::sql::Name;
+use crate::sql::{Name, quote_ident};
 
 /// An OID that nothing has is shown as its number.
 pub fn alias_by_oid(alias: Alias, oid: u32, context: &Context) -> Value<'static> {
@@ -17,8 +18,8 @@ pub fn alias_by_oid(alias: Alias, oid: u32, context: &Context) -> Value<'static>
         _ if oid == 0 => Some("-".to_owned()),
         Alias::Class => Class::by_oid(oid, catalog).map(|class| class.shown(context)),
         Alias::Type => types::by_oid(oid).map(|ty| ty.format(None)),
-        Alias::Namespace => schema_name(oid, catalog).map(quoted),
-        Alias::Role => role_name(oid, catalog).map(quoted),
+        Alias::Namespace => schema_name(oid, catalog).map(quote_ident),
+        Alias::Role => role_name(oid, catalog).map(quote_ident),
         Alias::Proc | Alias::Procedure => PROCEDURES.iter().find(|own| own.0 == oid).map(|own| own.1.to_owned()),
     };
     Alias::value(oid, &name.unwrap_or_else(|| oid.to_string()))
@@ -43,7 +44,7 @@ pub fn alias_by_name(alias: Alias, text: &str, context: &Context) -> Result<Valu
 }
 
 pub(super) fn schema_oid(name: &str, catalog: &Snapshot) -> Result<u32> {
-    let built_in = |error| schemas(catalog).into_iter().find(|own| own.0 == name).map(|own| own.1).ok_or(error);
+    let built_in = |error| SCHEMAS.iter().find(|own| own.0 == name).map(|own| own.1).ok_or(error);
     catalog.schema(name).map(|schema| schema.id).or_else(built_in)
 }
 

@@ -5,15 +5,15 @@
 
 use std::sync::Arc;
 
+use fedgate_api::Column;
 use fedgate_api::types::{Type, Value};
-use fedgate_api::{Column, quote_if_needed};
 use fedgate_catalog::{self as catalog, Id, Nickname, Snapshot};
 
-use super::roles::admin;
+use super::roles::owner;
 use super::types::{self, BuiltIn};
 use super::views::{SCHEMAS, VIEWS, View};
 use crate::context::Context;
-use crate::sql::{Name, RESERVED};
+use crate::sql::{Name, quote_ident};
 
 const INDEX: u32 = 1 << 29;
 const CONSTRAINT: u32 = 1 << 30;
@@ -67,10 +67,7 @@ impl Class {
                 _ => None,
             }
         };
-        let found = context
-            .system_view(name)
-            .map_or_else(|| context.defined(name).map(|own| own.1), |view| Ok(Relation::System(view)));
-        found.map(class).or_else(|error| key().ok_or(error))
+        context.own_relation(name).map(class).or_else(|error| key().ok_or(error))
     }
 
     pub fn oid(&self) -> u32 {
@@ -109,7 +106,7 @@ impl Class {
     }
 
     pub fn owner(&self, context: &Context) -> Id {
-        context.catalog.properties(self.oid() & !INDEX).owner.unwrap_or_else(|| admin(context))
+        owner(self.oid() & !INDEX, context)
     }
 
     /// Whether its name alone finds it.
@@ -118,12 +115,16 @@ impl Class {
     }
 
     pub fn full_name(&self, catalog: &Snapshot) -> String {
-        format!("{}.{}", quoted(schema_name(self.schema(), catalog).unwrap_or_default()), quoted(&self.name()))
+        format!(
+            "{}.{}",
+            quote_ident(schema_name(self.schema(), catalog).unwrap_or_default()),
+            quote_ident(&self.name())
+        )
     }
 
     /// With its schema only if that is needed.
     pub fn shown(&self, context: &Context) -> String {
-        if self.is_visible(context) { quoted(&self.name()) } else { self.full_name(&context.catalog) }
+        if self.is_visible(context) { quote_ident(&self.name()) } else { self.full_name(&context.catalog) }
     }
 
     pub fn attributes(&self) -> Vec<Attribute> {
@@ -186,7 +187,7 @@ pub fn key(nickname: &Nickname) -> Vec<Column> {
 }
 
 pub fn key_list(nickname: &Nickname) -> String {
-    key(nickname).iter().map(|column| quoted(&column.name)).collect::<Vec<_>>().join(", ")
+    key(nickname).iter().map(|column| quote_ident(&column.name)).collect::<Vec<_>>().join(", ")
 }
 
 pub fn constraint_oid(nickname: &Nickname) -> u32 {
@@ -202,7 +203,7 @@ pub fn by_constraint(oid: u32, catalog: &Snapshot) -> Option<Arc<Nickname>> {
 
 /// With the table's name as `pg_get_indexdef` gives it.
 pub fn index_definition(nickname: &Arc<Nickname>, table: &str) -> String {
-    let name = quoted(&Class::Key(nickname.clone()).name());
+    let name = quote_ident(&Class::Key(nickname.clone()).name());
     format!("CREATE UNIQUE INDEX {name} ON {table} USING btree ({})", key_list(nickname))
 }
 
@@ -214,12 +215,4 @@ pub fn schemas(catalog: &Snapshot) -> Vec<(String, u32)> {
 
 pub fn schema_name(oid: u32, catalog: &Snapshot) -> Option<&str> {
     catalog.schema_name(oid).or_else(|| SCHEMAS.iter().find(|own| own.1 == oid).map(|own| own.0))
-}
-
-/// As PostgreSQL prints a name.
-pub fn quoted(name: &str) -> String {
-    match RESERVED.split_whitespace().any(|word| word == name) {
-        true => fedgate_api::quote_identifier(name),
-        false => quote_if_needed(name),
-    }
 }

@@ -8,7 +8,7 @@ use fedgate_catalog::{DATABASE, Mapping, Nickname, Server, Snapshot};
 use super::classes::{Class, comment};
 use super::information::is_known;
 use super::privileges::acl;
-use super::roles::{MASK, admin, owner, role_name};
+use super::roles::{MASK, admin, owner, role_name, role_or_public};
 use super::views::Filler;
 use crate::context::Context;
 use crate::sources::{WRAPPERS, server_options};
@@ -76,14 +76,14 @@ pub const VIEWS: &[Filler] = &[
     }),
     ("information_schema.user_mappings", |context| {
         contents!(context, context.catalog.mappings().cloned(), |mapping| {
-            authorization_identifier: mapped_user(mapping, &context.catalog),
+            authorization_identifier: role_or_public(mapping.user, &context.catalog),
             foreign_server_catalog: DATABASE,
             foreign_server_name: server_name(mapping.server, &context.catalog),
         })
     }),
     ("information_schema.user_mapping_options", |context| {
         contents!(context, all_mapping_options(context), |(mapping, (name, value))| {
-            authorization_identifier: mapped_user(mapping, &context.catalog),
+            authorization_identifier: role_or_public(mapping.user, &context.catalog),
             foreign_server_catalog: DATABASE,
             foreign_server_name: server_name(mapping.server, &context.catalog),
             option_name: name,
@@ -132,7 +132,7 @@ pub const VIEWS: &[Filler] = &[
     ("syscat.useroptions", |context| {
         contents!(context, all_mapping_options(context), |(mapping, (name, value))| {
             server: server_name(mapping.server, &context.catalog),
-            user_name: mapped_user(mapping, &context.catalog),
+            user_name: role_or_public(mapping.user, &context.catalog),
             option: name.to_ascii_uppercase(),
             setting: value,
         })
@@ -184,10 +184,6 @@ fn wrapper_oid(name: &str) -> Option<u32> {
 
 fn server_name(id: u32, catalog: &Snapshot) -> Option<&String> {
     catalog.server_by_id(id).ok().map(|server| &server.name)
-}
-
-fn mapped_user<'a>(mapping: &Mapping, catalog: &'a Snapshot) -> Option<&'a str> {
-    mapping.user.map_or(Some("PUBLIC"), |user| role_name(user, catalog))
 }
 
 fn known_nicknames(context: &Context) -> impl Iterator<Item = Arc<Nickname>> {

@@ -10,7 +10,7 @@ use super::Contents;
 use super::aliases::{class, schema_oid};
 use super::classes::{Class, schema_name};
 use super::contents::Cell;
-use super::roles::{role_name, yes_or_no};
+use super::roles::{role_name, role_or_public, yes_or_no};
 use super::views::Filler;
 use crate::context::Context;
 
@@ -37,7 +37,7 @@ pub const VIEWS: &[Filler] = &[
             schema_name: context.catalog.naming(*id).ok().and_then(|(_, parts)| parts.iter().rev().nth(1).copied()),
             name: context.catalog.naming(*id).ok().and_then(|(_, parts)| parts.last().copied()),
             column_name: grant.column.as_ref(),
-            grantee: grantee(grant, &context.catalog),
+            grantee: role_or_public(grant.grantee, &context.catalog),
             privilege: grant.privilege.keyword(),
             grantor: role_name(grant.grantor, &context.catalog),
             grantable: grant.grantable,
@@ -55,7 +55,7 @@ fn table_privileges(context: &Context) -> Contents {
 fn standard(grants: Vec<(Class, Grant)>, context: &Context) -> Contents {
     contents!(context, grants, |(class, grant)| {
         grantor: role_name(grant.grantor, &context.catalog),
-        grantee: grantee(grant, &context.catalog),
+        grantee: role_or_public(grant.grantee, &context.catalog),
         table_catalog: DATABASE,
         table_schema: schema_name(class.schema(), &context.catalog),
         table_name: class.name(),
@@ -70,10 +70,6 @@ fn relation_grants(context: &Context) -> impl Iterator<Item = (Class, Grant)> {
     let all = Class::all(catalog)
         .flat_map(|class| grants(class.oid(), catalog).into_iter().map(move |own| (class.clone(), own)));
     all.filter(move |(_, grant)| is_own(grant.grantor) || grant.grantee.is_none_or(is_own))
-}
-
-fn grantee<'a>(grant: &Grant, catalog: &'a Snapshot) -> Option<&'a str> {
-    grant.grantee.map_or(Some("PUBLIC"), |role| role_name(role, catalog))
 }
 
 /// With those that the owner has by owning it.
@@ -158,7 +154,12 @@ pub fn has_privilege(kind: &str, arguments: &[Value], context: &Context) -> Resu
     let class = Class::by_oid(id, catalog);
     let is_system = matches!(class, Some(Class::System(_)))
         || (catalog.schema_name(id).is_none() && schema_name(id, catalog).is_some());
-    let names: Vec<_> = class.iter().flat_map(Class::attributes).map(|attribute| attribute.name).collect();
+    let names: Vec<_> = class
+        .iter()
+        .filter(|_| !column.is_empty())
+        .flat_map(Class::attributes)
+        .map(|attribute| attribute.name)
+        .collect();
     let part = match column {
         [Value::Text(name)] if names.iter().any(|own| own == name) => Some(Part::Column(name)),
         [Value::Text(name)] if class.is_some() => {

@@ -105,6 +105,10 @@ pub fn role_name(role: Id, catalog: &Snapshot) -> Option<&str> {
     catalog.user_by_id(role).ok().map(|role| role.name.as_str())
 }
 
+pub fn role_or_public(role: Option<Id>, catalog: &Snapshot) -> Option<&str> {
+    role.map_or(Some("PUBLIC"), |role| role_name(role, catalog))
+}
+
 pub fn yes_or_no(truth: bool) -> &'static str {
     if truth { "YES" } else { "NO" }
 }

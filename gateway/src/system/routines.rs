@@ -5,7 +5,7 @@ use fedgate_api::types::{Alias, Array, Type, Value};
 use fedgate_catalog::DATABASE_ID;
 
 use super::aliases::{alias_by_name, class};
-use super::classes::{Class, by_constraint, comment, index_definition, key, key_list, quoted};
+use super::classes::{Class, by_constraint, comment, index_definition, key, key_list};
 use super::contents::Cell;
 use super::privileges::{exploded, has_privilege, has_role};
 use super::relations::{UTF8, class_of, view_definition};
@@ -13,7 +13,7 @@ use super::roles::role_name;
 use super::session::zones;
 use super::types::{self, PROCEDURES};
 use crate::context::Context;
-use crate::sql::RESERVED;
+use crate::sql::{RESERVED, quote_ident};
 
 type Call<T> = fn(&[Value], &Context) -> Result<T>;
 
@@ -187,6 +187,6 @@ fn index_text(arguments: &[Value], context: &Context) -> Option<String> {
     Some(match arguments.get(1).and_then(int).unwrap_or(0) {
         0 if is_pretty => index_definition(&nickname, &table.shown(context)),
         0 => index_definition(&nickname, &table.full_name(&context.catalog)),
-        number => key(&nickname).get((number as usize) - 1).map(|column| quoted(&column.name)).unwrap_or_default(),
+        number => key(&nickname).get((number as usize) - 1).map(|column| quote_ident(&column.name)).unwrap_or_default(),
     })
 }

@@ -14,6 +14,7 @@ admin: SELECT ftrelid::regclass, srvname, o.* FROM pg_foreign_table JOIN pg_fore
 admin: SELECT oid, typname, typlen, typtype, typcategory, typelem, typarray, format_type(oid, NULL) FROM pg_type WHERE typname ~ '^_?(int|time|json|bool|uuid|num|text|varchar|bpchar|date|float|bytea)' AND oid < 10000
 admin: SELECT format_type(t::regtype, m) FROM (VALUES ('numeric', 655366), ('timestamptz', 3), ('bpchar', -1), ('varchar[]', 14), ('bit', 3), ('time', 0)) v (t, m)
 admin: SELECT 'int'::regtype::oid, 'double precision[]'::regtype, 'pg_class'::regclass::oid, 1259::regclass::text, to_regclass('books'), to_regclass('shop.BOOKS')
+admin: CREATE VIEW "position" AS SELECT 1; CREATE VIEW "table" AS SELECT 1; SELECT 'position'::regclass, 'table'::regclass
 admin: SELECT 'books'::regclass -- fails
 admin: SELECT 'nope'::regtype -- fails
 admin: SET search_path = shop, public

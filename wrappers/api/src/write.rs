@@ -70,6 +70,11 @@ pub enum CopyFormat {
     Binary,
 }
 
+impl CopyFormat {
+    /// The signature, no flags and no extension.
+    pub const BINARY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CopyHeader {
     None,

@@ -9,8 +9,7 @@ use crate::drift;
 use crate::error::in_statement;
 use crate::wire::{COPY_DATA, Wire};
 
-/// The signature, the flags and the length of an empty extension.
-pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+pub const HEADER: &[u8] = fedgate_api::CopyFormat::BINARY_HEADER;
 pub const TRAILER: &[u8] = &[0xff, 0xff];
 
 pub async fn run(wire: &mut Wire, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()> {

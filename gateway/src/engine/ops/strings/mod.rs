@@ -36,7 +36,7 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Ty
         ("like_escape", 2) => (&[T, T], T, like::with_backslashes),
         ("similar_to_escape", 1 | 2) => (&[T, T], T, like::similar),
         ("format", 1..) => return variadic(name, operands[0].clone(), &operands[1..], zone, quote::format),
-        ("quote_ident", 1) => (&[T], T, |a| text_value(quote::identifier(a.text(0)?))),
+        ("quote_ident", 1) => (&[T], T, |a| text_value(crate::sql::quote_ident(a.text(0)?))),
         ("quote_literal" | "quote_nullable", 1) => {
             let function = Function::new(name, T, |a| text_value(quote::literal(a.text(0).ok())));
             let function = if name == "quote_nullable" { function.taking_nulls() } else { function };

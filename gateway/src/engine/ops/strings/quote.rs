@@ -1,26 +1,12 @@
 //! `format`, and quoting for SQL.
 
 use fedgate_api::types::{Type, Value, Zone};
-use fedgate_api::{Error, Result, SqlState, quote_identifier};
+use fedgate_api::{Error, Result, SqlState};
 
 use super::within_limit;
 use crate::engine::ops::function::{Arguments, text_value};
 use crate::engine::ops::structured::invalid_argument;
-use crate::sql::RESERVED;
-
-/// These are not reserved, but cannot name a function or a type.
-const KEYWORDS: &str = "
-    between bigint bit boolean char character coalesce dec decimal exists extract float greatest grouping inout int
-    integer interval least national nchar none normalize nullif numeric out overlay position precision real row setof
-    smallint substring time timestamp treat trim values varchar xmlattributes xmlconcat xmlelement xmlexists xmlforest
-    xmlnamespaces xmlparse xmlpi xmlroot xmlserialize xmltable";
-
-pub fn identifier(name: &str) -> String {
-    let plain = name.starts_with(|first| matches!(first, 'a'..='z' | '_'))
-        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
-        && !RESERVED.split_whitespace().chain(KEYWORDS.split_whitespace()).any(|keyword| keyword == name);
-    if plain { name.to_owned() } else { quote_identifier(name) }
-}
+use crate::sql::quote_ident;
 
 pub fn literal(text: Option<&str>) -> String {
     let Some(text) = text else { return "NULL".to_owned() };
@@ -79,7 +65,7 @@ pub fn format(a: &[Value], types: &[Type], zone: &Zone) -> Result<Value<'static>
         let text = match (kind, argument(own)?) {
             ('s', text) => text.unwrap_or_default(),
             ('L', text) => literal(text.as_deref()),
-            (_, Some(name)) => identifier(&name),
+            (_, Some(name)) => quote_ident(&name),
             (_, None) => {
                 return Err(Error::new(
                     SqlState::NULL_NOT_ALLOWED,
