@@ -58,8 +58,8 @@ pub struct Snapshot {
     pub(crate) objects: OrdMap<Id, Object>,
     pub(crate) properties: OrdMap<Id, Arc<Properties>>,
     names: OrdMap<Key, Id>,
-    /// Counts the commits that it has.
-    pub(crate) version: u64,
+    /// Counts the commits that it has. A draft's changes are not among them.
+    pub version: u64,
     /// Shared by all snapshots, so that an object keeps the id that it got in a draft.
     pub(crate) next_id: Arc<AtomicU32>,
 }

@@ -31,6 +31,8 @@ pub type Reads = BTreeMap<Id, Vec<TableName>>;
 pub struct Context {
     pub gateway: Arc<Gateway>,
     pub catalog: Snapshot,
+    /// Whether that has changes which are not committed.
+    pub is_draft: bool,
     pub settings: Arc<Settings>,
     /// The one whose privileges count.
     pub user: Arc<User>,

@@ -15,6 +15,7 @@ use crate::compute::Threads;
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::metrics::Metrics;
+use crate::session::Texts;
 use crate::sources::Sources;
 use crate::system::{Applications, Loads, Stop};
 use crate::waits::Waiters;
@@ -27,6 +28,7 @@ pub struct Gateway {
     pub catalog: Catalog,
     pub sources: Sources,
     pub engine: Engine,
+    pub texts: Texts,
     pub threads: Threads,
     pub applications: Applications,
     pub loads: Loads,
@@ -63,6 +65,7 @@ impl Gateway {
             sources: Sources::new(catalog.keyring().clone(), host),
             catalog,
             engine: Engine::new(config.memory_limit, &data_dir.join("spill"))?,
+            texts: Texts::default(),
             threads,
             applications: Applications::new(max_clients),
             loads: Loads::default(),

@@ -1,68 +1,88 @@
-//! How long TPC-H's lineitem takes from one PostgreSQL database into another, by LOAD and by a pipe of two psql
-//! processes, and how much memory the gateway needs for that. The routes take turns, so they share any noise.
+//! How long TPC-H's `lineitem` takes from one PostgreSQL database into another, and in how much of the gateway's memory.
 
-#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../system/rig/mod.rs"]
-mod rig;
+use crate::duckdb::DuckDb;
+use crate::fdw;
+use crate::figures::{Runs, heading, shell, timed, url, watched};
+use crate::rig::{Gateway, Source, project_file};
 
-use std::time::{Duration, Instant};
+const WHOLE: &str = "SELECT * FROM src.lineitem";
+/// The cast keeps its rows from passing undecoded.
+const DECODED: &str = "SELECT l_orderkey::int, l_partkey, l_suppkey, l_linenumber, l_quantity, l_extendedprice, \
+    l_discount, l_tax, l_returnflag, l_linestatus, l_shipdate, l_commitdate, l_receiptdate, l_shipinstruct, l_shipmode, \
+    l_comment FROM src.lineitem";
+const COLUMNS: [&str; 6] = ["Target", "Route", "Median, s", "Range, s", "Over the pipe", "Gateway's memory, MB"];
 
-use rig::{Gateway, PASSWORD, Source, project_file, tpch};
-use tokio::process::Command;
+#[derive(Clone, Copy)]
+enum Route {
+    Pipe,
+    Load(&'static str),
+    DuckDb,
+    Fdw,
+}
 
-const SCALE: f64 = 1.0;
-const SAMPLE_TIME: Duration = Duration::from_millis(50);
-const PLAIN: &str = "CREATE TABLE plain (LIKE lineitem)";
-
-struct Bench {
-    source: Source,
+struct Bench<'a> {
+    source: &'a Source,
     target: Source,
-    rows: u64,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
-    let source = tpch(SCALE).await;
-    let target = Source::new(&(project_file("tests/cases/tpch_tables.sql") + PLAIN)).await;
-    source.admin.batch_execute("VACUUM FREEZE lineitem").await.unwrap();
-    let bench =
-        Bench { rows: source.admin.run("SELECT count(*) FROM lineitem").await.parse().unwrap(), source, target };
+pub async fn beside_peers(source: &Source) {
+    heading(&COLUMNS);
+    let routes = [
+        ("pipe", Route::Pipe, 7),
+        ("fedgate", Route::Load(WHOLE), 7),
+        ("fedgate, through Arrow", Route::Load(DECODED), 3),
+        ("DuckDB", Route::DuckDb, 3),
+        ("postgres_fdw", Route::Fdw, 1),
+    ];
+    Bench::new(source).await.compare("empty", "plain", &routes).await;
+}
 
-    println!(
-        "| Target | Route | Median, s | Range, s | Median over pipe | Gateway's memory, MB |\n|---|---|---|---|---|---|"
-    );
-    let decoded = "SELECT l_orderkey::int, l_partkey, l_suppkey, l_linenumber, l_quantity, l_extendedprice, \
-        l_discount, l_tax, l_returnflag, l_linestatus, l_shipdate, l_commitdate, l_receiptdate, l_shipinstruct, \
-        l_shipmode, l_comment FROM src.lineitem";
-    let whole = ("LOAD", "SELECT * FROM src.lineitem");
-    bench.compare("empty", "plain", 7, &[whole, ("LOAD through Arrow", decoded)]).await;
-    bench.pipe("lineitem").await;
-    bench.compare("full, with two indexes", "lineitem", 3, &[whole]).await;
-
+/// Into a table with rows and indexes, and with ten times the rows.
+pub async fn at_length(source: &Source) {
+    heading(&COLUMNS);
+    let bench = Bench::new(source).await;
+    bench.load(Route::Pipe, "lineitem").await;
+    let routes = [("pipe", Route::Pipe, 3), ("fedgate", Route::Load(WHOLE), 3)];
+    bench.compare("full, with two indexes", "lineitem", &routes).await;
+    let (seconds, memory) = bench.load(Route::Load("SELECT l.* FROM src.lineitem l, generate_series(1, 10)"), "plain").await;
+    assert_eq!(count(&bench.target, "plain").await, 10 * count(source, "lineitem").await);
+    println!("| empty, ten times the rows | fedgate | {seconds:.1} | | | {} |", memory.unwrap());
     bench.reset("plain").await;
-    let (seconds, memory) = bench.load("SELECT l.* FROM src.lineitem l, generate_series(1, 10)", "plain", 10).await;
-    println!("| empty, ten times the rows | LOAD | {seconds:.1} | | | {memory} |");
 }
 
-impl Bench {
-    async fn compare(&self, state: &str, table: &str, rounds: usize, loads: &[(&str, &str)]) {
-        let mut runs = vec![Vec::new(); 1 + loads.len()];
-        for _ in 0..rounds {
-            self.reset(table).await;
-            runs[0].push((self.pipe(table).await, 0));
-            for ((_, query), runs) in loads.iter().zip(&mut runs[1..]) {
+async fn count(source: &Source, table: &str) -> i64 {
+    source.admin.query_one(&format!("SELECT count(*) FROM {table}"), &[]).await.unwrap().get(0)
+}
+
+async fn checksum(source: &Source, table: &str) -> String {
+    source.admin.run(&format!("SELECT count(*), sum(hash_record(t)) FROM {table} t")).await
+}
+
+impl<'a> Bench<'a> {
+    async fn new(source: &'a Source) -> Self {
+        let tables = project_file("tests/cases/tpch_tables.sql") + "CREATE TABLE plain (LIKE lineitem) WITH (autovacuum_enabled = off)";
+        Self { source, target: Source::new(&tables).await }
+    }
+
+    /// Each route has a name and a number of turns.
+    async fn compare(&self, state: &str, table: &str, routes: &[(&str, Route, usize)]) {
+        let (mut runs, wanted) = (vec![(Runs::default(), None); routes.len()], checksum(self.source, "lineitem").await);
+        for round in 0..routes[0].2 {
+            for ((name, route, _), (runs, most)) in routes.iter().zip(&mut runs).filter(|(own, _)| round < own.2) {
                 self.reset(table).await;
-                runs.push(self.load(query, table, 1).await);
+                let (seconds, memory) = self.load(*route, table).await;
+                runs.0.push(seconds);
+                *most = memory.max(*most);
+                if round == 0 {
+                    assert_eq!(checksum(&self.target, table).await, wanted, "{name}");
+                }
             }
         }
-        runs.iter_mut().for_each(|runs| runs.sort_by(|a, b| a.0.total_cmp(&b.0)));
-        let (pipe, routes) = (runs[0][rounds / 2].0, ["pipe"].into_iter().chain(loads.iter().map(|(route, _)| *route)));
-        for (route, runs) in routes.zip(runs) {
-            let (median, least, most) = (runs[rounds / 2].0, runs[0].0, runs[rounds - 1].0);
-            let memory = runs.iter().map(|run| run.1).max().filter(|most| *most > 0).map(|most| most.to_string());
-            let memory = memory.unwrap_or_default();
-            println!("| {state} | {route} | {median:.1} | {least:.1} to {most:.1} | {:.2} | {memory} |", median / pipe);
+        for ((name, ..), (own, memory)) in routes.iter().zip(&runs) {
+            let memory = memory.map(|most| most.to_string()).unwrap_or_default();
+            println!("| {state} | {name} | {} | {memory} |", own.beside(&runs[0].0, 1));
         }
+        self.reset("plain").await;
     }
 
     /// Empties the plain table, or rids the other of its dead rows.
@@ -72,38 +92,36 @@ impl Bench {
         }
     }
 
-    /// In seconds. It replaces the rows in one transaction, as LOAD does.
-    async fn pipe(&self, table: &str) -> f64 {
-        let psql = |Source { name, port, .. }: &Source| {
-            format!("\"$PG_BIN/psql\" postgresql://{name}:{PASSWORD}@127.0.0.1:{port}/{name} -X -1")
-        };
-        let (from, to) = (psql(&self.source), psql(&self.target));
-        let script = format!(
-            "{from} -c 'COPY lineitem TO STDOUT (FORMAT binary)' |
-             {to} -c 'DELETE FROM {table}' -c 'COPY {table} FROM STDIN (FORMAT binary)'"
-        );
-        let began = Instant::now();
-        let output = Command::new("sh").args(["-c", &script]).output().await.unwrap();
-        assert!(output.stdout.ends_with(format!("COPY {}\n", self.rows).as_bytes()), "{output:?}");
-        began.elapsed().as_secs_f64()
-    }
-
-    /// In seconds and megabytes, in a new gateway. The query gives each row so many `times`.
-    async fn load(&self, query: &str, table: &str, times: u64) -> (f64, u64) {
-        let (gateway, client) = Gateway::new().await;
-        gateway.attach("src", &self.source, "").await;
-        gateway.attach("dw", &self.target, "").await;
-        let (sql, began, mut most) =
-            (format!("LOAD FROM ({query}) OF CURSOR REPLACE INTO dw.{table}"), Instant::now(), 0);
-        let mut loading = std::pin::pin!(client.query_one(&sql, &[]));
-        // The kernel's own peak includes pages of the program file, which come and go with the machine's cache.
-        let counts = loop {
-            most = most.max(gateway.kilobytes("RssAnon:"));
-            if let Ok(counts) = tokio::time::timeout(SAMPLE_TIME, &mut loading).await {
-                break counts.unwrap();
+    /// In one transaction. Returns the seconds, and the megabytes of a new gateway if it takes one.
+    async fn load(&self, route: Route, table: &str) -> (f64, Option<u64>) {
+        let Self { source, target } = self;
+        let seconds = match route {
+            Route::Pipe => {
+                let [from, to] = [source, target].map(|own| format!("\"$PG_BIN/psql\" {} -X -1", url(own)));
+                let script = format!(
+                    "{from} -c 'COPY lineitem TO STDOUT (FORMAT binary)' |
+                     {to} -c 'DELETE FROM {table}' -c 'COPY {table} FROM STDIN (FORMAT binary)'"
+                );
+                timed(shell(&script)).await.1
+            }
+            Route::DuckDb => {
+                let mut duckdb = DuckDb::start(&[("src", source), ("dw", target)]).await;
+                timed(duckdb.run(&format!("INSERT INTO dw.{table} {WHOLE}"))).await.1
+            }
+            Route::Fdw => {
+                let hub = fdw::hub(&[(source, "src", "lineitem"), (target, "dw", table)], false).await;
+                let (outcome, seconds) = timed(hub.admin.batch_execute(&format!("INSERT INTO dw.{table} {WHOLE}"))).await;
+                outcome.map(|()| seconds).unwrap()
+            }
+            Route::Load(query) => {
+                let (gateway, client) = Gateway::new().await;
+                gateway.attach("src", source, "").await;
+                gateway.attach("dw", target, "").await;
+                let sql = format!("LOAD FROM ({query}) OF CURSOR REPLACE INTO dw.{table}");
+                let ((outcome, seconds), memory) = watched(&gateway, timed(client.batch_execute(&sql))).await;
+                return outcome.map(|()| (seconds, Some(memory))).unwrap();
             }
         };
-        assert_eq!(counts.get::<_, i64>("rows_loaded") as u64, self.rows * times);
-        (began.elapsed().as_secs_f64(), most.div_ceil(1024))
+        (seconds, None)
     }
 }

@@ -38,7 +38,7 @@ use crate::compute::Threads;
 use crate::context::{Context, Resolved};
 use crate::sources::Leases;
 use bind::{Answers, Bound, Question};
-use plan::{Form, Planner, Step, Term};
+use plan::{Form, Planner, Step, Summaries, Term};
 
 /// Each needs the query to be bound anew.
 const MAX_QUESTIONS: usize = 200;
@@ -72,7 +72,7 @@ impl Engine {
         }
         let columns = match context.lease(question.0).await?.prepare(question.1.clone(), Vec::new(), Vec::new()).await {
             Ok(signature) => signature.columns.unwrap_or_default(),
-            Err(error) if ["0A", "22", "42"].contains(&&error.state.code()[..2]) => {
+            Err(error) if error.state.is_about_the_statement() => {
                 let bare = Error::new(error.state, &error.message);
                 return Ok(Err(error.hint.iter().fold(bare, Error::with_hint)));
             }
@@ -108,11 +108,18 @@ impl EnginePlan {
         in_binary: &[usize],
         context: &Context,
     ) -> Result<Self> {
-        let mut answers = Answers::new();
+        let (mut answers, mut summaries) = (Answers::new(), Summaries::NoneYet);
         loop {
             let question = {
-                let mut planner = Planner::new(resolved, context);
+                let mut planner = Planner { summaries, ..Planner::new(resolved, context) };
                 match bind::query(&mut planner, resolved, parameters, &answers)? {
+                    Ok(bound) if planner.summaries == Summaries::Shared => match Self::of(bound, in_binary, planner) {
+                        Err(error) if error.state == SqlState::NOT_SUPPORTED => {
+                            summaries = Summaries::Repeated;
+                            continue;
+                        }
+                        planned => return planned,
+                    },
                     Ok(bound) => return Self::of(bound, in_binary, planner),
                     Err(question) => question,
                 }
@@ -153,8 +160,10 @@ impl EnginePlan {
         let mut reads = BTreeMap::<_, ReadRequest>::new();
         for remote in root.remotes() {
             let time_zone = planner.context.settings.zone.name().to_owned();
-            let first = ReadRequest { tables: Vec::new(), single: !restarts, time_zone };
+            let first = ReadRequest { tables: Vec::new(), single: !restarts, divided: false, time_zone };
             let read = reads.entry(remote.server.id).and_modify(|read| read.single = false).or_insert(first);
+            read.divided |= remote.readers > 1;
+            read.single &= !read.divided;
             read.tables.extend(remote.query.tables.iter().map(|(table, _)| table.clone()));
         }
         let columns = outputs

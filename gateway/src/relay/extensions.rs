@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use fedgate_api::{Error, Format, Parameter, RelayRequest, Result, SqlState};
+use fedgate_api::{Error, Format, Parameter, RelayRequest, Result, Reuse, SqlState};
 use fedgate_catalog::Server;
 use serde::Deserialize;
 
@@ -64,6 +64,7 @@ impl Extensions {
             result_formats: Vec::new(),
             time_zone: "UTC".to_owned(),
             schemas: Vec::new(),
+            reuse: Reuse::Nothing,
         };
         let garbled = || format!("server \"{}\" did not describe its extensions", server.name);
         let extensions = super::only_value::<Self>(&context.lease(server.id).await?, request)

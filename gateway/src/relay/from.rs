@@ -18,6 +18,7 @@ pub struct FromItems<'a> {
     pub dialect: &'a dyn Dialect,
     context: &'a Context,
     pub names: Names,
+    pub reads_session: bool,
     /// Those of the queries around the view that is being read.
     outside: Vec<Names>,
     /// The alias of each function, with the names that are known to be its columns.
@@ -33,6 +34,7 @@ impl<'a> FromItems<'a> {
             dialect,
             context,
             names: Names::default(),
+            reads_session: false,
             outside: Vec::new(),
             function_columns: Vec::new(),
             qualified: Vec::new(),
@@ -80,6 +82,7 @@ impl<'a> FromItems<'a> {
                 } else if let Some((own_name, sql)) = session::call(name, args, self.context) {
                     (*name, *args) = (verbatim_name("coalesce".to_owned()), vec![argument(sql)]);
                     alias.get_or_insert_with(|| alias_for(&own_name));
+                    self.reads_session = true;
                     own_name
                 } else {
                     function(name, self.resolved)?

@@ -7,6 +7,7 @@ mod clauses;
 mod extensions;
 mod from;
 mod grouping;
+mod lookups;
 mod names;
 mod rewrite;
 mod session;
@@ -16,9 +17,10 @@ use std::sync::Arc;
 
 use fedgate_api::types::{BatchBuilder, Type};
 use fedgate_api::{
-    BatchStream, Error, Format, Lease, Parameter, RelayEvent, RelayRequest, Result, ResultColumn, RowsStream, Signature,
+    BatchStream, Error, Format, Lease, Parameter, RelayEvent, RelayRequest, Result, ResultColumn, Reuse, RowsStream,
+    Signature,
 };
-use fedgate_catalog::Server;
+use fedgate_catalog::{Nickname, Server};
 use futures::{StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 
@@ -30,6 +32,7 @@ use crate::sources;
 /// OIDs from here up belong to objects that a source's users made.
 const FIRST_USER_OID: u32 = 16_384;
 
+#[derive(Clone)]
 pub struct RelayPlan {
     pub server: Arc<Server>,
     pub reads: Reads,
@@ -38,6 +41,9 @@ pub struct RelayPlan {
     time_zone: String,
     schemas: Vec<String>,
     reads_user_types: bool,
+    /// Whether its SQL has values of the session in it, such as `now()`.
+    pub reads_session: bool,
+    reuse: Reuse,
 }
 
 /// Why a query that is on one relaying server was not relayed.
@@ -77,10 +83,16 @@ impl RelayPlan {
                 return Err(Declined(format!("a parameter has the type with OID {}", parameter.oid)));
             }
             types::check_columns(resolved).and_then(|()| resolved.extensions.check_implied())?;
+            let (sql, reads_session) = rewrite::remote_sql(resolved, wrapper.dialect(&server.options), context)?;
+            // A view has neither.
+            let is_stored = |own: &Arc<Nickname>| own.table.rows.is_some() || !own.table.primary_key.is_empty();
+            let is_plain = resolved.extensions.schemas.is_empty() && resolved.tables.values().all(is_stored);
             Ok(Self {
                 server: server.clone(),
                 reads: resolved.reads([server.id]),
-                sql: rewrite::remote_sql(resolved, wrapper.dialect(&server.options), context)?,
+                sql,
+                reads_session,
+                reuse: if is_plain { Reuse::Settings } else { Reuse::Nothing },
                 parameters: parameters.to_vec(),
                 time_zone: context.settings.zone.name().to_owned(),
                 schemas: resolved.extensions.schemas.iter().cloned().collect(),
@@ -93,6 +105,20 @@ impl RelayPlan {
                 .then(|| Resolved { extensions: Arc::default(), ..resolved.clone() });
             plain.and_then(|plain| plan(&plain).ok()).ok_or(declined)
         })))
+    }
+
+    /// A copy from which to run it [again](Self::again).
+    pub fn for_keeping(&self, resolved: &Resolved) -> Self {
+        let parameters = self.parameters.iter().map(|own| Parameter { value: None, ..*own }).collect();
+        let is_lookup = self.reuse == Reuse::Settings && lookups::has_one_plan(resolved);
+        Self { parameters, reuse: if is_lookup { Reuse::Plan } else { self.reuse }, ..self.clone() }
+    }
+
+    /// `None` if the parameters have other types than before.
+    pub fn again(&self, parameters: &[Parameter], context: &Context) -> Option<Self> {
+        let time_zone = context.settings.zone.name().to_owned();
+        let is_alike = self.parameters.iter().map(|own| own.oid).eq(parameters.iter().map(|new| new.oid));
+        is_alike.then(|| Self { parameters: parameters.to_vec(), time_zone, ..self.clone() })
     }
 
     pub fn explain(&self) -> Vec<String> {
@@ -125,7 +151,9 @@ impl RelayPlan {
 
     /// Starts the statement for a client, in [`Self::formats`].
     pub async fn rows(self, lease: &Lease, formats: Vec<Format>) -> Result<(Vec<ResultColumn>, RowsStream)> {
-        let mut events = lease.relay(self.request(formats));
+        let Self { sql, parameters, time_zone, schemas, reuse, .. } = self;
+        let mut events =
+            lease.relay(RelayRequest { sql, parameters, result_formats: formats, time_zone, schemas, reuse });
         let Some(RelayEvent::Columns(columns)) = events.try_next().await? else {
             return Err(Error::internal("a relayed query described no columns"));
         };
@@ -169,6 +197,7 @@ impl RelayPlan {
             result_formats,
             time_zone: self.time_zone.clone(),
             schemas: self.schemas.clone(),
+            reuse: self.reuse,
         }
     }
 }

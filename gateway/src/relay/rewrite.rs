@@ -24,7 +24,8 @@ use crate::sql::{Mark, TableReference, fold, form_pieces, function_name, needs_e
 /// In `a.b[1].c`, each of which may become a subquery.
 const MAX_STEPS: usize = 100;
 
-pub fn remote_sql(resolved: &Resolved, dialect: &dyn Dialect, context: &Context) -> Result<String, Declined> {
+/// With whether any of it stands for a value of the session.
+pub fn remote_sql(resolved: &Resolved, dialect: &dyn Dialect, context: &Context) -> Result<(String, bool), Declined> {
     let mut tree = resolved.query.tree.clone();
     let mut rewriter = Rewriter {
         resolved,
@@ -44,7 +45,8 @@ pub fn remote_sql(resolved: &Resolved, dialect: &dyn Dialect, context: &Context)
         return Err(declined);
     }
     require(rewriter.escaped.len() == resolved.query.escapes, || "a name with two quotes in a row".to_owned())?;
-    rewriter.from.finish().map(|()| clauses::print(&tree))
+    let reads_session = rewriter.from.reads_session;
+    rewriter.from.finish().map(|()| (clauses::print(&tree), reads_session))
 }
 
 struct Rewriter<'a> {
@@ -125,7 +127,7 @@ impl VisitorMut for Rewriter<'_> {
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Declined> {
         match session::constant(expr, self.context) {
             // As a name, its text is not taken for a client's constant.
-            Some((_, sql)) => *expr = Expr::Identifier(Ident::new(sql)),
+            Some((_, sql)) => (*expr, self.from.reads_session) = (Expr::Identifier(Ident::new(sql)), true),
             None => flow(self.expression(expr))?,
         }
         ControlFlow::Continue(())

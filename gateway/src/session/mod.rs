@@ -11,9 +11,11 @@ mod origins;
 mod output;
 mod passthru;
 mod prepared;
+mod query;
 mod scroll;
 mod settings;
 mod shared;
+mod texts;
 mod transaction;
 
 use std::sync::Arc;
@@ -28,8 +30,10 @@ pub use copy_out::CopyOut;
 pub use notices::Notices;
 pub use output::{Outcome, RowStream};
 pub use prepared::{Portal, Prepared, missing_statement};
+pub use query::Memo;
 pub use settings::{Settings, duration};
 pub use shared::Shared;
+pub use texts::Texts;
 
 use crate::context::Context;
 use crate::gateway::Gateway;
@@ -158,7 +162,7 @@ impl Session {
         };
         let mut signature = scope.run(describing).await?;
         if let (Statement::Query(query), Some(columns)) = (statement, &mut signature.columns) {
-            origins::mark(columns, query, &context);
+            origins::Origins::of(query, &context).mark(columns);
         }
         signature.columns = match statement {
             Statement::Query(_) | Statement::Change(_) | Statement::Native { .. } => signature.columns,
@@ -183,6 +187,21 @@ impl Session {
         scope: &Scope,
     ) -> Result<Outcome> {
         self.admit(statement, true)?;
+        if let Statement::Query(query) = statement {
+            let context = self.context(scope);
+            return scope.run(query::start_query(query, parameters, formats, &context)).await;
+        }
+        // Its state is large, and would be moved with every query.
+        Box::pin(self.execute_other(statement, parameters, formats, scope)).await
+    }
+
+    async fn execute_other(
+        &mut self,
+        statement: &Statement,
+        parameters: &[Parameter],
+        formats: &[Format],
+        scope: &Scope,
+    ) -> Result<Outcome> {
         if statement.may_write() {
             self.read_cursors_before(statement, scope).await?;
         }
@@ -190,12 +209,7 @@ impl Session {
         let done = |tag: &str| Ok(Outcome::Done(tag.to_owned()));
         let text_row = |text: String| vec![Value::Text(text.into())];
         match statement {
-            Statement::Query(query) => {
-                let starting = async { plan(query, parameters, &context).await?.rows(formats, &context).await };
-                let (mut columns, rows) = scope.run(starting).await?;
-                origins::mark(&mut columns, query, &context);
-                Ok(Outcome::Rows(RowStream::counted("SELECT", columns, rows, scope.clone())))
-            }
+            Statement::Query(query) => scope.run(query::start_query(query, parameters, formats, &context)).await,
             Statement::Change(query) => {
                 let changing = async {
                     ChangePlan::new(query, parameters, formats, &context).await?.run(parameters, &context).await
@@ -324,6 +338,7 @@ impl Session {
             gateway: self.gateway.clone(),
             user: catalog.user_by_id(self.settings.user().id).unwrap_or(self.settings.user()).clone(),
             catalog,
+            is_draft: self.has_draft(),
             settings: self.settings.clone(),
             logins: Arc::default(),
             shared: self.shared.clone(),

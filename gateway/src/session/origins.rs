@@ -13,11 +13,19 @@ struct Table {
     columns: Vec<String>,
 }
 
-/// Only for a plain SELECT whose FROM has nicknames and views alone.
-pub fn mark(columns: &mut [ResultColumn], query: &Query, context: &Context) {
-    // They do not add up where USING has merged columns.
-    if let Some(origins) = origins(query, context).filter(|origins| origins.len() == columns.len()) {
-        columns.iter_mut().zip(origins).for_each(|(column, origin)| column.origin = origin);
+/// Known only for a plain SELECT whose FROM has nicknames and views alone.
+pub struct Origins(Vec<Option<(Id, i16)>>);
+
+impl Origins {
+    pub fn of(query: &Query, context: &Context) -> Self {
+        Self(origins(query, context).unwrap_or_default())
+    }
+
+    pub fn mark(&self, columns: &mut [ResultColumn]) {
+        // They do not add up where USING has merged columns.
+        if self.0.len() == columns.len() {
+            columns.iter_mut().zip(&self.0).for_each(|(column, origin)| column.origin = *origin);
+        }
     }
 }
 

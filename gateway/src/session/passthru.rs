@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use fedgate_api::{Error, Format, Lease, Parameter, RelayRequest, Result, Signature, SqlState};
+use fedgate_api::{Error, Format, Lease, Parameter, RelayRequest, Result, Reuse, Signature, SqlState};
 use fedgate_catalog::Server;
 
 use super::{Outcome, Session};
@@ -76,6 +76,7 @@ impl Session {
             result_formats,
             time_zone: context.settings.zone.name().to_owned(),
             schemas: Vec::new(),
+            reuse: Reuse::Nothing,
         };
         Results::new(lease.pass_through(request), 1, context).next().await
     }

@@ -16,7 +16,7 @@ use crate::plan::engine_plan;
 use crate::sql::{self, Query, Statement};
 use crate::system::type_oid;
 
-/// It is planned each time it runs, so it always sees the current catalog and grants.
+/// Each run sees the current catalog and grants.
 pub struct Prepared {
     /// `None` for empty text.
     pub statement: Option<Statement>,

@@ -58,6 +58,11 @@ impl Session {
         })
     }
 
+    /// Whether it has changed the catalog, and sees that alone.
+    pub(super) fn has_draft(&self) -> bool {
+        self.transaction.as_ref().is_some_and(|transaction| transaction.draft.is_some())
+    }
+
     pub fn in_transaction_block(&self) -> bool {
         self.transaction.as_ref().is_some_and(|transaction| transaction.block)
     }

@@ -17,6 +17,7 @@ mod native;
 mod operators;
 mod prefix;
 mod script;
+mod shape;
 mod spelling;
 mod text;
 mod tokens;
@@ -37,6 +38,7 @@ pub use keywords::{RESERVED, quote_ident};
 pub use names::{Name, TableReference, factors, fold, function_name, may_be_same, may_use, mentions, table_references};
 pub use operators::opens_comment;
 pub use script::{HIDDEN, MAX_DEPTH, Script, hints_at_password, name_needs_escaping, needs_escaping};
+pub use shape::Shape;
 pub use spelling::Mark;
 pub use text::{at, locate};
 pub use usage::{Usage, usage};
@@ -147,6 +149,7 @@ pub struct Query {
     pub locks: bool,
     /// A clause that the tree holds only as a [`Mark`], which the engine would overlook.
     pub relay_only: Option<&'static str>,
+    pub memo: crate::session::Memo,
 }
 
 pub struct Load {
@@ -254,6 +257,6 @@ impl Query {
     /// For a tree made of its parts.
     pub fn with_tree(&self, tree: ast::Query) -> Self {
         let Self { bytes, parameters, escapes, depth, locks, relay_only, .. } = *self;
-        Self { tree, bytes, parameters, escapes, depth, locks, relay_only }
+        Self { tree, bytes, parameters, escapes, depth, locks, relay_only, memo: Default::default() }
     }
 }

@@ -243,7 +243,7 @@ impl<'a> Tokens<'a> {
             after_string = string_value(&self.rest[0].token).is_some();
             self.rest = &self.rest[1..];
         }
-        Ok(Arc::new(Query { tree, bytes, parameters, escapes, depth, locks, relay_only }))
+        Ok(Arc::new(Query { tree, bytes, parameters, escapes, depth, locks, relay_only, memo: Default::default() }))
     }
 
     /// sqlparser has given up at `index`. That is no syntax error if PostgreSQL would have gone on.

@@ -55,7 +55,7 @@ impl Protocol<'_> {
             self.session.prepared.remove(&name);
         }
         self.session.require_unprepared(&name)?;
-        let Script { mut statements, shown, text, .. } = self.session.parse(parse.query).await?;
+        let Script { mut statements, shown, text, .. } = self.session.parse_prepared(parse.query).await?;
         let statement = statements.pop();
         if !statements.is_empty() {
             return Err(Error::new(

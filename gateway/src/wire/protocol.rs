@@ -154,6 +154,15 @@ impl Protocol<'_> {
     }
 
     async fn simple(&mut self, text: String) -> Result<()> {
+        if let Some(familiar) = self.session.familiar(&text) {
+            let scope = self.session.application.scope.owned_child();
+            let _running = self.session.running(&scope, &text.as_str().into());
+            let timed = self.session.metrics().statements.start_timer();
+            match self.session.start_familiar(familiar, &scope).await? {
+                Some(outcome) => return self.conclude(outcome, &[], true, &scope).await,
+                None => timed.stop_and_discard(),
+            };
+        }
         let script = self.session.parse(text).await?;
         self.script(&script).await.map_err(|error| sql::locate(error, &script.text))
     }
@@ -166,18 +175,23 @@ impl Protocol<'_> {
             let scope = self.session.application.scope.owned_child();
             let (_running, formats) = (self.session.running(&scope, shown), self.session.formats(statement));
             let _timed = self.session.metrics().statements.start_timer();
-            let mut outcome = self.start(statement, &[], formats, &scope).await?;
-            if let Outcome::Rows(rows) = &outcome {
-                self.writer.describe_rows(&rows.columns, formats)?;
-            }
-            let tag = self.deliver(&mut outcome, u64::MAX, &scope).await?.unwrap_or_default();
-            // The last tag says that the request's changes are durable.
-            if index + 1 == statements.len() {
-                self.session.end_implicit_transaction(&scope).await?;
-            }
-            self.writer.send(CommandComplete::new(tag))?;
+            let outcome = self.start(statement, &[], formats, &scope).await?;
+            self.conclude(outcome, formats, index + 1 == statements.len(), &scope).await?;
         }
         Ok(())
+    }
+
+    /// Answers one statement of a simple query.
+    async fn conclude(&mut self, mut outcome: Outcome, formats: &[Format], is_last: bool, scope: &Scope) -> Result<()> {
+        if let Outcome::Rows(rows) = &outcome {
+            self.writer.describe_rows(&rows.columns, formats)?;
+        }
+        let tag = self.deliver(&mut outcome, u64::MAX, scope).await?.unwrap_or_default();
+        // The last tag says that the request's changes are durable.
+        if is_last {
+            self.session.end_implicit_transaction(scope).await?;
+        }
+        self.writer.send(CommandComplete::new(tag))
     }
 
     pub async fn start(

@@ -6,11 +6,11 @@ mod files;
 mod gateway;
 mod mysql;
 mod pgbouncer;
-mod postgres;
+pub mod postgres;
 mod programs;
 mod proxy;
 mod raw;
-mod tpch;
+pub mod tpch;
 
 use std::time::{Duration, Instant};
 
@@ -27,7 +27,7 @@ pub use postgres::{Cluster, Source};
 pub use programs::{Terminal, java, output, program, psql, psql_at, refusal};
 pub use proxy::{Fault, Proxy};
 pub use raw::Raw;
-pub use tpch::tpch;
+pub use tpch::{tpch, tpch_query};
 
 /// The password of every login that the tests make.
 pub const PASSWORD: &str = "rig-s3cret";

@@ -1,4 +1,4 @@
-//! PgBouncer in transaction mode, before one source.
+//! PgBouncer in transaction mode, before one source. Its database `session` is the same in session mode.
 
 use super::postgres::Supervised;
 use super::{Client, PASSWORD, Source, until};
@@ -11,7 +11,8 @@ impl PgBouncer {
         let Source { name, port, .. } = source;
         let script = format!(
             r#"echo '"{name}" "{PASSWORD}"' >users
-            printf '%s\n' >config '[databases]' '{name} = host=127.0.0.1 port={port}' '[pgbouncer]' \
+            printf '%s\n' >config '[databases]' '{name} = host=127.0.0.1 port={port}' \
+                'session = host=127.0.0.1 port={port} dbname={name} pool_mode=session' '[pgbouncer]' \
                 'listen_addr = 127.0.0.1' "listen_port = $1" 'unix_socket_dir =' 'auth_type = scram-sha-256' \
                 'auth_file = users' 'pool_mode = transaction' 'default_pool_size = {size}'
             pgbouncer config 2>log &

@@ -58,7 +58,7 @@ impl Supervised {
 }
 
 /// A free port below those that the system hands out, so that it is still free when its server gets to it.
-fn lasting_port() -> u16 {
+pub fn lasting_port() -> u16 {
     let candidates = std::iter::repeat_with(|| rand::random_range(10_000..32_000));
     candidates.into_iter().find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }

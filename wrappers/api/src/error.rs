@@ -131,6 +131,11 @@ states! {
 }
 
 impl SqlState {
+    /// Whether it finds fault with a statement's text, names or values, and not with the state of a server.
+    pub fn is_about_the_statement(self) -> bool {
+        matches!(&self.0[..2], b"0A" | b"22" | b"26" | b"42")
+    }
+
     /// The code that a source reported, if it has the form of one.
     pub fn parse(code: &str) -> Option<Self> {
         code.as_bytes().try_into().ok().map(Self)

@@ -39,12 +39,14 @@ pub use query::{
     Select, SortKey, Source, Term,
 };
 pub use relay::{
-    Format, Parameter, Relay, RelayEvent, RelayRequest, ResultColumn, Rows, RowsStream, Signature, TextRows,
+    Format, Parameter, Relay, RelayEvent, RelayRequest, ResultColumn, Reuse, Rows, RowsStream, Signature, TextRows,
 };
 pub use scope::{Scope, ScopeGuard};
 pub use table::{Collation, Column, Table, TableDefinition, TableName, TableSelection};
 pub use transaction::{Backend, Isolation, Savepoint, TransactionRequest, Watch, Writer};
-pub use wrapper::{BatchStream, Caller, Canceller, Connection, Connector, Login, LoginUse, ReadRequest, Wrapper};
+pub use wrapper::{
+    BatchStream, Caller, Canceller, Connection, Connector, Division, Login, LoginUse, ReadRequest, Wrapper,
+};
 pub use write::{
     Action, Chunk, Conflict, CopyFormat, CopyHeader, CopyOptions, Layout, LoadMode, NewTable, TruncateRequest,
     WriteCounts, WriteRequest,

@@ -31,6 +31,17 @@ pub struct RelayRequest {
     pub time_zone: String,
     /// Where names are looked for after `pg_catalog`.
     pub schemas: Vec<String>,
+    pub reuse: Reuse,
+}
+
+/// What a connection may keep of a statement that only reads, for those that follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reuse {
+    Nothing,
+    /// It reads no view and has no `schemas`, so it calls nothing that could change a setting.
+    Settings,
+    /// Besides, it is likely to come again, and one plan suits all values of its parameters.
+    Plan,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -113,6 +113,9 @@ pub struct Column {
     pub declared_collation: Option<String>,
     /// The source's estimate of how many different values it holds, if it has one.
     pub distinct: Option<u64>,
+    /// The source's estimate of the [magnitudes](Type::magnitude) that cut its rows into equal parts, with both ends.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quantiles: Vec<f32>,
     /// Whether an index is known to start with it. Outside PostgreSQL, only one that [finds few
     /// rows](Self::is_selective).
     #[serde(default)]
@@ -143,6 +146,7 @@ impl Column {
             collation: Collation::Bytes,
             declared_collation: None,
             distinct: None,
+            quantiles: Vec::new(),
             indexed: false,
             generated: false,
             modifier: None,

@@ -66,6 +66,11 @@ pub trait Wrapper: Send + Sync {
         false
     }
 
+    /// How many connections may share a large scan. More than one takes [`Connection::divide`].
+    fn scan_connections(&self, _options: &Options) -> usize {
+        1
+    }
+
     /// Whether a commit may have to wait until every reader of the source has finished.
     fn readers_block_commits(&self) -> bool {
         false
@@ -147,6 +152,16 @@ pub trait Connection: Send {
 
     /// Sends batches whose columns are those of the query, as [`crate::types::Type::arrow`] lays them out.
     async fn scan(&mut self, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()>;
+
+    /// Cuts a query that only filters and computes on one table into parts for so many connections, if that pays.
+    async fn divide(&mut self, _query: &RemoteQuery, _readers: usize) -> Result<Option<Division>> {
+        Ok(None)
+    }
+
+    /// As [`Self::begin_read`], with the snapshot of a [`Division`]. It fails rather than wait for another session.
+    async fn join_read(&mut self, _request: &ReadRequest, _snapshot: &str) -> Result<()> {
+        Err(Error::unsupported("sharing a snapshot at this kind of server"))
+    }
 
     /// Lists open writers other than itself, blocking none of them. It fails where it cannot see them all.
     async fn writers(&mut self, _watch: &Watch) -> Result<Vec<Writer>> {
@@ -264,8 +279,17 @@ pub struct ReadRequest {
     pub tables: Vec<TableName>,
     /// Whether there will be only one scan, which then has a snapshot without any help.
     pub single: bool,
+    /// Whether a scan may be [divided](Connection::divide).
+    pub divided: bool,
     /// The client's, for the text of opaque values.
     pub time_zone: String,
+}
+
+/// Queries that together have the rows of one.
+pub struct Division {
+    /// It lasts as long as the transaction that made it.
+    pub snapshot: String,
+    pub parts: Vec<RemoteQuery>,
 }
 
 fn cannot_write() -> Error {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use fedgate_api::tcp::Keepalive;
 use fedgate_api::{
-    Backend, BatchSink, Canceller, Chunk, Column, Connection, Dialect, Error, Isolation, Monitor, NewTable,
+    Backend, BatchSink, Canceller, Chunk, Column, Connection, Dialect, Division, Error, Isolation, Monitor, NewTable,
     ReadRequest, Relay, RelayRequest, RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Spool, SqlState,
     Table, TableName, TableSelection, TransactionRequest, TruncateRequest, Watch, WriteCounts, WriteRequest, Writer,
     postgres_literal, quote_identifier,
@@ -14,12 +14,21 @@ use futures::stream::BoxStream;
 
 use crate::cancel::{CancelRequest, Patience};
 use crate::dialect::PostgresDialect;
+use crate::reuse::Kept;
 use crate::wire::{Transaction, Wire};
 use crate::write::Target;
 use crate::{describe, relay, scan, write, writers};
 
 /// With it the source notices by itself that the gateway has died, and ends the statement.
 const WATCH_CLIENT: (&str, &str) = ("client_connection_check_interval", "500");
+
+/// By default PostgreSQL compiles a query that it expects to take a tenth of a second, which takes about as long. This
+/// raises each threshold fifty times, unless somebody has chosen it.
+const COMPILE_LESS: &str = "
+SELECT pg_catalog.set_config(name, raised, false)
+FROM (VALUES ('jit_above_cost', '100000', '5e6'), ('jit_inline_above_cost', '500000', '25e6'),
+             ('jit_optimize_above_cost', '500000', '25e6')) thresholds (name, usual, raised)
+WHERE pg_catalog.current_setting(name, true) OPERATOR(pg_catalog.=) usual";
 
 /// The text forms that clients are told to expect, whatever the source's defaults are.
 const TEXT_FORMS: [(&str, &str); 6] = [
@@ -35,7 +44,7 @@ pub struct PostgresConnection {
     pub(crate) wire: Wire,
     canceller: Arc<CancelRequest>,
     /// `None` behind a pooler, where each transaction may get another backend.
-    pid: Option<i32>,
+    pub(crate) pid: Option<i32>,
     /// Whether each transaction has to set [`WATCH_CLIENT`].
     watches_locally: bool,
     /// Whether its database can hold any text.
@@ -47,7 +56,10 @@ pub struct PostgresConnection {
     /// Whether one of those has pinned the search path.
     pub(crate) pinned_path: bool,
     /// What the current scans rely on, and a return to that savepoint would undo.
-    scan_settings: String,
+    pub(crate) scan_settings: String,
+    /// The name under which other sessions can take the snapshot of those scans.
+    pub(crate) exported: Option<String>,
+    pub(crate) kept: Kept,
     /// Those of SET PASSTHRU, while they were made in a transaction that may yet undo them.
     pub(crate) session_settings: Option<String>,
 }
@@ -61,7 +73,7 @@ impl PostgresConnection {
             let Keepalive { idle_seconds, interval_seconds, count } = Keepalive::within(wire.tcp_timeout);
             let probes = format!(
                 "SET tcp_keepalives_idle = {idle_seconds}; SET tcp_keepalives_interval = {interval_seconds}; \
-                 SET tcp_keepalives_count = {count}"
+                 SET tcp_keepalives_count = {count}; {COMPILE_LESS}"
             );
             wire.ask(&probes).await?;
         }
@@ -79,6 +91,8 @@ impl PostgresConnection {
             reading: false,
             pinned_path: false,
             scan_settings: String::new(),
+            exported: None,
+            kept: Kept::default(),
             session_settings: None,
         })
     }
@@ -98,6 +112,25 @@ impl PostgresConnection {
     /// and those in `schemas` resolve.
     pub(crate) fn read_settings(&self, time_zone: &str, schemas: &[String]) -> String {
         self.settings(time_zone, &[("search_path", &pinned_path(schemas)), ("transaction_read_only", "on")])
+    }
+
+    /// The same for this transaction and all that follow.
+    pub(crate) fn lasting_read_settings(time_zone: &str) -> String {
+        let own = [
+            ("TimeZone", time_zone),
+            ("search_path", &pinned_path(&[])),
+            ("default_transaction_read_only", "on"),
+            ("transaction_read_only", "on"),
+        ];
+        set_config(TEXT_FORMS.into_iter().chain(own), false)
+    }
+
+    /// Comes before each request among a statement's scans, since the last may have been cancelled.
+    pub(crate) async fn resume_scans(&mut self) -> Result<()> {
+        if self.wire.transaction == Transaction::Failed {
+            self.wire.ask_briefly(&format!("ROLLBACK TO scan; {}", self.scan_settings)).await?;
+        }
+        Ok(())
     }
 
     /// Comes before each write of the gateway's own making.
@@ -148,7 +181,7 @@ impl Connection for PostgresConnection {
     async fn begin_read(&mut self, request: &ReadRequest) -> Result<()> {
         let (first, settings) =
             (self.start_reading().await?.unwrap_or_default(), self.read_settings(&request.time_zone, &[]));
-        self.scan_settings.clone_from(&settings);
+        (self.scan_settings, self.exported) = (settings.clone(), None);
         if self.isolation.is_some() {
             return self.wire.ask(&settings).await.map(drop);
         }
@@ -163,19 +196,28 @@ impl Connection for PostgresConnection {
         let watch = if self.watches_locally { format!("SET LOCAL {name} = {interval};") } else { String::new() };
         let lock = format!("LOCK TABLE {} IN ACCESS SHARE MODE", tables.join(", "));
         self.wire.monitor.running(&lock);
-        match self.wire.ask(&format!("{first} {begin}; {watch} {lock}; {settings}; SAVEPOINT scan")).await {
+        let export = if request.divided { "SELECT pg_export_snapshot();" } else { "" };
+        match self.wire.ask(&format!("{first} {begin}; {watch} {lock}; {settings}; {export} SAVEPOINT scan")).await {
             // LOCK refuses materialized views, foreign tables, and users who have rights on some columns only.
             Err(error) if matches!(error.state, SqlState::WRONG_OBJECT_TYPE | SqlState::INSUFFICIENT_PRIVILEGE) => {
                 self.wire.ask(&format!("ROLLBACK; {begin}; {settings}; SAVEPOINT scan")).await.map(drop)
             }
-            outcome => outcome.map(drop),
+            outcome => {
+                outcome.map(|answer| self.exported = answer.row().filter(|_| request.divided).map(|[name]| name))
+            }
         }
     }
 
+    async fn divide(&mut self, query: &RemoteQuery, readers: usize) -> Result<Option<Division>> {
+        self.divide_by_pages(query, readers).await
+    }
+
+    async fn join_read(&mut self, request: &ReadRequest, snapshot: &str) -> Result<()> {
+        self.import_snapshot(request, snapshot).await
+    }
+
     async fn scan(&mut self, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()> {
-        if self.wire.transaction == Transaction::Failed {
-            self.wire.ask_briefly(&format!("ROLLBACK TO scan; {}", self.scan_settings)).await?;
-        }
+        self.resume_scans().await?;
         let converted = (!self.unicode).then(|| scan::with_keys_as_bytes(query));
         scan::run(&mut self.wire, converted.as_ref().unwrap_or(query), sink).await
     }
@@ -266,7 +308,8 @@ impl Connection for PostgresConnection {
             self.stop_reading().await?;
             self.session_settings = Some(settings.clone());
         }
-        self.wire.ask(&settings).await.map(drop)
+        let restoring = self.kept.restoring();
+        self.wire.ask(&format!("{restoring} {settings}")).await.map(|_| self.kept.restored())
     }
 
     async fn prepare_native(&mut self, sql: &str, parameter_types: &[u32]) -> Result<Signature> {

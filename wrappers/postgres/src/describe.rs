@@ -1,6 +1,6 @@
 //! Reads tables and their columns from the source's system catalogs.
 
-use fedgate_api::types::{Array, Type};
+use fedgate_api::types::{Array, Type, Zone};
 use fedgate_api::{Collation, Column, Error, Result, SqlState, Table, TableName, TableSelection, postgres_literal};
 
 use crate::wire::Wire;
@@ -20,8 +20,7 @@ SELECT c.relname,
        coalesce(l ->> 'colllocale', l ->> 'colliculocale', l ->> 'datlocale', l ->> 'daticulocale',
                 l ->> 'collcollate', l ->> 'datcollate'),
        coalesce(l ->> 'collctype', l ->> 'datctype'), getdatabaseencoding(),
-       (SELECT s.n_distinct FROM pg_stats s WHERE (s.schemaname, s.tablename, s.attname) = (n.nspname, c.relname, a.attname)
-        ORDER BY s.inherited DESC LIMIT 1),
+       s.*,
        EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indpred IS NULL),
        CASE WHEN base.category = 'E' THEN
            ARRAY(SELECT e.enumlabel FROM pg_enum e WHERE e.enumtypid = base.oid ORDER BY e.enumsortorder) END,
@@ -49,6 +48,12 @@ LEFT JOIN LATERAL (
     UNION ALL
     SELECT to_jsonb(o) FROM pg_collation o WHERE a.attcollation <> 100 AND o.oid = a.attcollation
 ) locale (l) ON true
+LEFT JOIN LATERAL (
+    SELECT n_distinct, CASE WHEN ranged THEN histogram_bounds::text END, CASE WHEN ranged THEN most_common_vals::text END,
+           CASE WHEN ranged THEN most_common_freqs END, null_frac
+    FROM pg_stats s, LATERAL (SELECT c.reltuples >= 1000 AND base.category IN ('N', 'D')) wanted (ranged)
+    WHERE (s.schemaname, s.tablename, s.attname) = (n.nspname, c.relname, a.attname) ORDER BY s.inherited DESC LIMIT 1
+) s ON true
 WHERE n.nspname = {schema}
 ORDER BY c.relname, a.attnum";
 
@@ -80,8 +85,8 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
     let (name, size) = (name.clone()?, size.as_ref().and_then(|size| size.parse().ok()));
     let (mut columns, mut key, mut default, mut own_comment) = (Vec::new(), Vec::new(), Collation::Bytes, None);
     for row in rows {
-        let (head, [provider, locale, ctype, encoding, distinct, indexed, labels, own, generated, comment]) =
-            row.split_last_chunk()?;
+        let (head, [indexed, labels, own, generated, comment]) = row.split_last_chunk()?;
+        let (head, [provider, locale, ctype, encoding, distinct, spread @ ..]) = head.split_last_chunk::<9>()?;
         let [_, _, name, oid, modifier, declared, not_null, key_position] = head else { return None };
         let text = |field: &Option<String>| field.clone().unwrap_or_default();
         let collation = collation(&text(provider), text(locale), &text(ctype), &text(encoding));
@@ -114,6 +119,7 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
             collation,
             declared_collation: own.clone(),
             distinct: (distinct >= 1.0).then_some(distinct as u64),
+            quantiles: quantiles(ty, spread),
             indexed: indexed.as_ref()? == "t",
             generated: generated.as_ref()? == "t",
             modifier: (modifier != ty.modifier()).then_some(modifier),
@@ -129,6 +135,33 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
         collation: default,
         comment: own_comment,
     })
+}
+
+/// PostgreSQL's histogram leaves out the commonest values, which it lists with their shares of the rows.
+fn quantiles(ty: Type, [bounds, common, shares, null_share]: &[Option<String>; 4]) -> Vec<f32> {
+    const PARTS: usize = 16;
+    let utc = Zone::utc();
+    let numbers = |list: &Option<String>, ty: Type| {
+        let elements = list.as_deref().and_then(|list| Array::parse(list).ok()).map(|list| list.elements);
+        let number = |text: &str| ty.magnitude(&ty.parse(text, &utc).ok()?);
+        Vec::from_iter(elements.unwrap_or_default().iter().map(|text| number(text.as_deref()?)))
+    };
+    let (bounds, shares) = (numbers(bounds, ty), Vec::from_iter(numbers(shares, Type::Float8).into_iter().flatten()));
+    let null_share = null_share.as_ref().and_then(|share| share.parse().ok()).unwrap_or(0.0);
+    let each = (1.0 - null_share - shares.iter().sum::<f64>()).max(0.0) / bounds.len() as f64;
+    let points = bounds.into_iter().map(|bound| (bound, each)).chain(numbers(common, ty).into_iter().zip(shares));
+    let mut points: Vec<_> = points.filter_map(|(value, share)| Some((value?, share))).collect();
+    points.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut total = 0.0;
+    for (_, share) in &mut points {
+        total += *share;
+        *share = total;
+    }
+    let at = |part: usize| {
+        let first = points.partition_point(|(_, so_far)| *so_far < total * part as f64 / PARTS as f64);
+        points.get(first).or(points.last()).map(|(value, _)| *value as f32)
+    };
+    (0..=PARTS).filter_map(at).collect()
 }
 
 fn collation(provider: &str, locale: String, ctype: &str, encoding: &str) -> Collation {

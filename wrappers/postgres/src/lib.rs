@@ -6,7 +6,8 @@
 //! transaction.
 //!
 //! Each transaction sets what it relies on, so no state passes between users, and a pooler in transaction mode may
-//! stand in between. Only the settings that watch the connection itself are the session's, and only without a pooler.
+//! stand in between. Only without a pooler does a session have settings of its own: those that watch the connection,
+//! and those that `reuse` keeps.
 
 mod cancel;
 mod connect;
@@ -14,11 +15,13 @@ mod connection;
 mod copy;
 mod describe;
 mod dialect;
+mod divide;
 mod drift;
 mod error;
 mod message;
 mod relay;
 mod replace;
+mod reuse;
 mod scan;
 mod tls;
 mod transaction;
@@ -26,6 +29,9 @@ mod trust;
 mod wire;
 mod write;
 mod writers;
+
+use std::sync::LazyLock;
+use std::thread::available_parallelism;
 
 use fedgate_api::{Connector, Dialect, LoginUse, OptionKind, OptionSpec, Options, Result, Wrapper};
 
@@ -45,6 +51,7 @@ impl Wrapper for Postgres {
             OptionSpec::required("HOST", OptionKind::Text),
             OptionSpec::optional("PORT", OptionKind::Integer(1..=65_535)),
             OptionSpec::required("DBNAME", OptionKind::Text),
+            OptionSpec::optional("SCAN_CONNECTIONS", OptionKind::Integer(1..=64)),
             fedgate_api::tls::MODE,
             fedgate_api::tls::ROOTS,
             fedgate_api::tls::CERTIFICATE,
@@ -77,6 +84,11 @@ impl Wrapper for Postgres {
 
     fn snapshots_each_scan(&self) -> bool {
         true
+    }
+
+    fn scan_connections(&self, options: &Options) -> usize {
+        static BY_CORES: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(1, usize::from).clamp(2, 4));
+        options.number("SCAN_CONNECTIONS").unwrap_or(*BY_CORES)
     }
 
     fn relays(&self) -> bool {

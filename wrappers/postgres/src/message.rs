@@ -6,7 +6,7 @@ use fedgate_api::{Format, Parameter, ResultColumn};
 use postgres_protocol::IsNull;
 use postgres_protocol::message::frontend;
 
-/// Writes messages about the unnamed statement.
+/// Writes messages about the unnamed statement, unless another is named.
 pub struct Request<'a>(pub &'a mut BytesMut);
 
 impl Request<'_> {
@@ -44,7 +44,25 @@ impl Request<'_> {
         parameters: &[Parameter],
         formats: &[Format],
     ) -> std::io::Result<()> {
-        frontend::parse("", sql, parameters.iter().map(|parameter| parameter.oid), self.0)?;
+        self.prepare("", sql, parameters)?;
+        self.bind_prepared(portal, "", parameters, formats)
+    }
+
+    /// In the place of any statement of that name.
+    pub fn prepare(&mut self, name: &str, sql: &str, parameters: &[Parameter]) -> std::io::Result<()> {
+        if !name.is_empty() {
+            frontend::close(b'S', name, self.0)?;
+        }
+        frontend::parse(name, sql, parameters.iter().map(|parameter| parameter.oid), self.0)
+    }
+
+    pub fn bind_prepared(
+        &mut self,
+        portal: &str,
+        statement: &str,
+        parameters: &[Parameter],
+        formats: &[Format],
+    ) -> std::io::Result<()> {
         let write = |parameter: &Parameter, output: &mut BytesMut| {
             Ok(parameter.value.as_ref().map_or(IsNull::Yes, |value| {
                 output.put_slice(value);
@@ -53,7 +71,7 @@ impl Request<'_> {
         };
         let parameter_formats = parameters.iter().map(|parameter| parameter.format as i16);
         let result_formats = formats.iter().map(|format| *format as i16);
-        frontend::bind(portal, "", parameter_formats, parameters, write, result_formats, self.0)
+        frontend::bind(portal, statement, parameter_formats, parameters, write, result_formats, self.0)
             .map_err(|_| std::io::Error::other("too many or too large parameters"))
     }
 }

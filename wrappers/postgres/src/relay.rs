@@ -1,15 +1,15 @@
 //! Runs a client's whole statement in one round trip, and passes its rows on as they came.
 
 use async_trait::async_trait;
-use fedgate_api::{Error, Relay, RelayEvent, RelayRequest, RelaySink, Result, Signature, SqlState, failpoint};
+use fedgate_api::{Error, Relay, RelayEvent, RelayRequest, RelaySink, Result, Reuse, Signature, SqlState, failpoint};
 
 use crate::connection::{PostgresConnection, pinned_path};
 use crate::error::{self, in_statement};
 use crate::message::Request;
 use crate::transaction::OWN_PATH;
 use crate::wire::{
-    COMMAND_COMPLETE, COPY_IN, COPY_OUT, NO_DATA, NOTICE, PARAMETER_DESCRIPTION, PARAMETER_STATUS, ROW_DESCRIPTION,
-    Transaction, Wire,
+    COMMAND_COMPLETE, COPY_IN, COPY_OUT, DATA_ROW, NO_DATA, NOTICE, PARAMETER_DESCRIPTION, PARAMETER_STATUS,
+    ROW_DESCRIPTION, Transaction, Wire,
 };
 
 const PORTAL: &str = "fedgate";
@@ -24,9 +24,14 @@ impl Relay for PostgresConnection {
     }
 
     async fn run(&mut self, relayed: &RelayRequest, events: &RelaySink) -> Result<()> {
-        let RelayRequest { sql, parameters, result_formats, time_zone, schemas } = relayed;
-        self.send(sql, time_zone, schemas, |request| request.select(sql, parameters, result_formats)).await?;
-        forward(&mut self.wire, events, false, &mut Seen::default()).await.map_err(in_statement(&self.wire.server, sql))
+        let RelayRequest { sql, parameters, result_formats, time_zone, schemas, reuse } = relayed;
+        let outcome = if *reuse != Reuse::Nothing && self.isolation.is_none() && self.pid.is_some() {
+            self.run_reusing(relayed, events).await
+        } else {
+            self.send(sql, time_zone, schemas, |request| request.select(sql, parameters, result_formats)).await?;
+            forward(&mut self.wire, events, false, &mut Seen::default()).await
+        };
+        outcome.map_err(in_statement(&self.wire.server, sql))
     }
 
     /// Each statement is planned under the pinned search path, so it can name nothing but what was checked. It then
@@ -105,18 +110,21 @@ pub async fn signature(wire: &mut Wire) -> Result<Signature> {
 }
 
 #[derive(Default)]
-struct Seen {
+pub struct Seen {
+    /// Whether anything has been passed on.
+    pub answered: bool,
+    pub reported_a_setting: bool,
     /// How many statements have ended.
     done: usize,
     /// One of [`PROMISED`] that the source has reported another value of.
     broken_promise: Option<(&'static str, &'static str)>,
 }
 
-async fn forward(wire: &mut Wire, events: &RelaySink, with_notices: bool, seen: &mut Seen) -> Result<()> {
+pub async fn forward(wire: &mut Wire, events: &RelaySink, with_notices: bool, seen: &mut Seen) -> Result<()> {
     // Only the client's statements are described. All else is the answer of the settings.
     let mut described = false;
     loop {
-        let rows = wire.buffered_rows();
+        let rows = wire.buffered_rows(DATA_ROW);
         let event = if described && rows.count > 0 {
             RelayEvent::Rows(rows)
         } else if !wire.has_message() {
@@ -140,6 +148,7 @@ async fn forward(wire: &mut Wire, events: &RelaySink, with_notices: bool, seen: 
                         let reported = message.body.strip_prefix(format!("{name}\0").as_bytes());
                         reported.is_some_and(|reported| !reported.starts_with(value.as_bytes()))
                     };
+                    seen.reported_a_setting = true;
                     seen.broken_promise = PROMISED.into_iter().find(broken).or(seen.broken_promise);
                     continue;
                 }
@@ -153,6 +162,7 @@ async fn forward(wire: &mut Wire, events: &RelaySink, with_notices: bool, seen: 
                 }
             }
         };
+        seen.answered = true;
         if !events.send(event).await {
             return Ok(());
         }

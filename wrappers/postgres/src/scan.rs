@@ -26,23 +26,26 @@ async fn decode(wire: &mut Wire, query: &RemoteQuery, sink: &mut BatchSink) -> R
     let (mut batch, mut answers) = (query.batch_builder(), drift::Answers::new(query));
     let mut header = HEADER;
     loop {
-        while !batch.is_empty() && !wire.has_message() {
+        // The server sends each row as one message.
+        for body in wire.buffered_rows(COPY_DATA).tuples() {
+            match body.strip_prefix(std::mem::take(&mut header)).ok_or_else(|| wire.garbled())? {
+                TRAILER => {}
+                tuple => batch.push_tuple(tuple)?,
+            }
+            if batch.is_full() {
+                sink.send(batch.finish()?).await?;
+            }
+        }
+        if wire.has_message() {
+            let Some(message) = wire.next().await? else { break };
+            answers.check(wire, &message)?;
+        } else if batch.is_empty() {
+            wire.exchange().await?;
+        } else {
             match timeout(BatchBuilder::LULL, wire.exchange()).await {
                 Ok(exchanged) => exchanged?,
                 Err(_) => sink.send(batch.finish()?).await?,
             }
-        }
-        let Some(message) = wire.next().await? else { break };
-        match message.tag {
-            // The server sends each row as one message.
-            COPY_DATA => match message.body.strip_prefix(std::mem::take(&mut header)).ok_or_else(|| wire.garbled())? {
-                TRAILER => {}
-                tuple => batch.push_tuple(tuple)?,
-            },
-            _ => answers.check(wire, &message)?,
-        }
-        if batch.is_full() {
-            sink.send(batch.finish()?).await?;
         }
     }
     if batch.is_empty() { Ok(()) } else { sink.send(batch.finish()?).await }

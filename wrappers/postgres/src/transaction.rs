@@ -23,9 +23,11 @@ impl PostgresConnection {
             Isolation::RepeatableRead => "REPEATABLE READ",
         };
         // The SELECT takes the snapshot.
-        let sql = format!("BEGIN ISOLATION LEVEL {level}; SELECT pg_catalog.pg_backend_pid(), {INSTANCE}");
+        let restoring = self.kept.restoring();
+        let sql = format!("{restoring} BEGIN ISOLATION LEVEL {level}; SELECT pg_catalog.pg_backend_pid(), {INSTANCE}");
         let [pid, instance] = self.wire.ask(&sql).await?.row().ok_or_else(|| self.wire.garbled())?;
         let pid = pid.parse().map_err(|_| self.wire.garbled())?;
+        self.kept.restored();
         self.wire.monitor.set_pid(Some(pid));
         self.isolation = Some(request.isolation);
         Ok(Backend { instance, pid })
@@ -34,6 +36,7 @@ impl PostgresConnection {
     /// Comes before each read. Returns the statement with which the next request must start, if any.
     pub(crate) async fn start_reading(&mut self) -> Result<Option<&'static str>> {
         if self.isolation.is_none() {
+            self.kept.distrust();
             return self.claim_backend().await;
         }
         self.pinned_path = true;

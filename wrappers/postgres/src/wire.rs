@@ -255,13 +255,13 @@ impl Wire {
         message_length(&self.input).is_some()
     }
 
-    /// Takes the DataRow messages at the front of the input, undecoded and without waiting.
-    pub fn buffered_rows(&mut self) -> Rows {
+    /// Takes the DataRow or CopyData messages at the front of the input, undecoded and without waiting.
+    pub fn buffered_rows(&mut self, tag: u8) -> Rows {
         let (mut end, mut count) = (0, 0);
-        while let Some(length) = message_length(&self.input[end..]).filter(|_| self.input[end] == DATA_ROW) {
+        while let Some(length) = message_length(&self.input[end..]).filter(|_| self.input[end] == tag) {
             (end, count) = (end + length, count + 1);
         }
-        Rows { messages: self.input.split_to(end).freeze(), count }
+        if count == 0 { Rows::default() } else { Rows { messages: self.input.split_to(end).freeze(), count } }
     }
 
     fn buffered(&mut self) -> Option<Message> {

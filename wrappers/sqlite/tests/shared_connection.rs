@@ -37,7 +37,12 @@ async fn a_later_scan_can_be_read_before_an_earlier_one() {
     let lease = pool.lease(1, &Scope::default()).await.unwrap();
     let table = lease.describe("main".to_owned(), TableSelection::Except(Vec::new())).await.unwrap().remove(0);
     lease
-        .begin_read(ReadRequest { tables: vec![table.name.clone()], single: false, time_zone: "UTC".to_owned() })
+        .begin_read(ReadRequest {
+            tables: vec![table.name.clone()],
+            single: false,
+            divided: false,
+            time_zone: "UTC".to_owned(),
+        })
         .await
         .unwrap();
     let output = |column: Column| Term { ty: column.ty, form: Form::Stored(1, column.into()) };

@@ -58,7 +58,7 @@ impl<'a> Binder<'_, 'a> {
         let foreign = query.for_clause.is_some() || query.settings.is_some() || query.format_clause.is_some();
         refuse_if(foreign || !query.pipe_operators.is_empty(), "this clause")?;
         let outer_with = self.with.len();
-        query.with.iter().for_each(|with| self.define(with));
+        query.with.iter().for_each(|with| self.define(with, query));
         let order_by = match query.order_by.as_ref().map(|order_by| &order_by.kind) {
             None => &[][..],
             Some(OrderByKind::Expressions(items)) => items,

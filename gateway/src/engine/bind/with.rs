@@ -1,14 +1,22 @@
-//! WITH queries. Each mention is bound afresh, so that its filters and joins can reach its tables.
+//! WITH queries. Each mention is bound afresh, so that its filters and joins can reach its tables. Only one that is
+//! volatile, or sums up large tables for several mentions, runs once and is kept.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
 
 use fedgate_api::types::Type;
 use fedgate_api::{Error, Result, SqlState};
 
 use super::from::aliased;
 use super::{Binder, Field, Relation, refuse_if};
-use crate::engine::plan::{Node, Step, Term};
+use crate::engine::plan::{Node, Size, Step, Summaries, Term};
 use crate::engine::refusal;
 use crate::sql::ast::{self, SetExpr, SetOperator, SetQuantifier};
 use crate::sql::fold;
+
+/// A summary is kept if it has at most this many rows, and reads at least this many for each of them.
+const SUMMARY: (f64, f64) = (100_000.0, 10.0);
+const FEW_ROWS: f64 = 10_000.0;
 
 #[derive(Clone)]
 pub struct Entry<'a> {
@@ -21,6 +29,8 @@ pub struct Entry<'a> {
     name: usize,
     state: State,
     mentioned: bool,
+    /// Whether its name comes more than once in its query.
+    recurs: bool,
     /// While it is being bound under RECURSIVE, a number that is greater for those that began later.
     began: Option<usize>,
     /// Tells apart the WITH clauses.
@@ -39,12 +49,19 @@ enum State {
 }
 
 impl<'a> Binder<'_, 'a> {
-    pub(super) fn define(&mut self, with: &'a ast::With) {
-        let list = self.planner.unique();
+    pub(super) fn define(&mut self, with: &'a ast::With, query: &ast::Query) {
+        let (list, mut uses) = (self.planner.unique(), HashMap::<_, usize>::new());
+        let _ = ast::visit_relations(query, |name| {
+            if let [ast::ObjectNamePart::Identifier(name)] = &name.0[..] {
+                *uses.entry(fold(name)).or_default() += 1;
+            }
+            ControlFlow::<()>::Continue(())
+        });
         for (index, cte) in with.cte_tables.iter().enumerate() {
             let (depth, name) = (self.levels.len(), self.planner.unique());
             let sees = with.recursive.then(|| with.cte_tables.len() - index - 1);
-            self.with.push(Entry { cte, depth, sees, name, state: State::Unused, mentioned: false, began: None, list });
+            let (state, recurs) = (State::Unused, uses.get(&fold(&cte.alias.name)) > Some(&1));
+            self.with.push(Entry { cte, depth, sees, name, state, mentioned: false, recurs, began: None, list });
         }
     }
 
@@ -52,7 +69,7 @@ impl<'a> Binder<'_, 'a> {
     pub(super) fn with_query(&mut self, name: &str) -> Result<Relation> {
         let index = self.with.iter().rposition(|entry| fold(&entry.cte.alias.name) == name);
         let index = index.ok_or_else(|| Error::internal("a table is neither a nickname nor a WITH query"))?;
-        let Entry { cte, depth, sees, name: shared, state, list, began, .. } = self.with[index].clone();
+        let Entry { cte, depth, sees, name: shared, state, list, began, recurs, .. } = self.with[index].clone();
         let mentioned = std::mem::replace(&mut self.with[index].mentioned, true);
         match state {
             State::Unused => {}
@@ -88,8 +105,15 @@ impl<'a> Binder<'_, 'a> {
             relation = self.materialize(relation, |_| true)?;
             relation.node = self.planner.fence(relation.node);
         }
-        // All mentions must see the same rows.
-        if relation.node.is_volatile() {
+        let is_shared = recurs
+            && self.planner.summaries != Summaries::Repeated
+            && cte.materialized != Some(ast::CteAsMaterialized::NotMaterialized)
+            && is_summary(&relation);
+        if is_shared {
+            self.planner.summaries = Summaries::Shared;
+        }
+        // All mentions of a volatile one must see the same rows.
+        if is_shared || relation.node.is_volatile() {
             let (outputs, inputs, fields) = self.stacked("WITH", vec![relation])?;
             let once = inputs[0].is_invariant();
             refuse_if(mentioned && !once, "a second mention of a volatile WITH query that reads outer rows")?;
@@ -160,4 +184,11 @@ impl<'a> Binder<'_, 'a> {
         let (outputs, inputs, fields) = self.stacked("UNION", branches)?;
         Ok(Relation { node: self.planner.node(Step::Recursive { outputs, distinct, name }, inputs), fields })
     }
+}
+
+fn is_summary(Relation { node, fields }: &Relation) -> bool {
+    let Size { rows, known, read } = node.size;
+    let groups = node.all().any(|node| matches!(node.step, Step::Aggregate(..)));
+    let is_own = fields.iter().all(|field| field.value.reads_only(&node.columns));
+    known && groups && is_own && rows <= SUMMARY.0 && read >= FEW_ROWS.max(rows * SUMMARY.1) && node.is_invariant()
 }

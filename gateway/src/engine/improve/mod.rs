@@ -5,10 +5,12 @@
 //! move a sort below an OFFSET, or lift a correlated filter past a window.
 
 mod decorrelate;
+mod divide;
 mod filters;
 mod fold;
 mod joins;
 mod keep;
+mod partial;
 mod prune;
 mod push;
 mod ship;
@@ -29,6 +31,7 @@ impl Planner<'_> {
         prune::prune(&mut root, &mut outputs.clone());
         self.keep_repeated_inputs(&mut root, false);
         self.plan_shipments(&mut root, false, false);
+        self.plan_divisions(&mut root, false);
         Ok(root)
     }
 }

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use fedgate_api::types::Type;
 use fedgate_api::{Fidelity, Operation, RemoteQuery, Result};
 use fedgate_catalog::Server;
 
 use super::fold::{Folder, Refusal};
 use crate::compute::checkpoint;
-use crate::engine::plan::{Apply, ApplyKind, Call, Join, JoinKind, Node, Planner, Remote, SortKey, Step, Term};
+use crate::engine::plan::{Apply, ApplyKind, Join, JoinKind, Node, Planner, Remote, SortKey, Step, Term};
 use crate::sources;
 
 /// A join stays local if it would send this many times the rows of its inputs, and more than that many rows.
@@ -28,6 +27,7 @@ impl Planner<'_> {
                     columns,
                     wanted: Vec::new(),
                     volatile,
+                    readers: 1,
                     work: Arc::default(),
                 }));
                 node.inputs.clear();
@@ -36,6 +36,7 @@ impl Planner<'_> {
             Err(reason) => reason,
         };
         self.split_averages(node);
+        self.aggregate_early(node);
         self.split(node);
         self.sink_unknown_terms(node);
         for (index, input) in node.inputs.iter_mut().enumerate() {
@@ -82,22 +83,7 @@ impl Planner<'_> {
     /// Only PostgreSQL rounds an exact average as PostgreSQL does. Other servers can still give its sum and its count.
     fn split_averages(&mut self, node: &mut Node) {
         let Step::Aggregate(groups, calls) = &node.step else { return };
-        let (mut sent, mut quotients) = (Vec::new(), Vec::new());
-        for (id, call) in calls {
-            if call.name != "avg" || self.columns[*id].ty != Type::NUMERIC {
-                sent.push((*id, call.clone()));
-                continue;
-            }
-            let is_narrow = matches!(call.operands[0].ty, Type::Int2 | Type::Int4);
-            let parts = [("sum", if is_narrow { Type::Int8 } else { Type::NUMERIC }), ("count", Type::Int8)].map(
-                |(name, ty)| {
-                    let part = self.column(name, ty);
-                    sent.push((part, Call { name: name.to_owned(), ..call.clone() }));
-                    Term::known(Operation::Cast(Type::NUMERIC), vec![self.reference(part)], Type::NUMERIC)
-                },
-            );
-            quotients.push((*id, Term::known(Operation::Operator("/".to_owned()), parts.into(), Type::NUMERIC)));
-        }
+        let (sent, quotients) = self.without_averages(calls);
         if !quotients.is_empty() {
             let sums = self.node(Step::Aggregate(groups.clone(), sent), node.inputs.clone());
             if self.folded(&sums).is_ok() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fedgate_api::{Collation, Operation, Result};
 
-use super::{ApplyKind, Call, ColumnInfo, Form, JoinKind, Node, Planner, SortKey, Step, Term};
+use super::{ApplyKind, Call, ColumnInfo, Form, JoinKind, Node, Planner, SortKey, Step, Summaries, Term};
 use crate::context::Context;
 use crate::sources;
 
@@ -50,7 +50,8 @@ impl Explanation {
 
     /// With `analyzed`, each remote statement is followed by its work.
     pub fn lines(&self, analyzed: bool, context: &Context) -> Result<Vec<String>> {
-        let planner = Planner { context, columns: self.0.1.clone(), collation: Collation::Bytes };
+        let planner =
+            Planner { context, columns: self.0.1.clone(), collation: Collation::Bytes, summaries: Summaries::NoneYet };
         let (mut lines, mut pending) = (Vec::new(), vec![(&self.0.0, 0)]);
         while let Some((node, depth)) = pending.pop() {
             let mut own = vec![planner.title(node)];
@@ -79,6 +80,10 @@ impl Planner<'_> {
         let sent = |count| if count == 0 { "" } else { ", sending its keys" };
         match &node.step {
             Step::Scan(nickname, _) => format!("Scan of {}", nickname.name),
+            Step::Remote(remote) if remote.readers > 1 => {
+                let (server, rows, readers) = (&remote.server.name, node.size.rows, remote.readers);
+                format!("Remote query on server {server} (about {rows:.0} rows, on up to {readers} connections)")
+            }
             Step::Remote(remote) if node.size.known => {
                 format!("Remote query on server {} (about {:.0} rows)", remote.server.name, node.size.rows)
             }

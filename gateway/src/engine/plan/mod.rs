@@ -39,6 +39,16 @@ pub struct Planner<'a> {
     pub columns: Vec<ColumnInfo>,
     /// Of text that comes from no column: that of the statement's PostgreSQL databases, if they agree.
     pub collation: Collation,
+    pub summaries: Summaries,
+}
+
+/// What becomes of the WITH queries that are worth running only once.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Summaries {
+    NoneYet,
+    Shared,
+    /// For a statement that needs their sources to compute something on their columns.
+    Repeated,
 }
 
 #[derive(Clone)]
@@ -131,7 +141,8 @@ impl<'a> Planner<'a> {
         };
         let mut collations = resolved.tables.values().filter(in_postgres).map(|nickname| &nickname.table.collation);
         let collation = collations.next().filter(|first| collations.all(|other| other == *first));
-        Self { context, columns: Vec::new(), collation: collation.cloned().unwrap_or_default() }
+        let collation = collation.cloned().unwrap_or_default();
+        Self { context, columns: Vec::new(), collation, summaries: Summaries::NoneYet }
     }
 
     pub fn node(&self, step: Step, inputs: impl Into<Vec<Node>>) -> Node {

@@ -111,6 +111,10 @@ pub enum ApplyKind {
 pub struct Shipment {
     pub term: Term,
     pub keys: Keys,
+    /// More would leave out too few rows to pay.
+    pub most: usize,
+    /// Whether no more are expected, so that they are worth a wait.
+    pub is_likely: bool,
 }
 
 /// Empty until they are known, and if there are too many.
@@ -126,14 +130,14 @@ pub struct Remote {
     pub columns: Vec<ColumnId>,
     pub wanted: Vec<Wanted>,
     pub volatile: bool,
+    /// How many connections may share it.
+    pub readers: usize,
     pub work: Arc<Mutex<Work>>,
 }
 
 #[derive(Clone)]
 pub struct Wanted {
     pub keys: Keys,
-    /// More would leave out too few rows to pay.
-    pub most: usize,
     /// Whether they may be spread over several statements.
     pub in_batches: bool,
     /// They come only if their join changes sides.

@@ -10,6 +10,7 @@ use fedgate_api::{BatchStream, Error, Isolation, Lease, ReadRequest, RemoteQuery
 use futures::future::{BoxFuture, try_join_all};
 use futures::{FutureExt, TryStreamExt};
 
+use super::divided::Helpers;
 use crate::context::Context;
 use crate::engine::plan::Remote;
 use crate::sources;
@@ -19,6 +20,7 @@ pub struct Access {
     lease: Lease,
     /// Whether a scan may be made as several statements.
     pub in_batches: bool,
+    helpers: Option<Helpers>,
     /// The rows of each scan, if they were all fetched together.
     fetched: Arc<Vec<(Remote, Spooled)>>,
 }
@@ -36,12 +38,16 @@ impl Access {
                 && context.branches.has(remote.server.id)
                 && sources::wrapper(&remote.server.wrapper).is_ok_and(|wrapper| wrapper.snapshots_each_scan())
         };
+        let mut remotes = remotes.peekable();
+        let pool = remotes.peek().filter(|_| request.divided).and_then(|remote| context.pool(remote.server.id).ok());
+        let (client, scope) = (context.handle, context.scope.clone());
+        let helpers = pool.map(|pool| Helpers { pool, client, scope, request: request.clone() });
         let (remotes, beginning) = (Vec::from_iter(remotes.filter(asks_once).cloned()), lease.begin_read(request));
         async move {
             beginning.await?;
             let in_batches = remotes.is_empty();
             let fetched = if remotes.len() > 1 { fetch_together(&lease, remotes).await? } else { Vec::new() };
-            Ok(Self { lease, in_batches, fetched: Arc::new(fetched) })
+            Ok(Self { lease, in_batches, helpers, fetched: Arc::new(fetched) })
         }
         .boxed()
     }
@@ -50,6 +56,12 @@ impl Access {
     pub fn scan(&self, remote: &Remote, query: RemoteQuery) -> BatchStream {
         match self.fetched.iter().find(|(fetched, _)| Arc::ptr_eq(&fetched.work, &remote.work)) {
             Some((_, rows)) => rows.clone().replay(),
+            // Keys may lead to an index, and would be sent with each part.
+            None if let Some(helpers) =
+                self.helpers.as_ref().filter(|_| remote.readers > 1 && query.keys.is_empty()) =>
+            {
+                helpers.clone().scan(self.lease.clone(), query, remote.readers)
+            }
             None => self.lease.scan(query),
         }
     }

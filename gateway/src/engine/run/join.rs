@@ -20,7 +20,7 @@ use super::remote::{Shipper, is_from_a_scan};
 use super::{Compiler, Rows, Run};
 use crate::engine::plan::{self, Node, Size};
 
-/// The sides are exchanged when the held one has this many rows more than twice those expected of the other.
+/// The sides are exchanged when the held one has this many rows more than twice those expected of either.
 const SURPRISE: f64 = 10_000.0;
 const WAIT_FOR_KEYS: Duration = Duration::from_secs(2);
 const FIRST_ROUND: Duration = Duration::from_millis(20);
@@ -66,7 +66,7 @@ async fn start(join: Arc<Join>, run: Run) -> Result<Batches> {
     // few.
     let (early, mut has_started) = (join.apart && join.remote, false);
     let starting_early = async {
-        if !join.shippers[side].is_empty() {
+        if join.shippers[side].is_likely() {
             sleep(if join.sizes.iter().any(|size| size.known) { WAIT_FOR_KEYS } else { WAIT_FOR_KEYS / 10 }).await;
         }
         has_started = true;
@@ -123,8 +123,9 @@ async fn hold(
     may_swap: bool,
     run: &Run,
 ) -> Result<Result<Held, Batches>> {
-    let other = join.sizes[1 - side];
-    let most = if may_swap && other.known { 2.0 * other.rows + SURPRISE } else { f64::INFINITY };
+    let (own, other) = (join.sizes[side], join.sizes[1 - side]);
+    let expected = if own.known { other.rows.max(own.rows) } else { other.rows };
+    let most = if may_swap && other.known { 2.0 * expected + SURPRISE } else { f64::INFINITY };
     let (mut parts, mut rows, mut width, memory) = (Vec::new(), 0, 0, run.reservation("join"));
     while let Some(batch) = input.try_next().await? {
         // Twice, since the parts are then copied into one batch.

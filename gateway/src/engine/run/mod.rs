@@ -7,6 +7,7 @@
 mod access;
 mod apply;
 mod batches;
+mod divided;
 mod expand;
 mod feed;
 mod frame;
@@ -224,9 +225,13 @@ impl Compiler<'_, '_> {
             Step::Union(_) => {
                 let branches: Vec<_> =
                     (0..inputs.len()).map(|index| self.branch(node, index, limited)).collect::<Result<_>>()?;
+                // Branches that share no connection start together, unless a LIMIT may spare some.
+                let servers: usize = inputs.iter().map(|input| input.servers.len()).sum();
+                let together = !limited && servers > 1 && servers == node.servers.len() && !node.is_volatile();
                 Ok(Rows::new(branches[0].schema.clone(), move |run| {
-                    let run = run.clone();
-                    stream::iter(branches.clone()).flat_map(move |branch| branch.run(&run)).boxed()
+                    let (run, ahead) = (run.clone(), if together { branches.len() } else { 1 });
+                    let starting = stream::iter(branches.clone()).map(move |own| batches::sample(own.run(&run), 0));
+                    starting.buffered(ahead).map_ok(|(_, rows)| rows).try_flatten().boxed()
                 }))
             }
             Step::Recursive { distinct, name, .. } => self.recursive(node, *distinct, *name, limited),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, RecordBatch};
 use arrow::compute::{partition, sort};
 use datafusion::common::{DataFusionError, Result};
 use fedgate_api::types::{ColumnReader, Value};
@@ -13,7 +13,7 @@ use futures::{StreamExt, stream};
 use super::terms::{Computed, evaluate};
 use super::{Access, Compiler, Rows, batches};
 use crate::engine::improve::MOST_KEYS;
-use crate::engine::plan::{Keys, Remote, Shipment};
+use crate::engine::plan::{Remote, Shipment};
 use crate::engine::to_datafusion;
 
 /// Marks the errors of sources.
@@ -57,9 +57,7 @@ impl Compiler<'_, '_> {
     }
 
     pub(super) fn shipper(&self, shipments: &[Shipment], held: &Rows) -> fedgate_api::Result<Shipper> {
-        let compile = |Shipment { term, keys }: &Shipment| {
-            Ok((self.physical(self.typed(term)?.expr, &held.schema)?, keys.clone()))
-        };
+        let compile = |own: &Shipment| Ok((self.physical(self.typed(&own.term)?.expr, &held.schema)?, own.clone()));
         shipments.iter().map(compile).collect::<fedgate_api::Result<_>>().map(Shipper)
     }
 }
@@ -68,7 +66,7 @@ impl Compiler<'_, '_> {
 fn statements(remote: &Remote, in_batches: bool) -> Vec<RemoteQuery> {
     let (mut query, mut batched) = (RemoteQuery { keys: Vec::new(), ..remote.query.clone() }, None);
     for (wanted, KeySet { term, .. }) in remote.wanted.iter().zip(&remote.query.keys) {
-        let Some(keys) = wanted.keys.lock().clone().filter(|keys| keys.len() <= wanted.most) else { continue };
+        let Some(keys) = wanted.keys.lock().clone() else { continue };
         let fits = |key: &&Value| !matches!(key, Value::Int(number) if term.ty.is_integer() && term.ty.integer((*number).into()).is_err());
         let keys = KeySet { term: term.clone(), values: keys.iter().filter(fits).cloned().collect() };
         match keys.values.len() {
@@ -87,29 +85,33 @@ fn statements(remote: &Remote, in_batches: bool) -> Vec<RemoteQuery> {
     values.chunks(KEYS_PER_STATEMENT).map(with).collect()
 }
 
-pub struct Shipper(Vec<(Computed, Keys)>);
+pub struct Shipper(Vec<(Computed, Shipment)>);
 
 impl Shipper {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    pub fn is_likely(&self) -> bool {
+        self.0.iter().any(|(_, shipment)| shipment.is_likely)
+    }
+
     /// For a join that starts again.
     pub fn forget(&self) {
-        self.0.iter().for_each(|(_, keys)| *keys.lock() = None);
+        self.0.iter().for_each(|(_, shipment)| *shipment.keys.lock() = None);
     }
 
     /// Makes the keys of all the held rows known. Returns whether there were few enough.
     pub fn send(&self, held: &RecordBatch) -> Result<bool> {
         let mut sent = false;
-        for (term, keys) in self.0.iter().filter(|_| held.num_rows() <= MOST_ROWS) {
+        for (term, Shipment { keys, most, .. }) in self.0.iter().filter(|_| held.num_rows() <= MOST_ROWS) {
             let sorted = sort(&evaluate(term, held)?, None)?;
             let (runs, values) =
                 (partition(std::slice::from_ref(&sorted))?, ColumnReader::new(&sorted).map_err(to_datafusion)?);
             let distinct =
                 runs.ranges().into_iter().map(|run| values.get(run.start)).filter(|value| *value != Value::Null);
             let bytes = sorted.get_buffer_memory_size() / sorted.len().max(1) * runs.len();
-            if runs.len() <= MOST_KEYS + 1 && bytes <= MOST_KEY_BYTES {
+            if runs.len() <= most + usize::from(sorted.null_count() > 0) && bytes <= MOST_KEY_BYTES {
                 *keys.lock() = Some(distinct.map(Value::into_owned).collect());
                 sent = true;
             }

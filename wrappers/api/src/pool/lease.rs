@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::worker::{Job, Queue, Worker};
 use super::{BatchSink, Monitor, RelaySink, Spool};
 use crate::{
-    BatchStream, Connection, Error, ReadRequest, Relay, RelayEvent, RelayRequest, RemoteQuery, Result, Scope,
+    BatchStream, Connection, Division, Error, ReadRequest, Relay, RelayEvent, RelayRequest, RemoteQuery, Result, Scope,
     ScopeGuard, Signature, Table, TableDefinition, TableSelection, Watch, Writer, catch_panic,
 };
 
@@ -62,6 +62,14 @@ impl Lease {
         self.open(request, |connection, request| connection.begin_read(request))
     }
 
+    pub async fn divide(&self, query: RemoteQuery, readers: usize) -> Result<Option<Division>> {
+        self.call(move |worker| async move { worker.connection.divide(&query, readers).await }.boxed()).await
+    }
+
+    pub async fn join_read(&self, request: ReadRequest, snapshot: String) -> Result<()> {
+        self.open((request, snapshot), |connection, (request, snapshot)| connection.join_read(request, snapshot)).await
+    }
+
     pub fn scan(&self, query: RemoteQuery) -> BatchStream {
         let (reader, receiver) = mpsc::channel(IN_FLIGHT);
         let mut sink =
@@ -100,7 +108,8 @@ impl Lease {
     }
 
     pub(super) fn relay_sink(&self) -> (RelaySink, mpsc::Receiver<RelayEvent>) {
-        let (reader, receiver) = mpsc::channel(IN_FLIGHT);
+        // With room for the description too, a short answer is passed on without a wait.
+        let (reader, receiver) = mpsc::channel(IN_FLIGHT + 1);
         (RelaySink { reader, monitor: self.monitor.clone() }, receiver)
     }
 

@@ -20,6 +20,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
@@ -102,18 +103,31 @@ impl Pool {
     /// does every operation on the lease. A wait that could never end is an error.
     pub async fn lease(self: &Arc<Self>, client: i32, scope: &Scope) -> Result<Lease> {
         let listing = self.list(client, scope, Phase::Queued)?;
-        let waiting = async {
+        let waiting = || async {
             tokio::select! {
                 biased;
                 permit = self.quota.acquire() => permit,
                 error = self.deadlock(&listing) => Err(error),
             }
         };
-        let permit = scope.run(waiting).await?;
+        let permit = match scope.check().map(|()| self.quota.acquire_leaving(0))? {
+            Some(permit) => permit,
+            None => scope.run(waiting()).await?,
+        };
+        Ok(self.start(permit, listing, scope))
+    }
+
+    /// For a statement that has a connection, and can do without more. Half of the pool is left for others.
+    pub fn spare_lease(self: &Arc<Self>, client: i32, scope: &Scope) -> Option<Lease> {
+        let permit = self.quota.acquire_leaving(self.quota.size().div_ceil(2))?;
+        Some(self.start(permit, self.list(client, scope, Phase::Connecting).ok()?, scope))
+    }
+
+    fn start(self: &Arc<Self>, permit: OwnedSemaphorePermit, listing: Listing, scope: &Scope) -> Lease {
         listing.monitor.enter(Phase::Connecting);
         let (lease, queue) = Lease::new(scope.child(), listing.monitor.clone(), self.host.spool_dir.clone());
         self.host.tasks.spawn(worker::run(self.clone(), permit, listing, queue).in_current_span());
-        Ok(lease)
+        lease
     }
 
     /// Shows in the ledger that a statement waits for the server's open writers. That takes no connection.

@@ -48,6 +48,12 @@ impl Quota {
         self.abandoned.fetch_add(1, Ordering::Relaxed) + 1
     }
 
+    /// One that is free now, if at least `others` more are. None is free while anybody waits.
+    pub(super) fn acquire_leaving(&self, others: usize) -> Option<OwnedSemaphorePermit> {
+        let is_free = self.excess.load(Ordering::Relaxed) == 0 && self.permits.available_permits() > others;
+        is_free.then(|| self.permits.clone().try_acquire_owned().ok()).flatten()
+    }
+
     /// Served in order of arrival, but for those who meet an excess permit and queue again.
     pub(super) async fn acquire(&self) -> Result<OwnedSemaphorePermit> {
         loop {

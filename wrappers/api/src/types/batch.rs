@@ -137,6 +137,21 @@ impl ColumnBuilder {
         self.builder.push(value).ok_or_else(|| self.ty.out_of_range())
     }
 
+    /// A value as binary COPY has it.
+    fn push_field(&mut self, bytes: &[u8]) -> Result<()> {
+        match &mut self.builder {
+            Builder::Int4(builder) if let Ok(bytes) = bytes.try_into() => {
+                builder.append_value(i32::from_be_bytes(bytes))
+            }
+            Builder::Int8(builder) if let Ok(bytes) = bytes.try_into() => {
+                builder.append_value(i64::from_be_bytes(bytes))
+            }
+            _ => return self.push(&if self.ty.travels_as_text() { Type::Text } else { self.ty }.from_binary(bytes)?),
+        }
+        self.bytes += size_of::<i64>();
+        Ok(())
+    }
+
     /// Takes the values pushed so far.
     pub fn finish(&mut self) -> ArrayRef {
         self.bytes = 0;
@@ -204,13 +219,14 @@ impl BatchBuilder {
     pub fn push_tuple(&mut self, tuple: &[u8]) -> Result<()> {
         let truncated = || Error::new(SqlState::PROTOCOL_VIOLATION, "the source sent a truncated row");
         let mut rest = tuple.get(2..).ok_or_else(truncated)?;
-        self.push_row(|_, ty| {
-            let Ok(length) = usize::try_from(rest.try_get_i32().map_err(|_| truncated())?) else {
-                return Ok(Value::Null);
-            };
-            let bytes = rest.split_off(..length).ok_or_else(truncated)?;
-            if ty.travels_as_text() { Type::Text.from_binary(bytes) } else { ty.from_binary(bytes) }
-        })
+        for column in &mut self.columns {
+            match usize::try_from(rest.try_get_i32().map_err(|_| truncated())?) {
+                Ok(length) => column.push_field(rest.split_off(..length).ok_or_else(truncated)?)?,
+                Err(_) => column.push(&Value::Null)?,
+            }
+        }
+        self.rows += 1;
+        Ok(())
     }
 
     /// Drops the rows added so far, and any part of one.

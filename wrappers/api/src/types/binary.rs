@@ -176,7 +176,9 @@ impl<'a> Groups<'a> {
         for power in (-(fraction_groups as i32)..=self.weight).rev() {
             number = number.checked_mul(10_000)?.checked_add(self.at(power).into())?;
         }
-        number /= 10_i128.pow(fraction_groups * 4 - scale);
+        // Dividing 128 bits takes many times as long.
+        let unit = 10_i64.pow(fraction_groups * 4 - scale);
+        number = i64::try_from(number).map_or_else(|_| number / i128::from(unit), |small| (small / unit).into());
         Some(if self.sign == NEGATIVE { -number } else { number }).filter(|number| *number != DECIMAL_NAN)
     }
 

@@ -323,6 +323,24 @@ impl Type {
         (precision <= DECIMAL_DIGITS && (0..=precision as i16).contains(&scale)).then_some(scale as u32)
     }
 
+    /// About where a finite number is on the line, or a date or a timestamp in days from 1970.
+    pub fn magnitude(self, value: &Value) -> Option<f64> {
+        let magnitude = match (value, self) {
+            (Value::Int(moment), Self::Date | Self::Timestamp | Self::TimestampTz) => {
+                let per_day = if self == Self::Date { 1 } else { datetime::DAY };
+                datetime::is_finite(*moment, self).then(|| *moment as f64 / per_day as f64)?
+            }
+            (Value::Int(number), _) if self.is_integer() => *number as f64,
+            (Value::Float(number), _) => *number,
+            (Value::Decimal(digits), _) if *digits != DECIMAL_NAN => {
+                *digits as f64 / 10_f64.powi(self.decimal_scale()? as i32)
+            }
+            (Value::Text(text), Self::Numeric(_)) => text.parse().ok()?,
+            _ => return None,
+        };
+        (magnitude as f32).is_finite().then_some(magnitude)
+    }
+
     pub fn is_integer(self) -> bool {
         matches!(self, Self::Int2 | Self::Int4 | Self::Int8)
     }

@@ -75,6 +75,12 @@ impl<'a> Folder<'a> {
         Ok(RemoteQuery { select, keys: Vec::new(), tables: folder.tables })
     }
 
+    /// A term over columns of a statement that has been folded.
+    pub fn term_over(planner: &'a Planner<'a>, columns: Scope, term: &Term) -> Result<remote::Term, Refusal> {
+        Self { planner, same_collation: false, aliases: 0, tables: Vec::new(), outer: Default::default() }
+            .term(&columns, term)
+    }
+
     fn closed(&mut self, node: &Node, columns: impl Iterator<Item = ColumnId>) -> Result<Select, Refusal> {
         let block = self.block(node)?;
         let outputs = columns.map(|id| self.column(&block.terms, id)).collect::<Result<_, _>>()?;
@@ -279,6 +285,6 @@ fn nests(subquery: &Node, mut read: impl Iterator<Item = ColumnId>, terms: &Scop
     subquery.is_volatile() || subquery.all().any(tests_rows) || read.any(|id| terms.get(&id).is_some_and(has_subquery))
 }
 
-fn has_subquery(term: &remote::Term) -> bool {
+pub fn has_subquery(term: &remote::Term) -> bool {
     term.parts().any(|part| matches!(part.form, remote::Form::Exists(_) | remote::Form::Scalar(_)))
 }

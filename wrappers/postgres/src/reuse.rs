@@ -1,0 +1,125 @@
+//! What a session keeps between relayed statements, so that a look-up costs its source one Bind and one Execute.
+//!
+//! Nothing is kept behind a pooler, where the next statement may meet another backend. Whatever a request was to
+//! establish counts only once that request has succeeded, since it may be cancelled or dropped at any point.
+
+use fedgate_api::{Parameter, RelayRequest, RelaySink, Result, Reuse};
+use hashlink::LruCache;
+
+use crate::connection::PostgresConnection;
+use crate::relay::{Seen, forward};
+
+/// Each takes some tens of kB at the source.
+const MOST_STATEMENTS: usize = 100;
+
+pub struct Kept {
+    settings: Settings,
+    /// By their text.
+    statements: LruCache<String, Statement>,
+}
+
+/// Those of the session, as opposed to a transaction's.
+#[derive(PartialEq)]
+enum Settings {
+    /// The remote user's.
+    Own,
+    /// Those for reading, in this time zone.
+    Reading(String),
+    /// They may be for reading, but a view's function or a failure may have changed them.
+    Doubtful,
+}
+
+struct Statement {
+    name: String,
+    types: Vec<u32>,
+    is_prepared: bool,
+}
+
+impl Default for Kept {
+    fn default() -> Self {
+        Self { settings: Settings::Own, statements: LruCache::new(MOST_STATEMENTS) }
+    }
+}
+
+impl Kept {
+    /// Before a read that may run code of the source's users.
+    pub fn distrust(&mut self) {
+        if self.settings != Settings::Own {
+            self.settings = Settings::Doubtful;
+        }
+    }
+
+    /// The statements that give the session back the settings which a write does not make for itself. They are a
+    /// transaction of their own, as the next takes its mode when it starts. [`Self::restored`] must follow.
+    pub fn restoring(&mut self) -> &'static str {
+        self.distrust();
+        match self.settings {
+            Settings::Own => "",
+            _ => "BEGIN; RESET search_path; RESET default_transaction_read_only; COMMIT;",
+        }
+    }
+
+    pub fn restored(&mut self) {
+        self.settings = Settings::Own;
+    }
+
+    /// The name for a statement, and whether the source has it. A new one takes the name of the one that it displaces,
+    /// so no failure can leave more than [`MOST_STATEMENTS`] at the source.
+    fn claim(&mut self, sql: &str, parameters: &[Parameter]) -> (String, bool) {
+        let types = || parameters.iter().map(|parameter| parameter.oid);
+        if let Some(known) = self.statements.get_mut(sql) {
+            let is_prepared = std::mem::take(&mut known.is_prepared) && types().eq(known.types.iter().copied());
+            known.types.splice(.., types());
+            return (known.name.clone(), is_prepared);
+        }
+        let count = self.statements.len();
+        let displaced = (count == MOST_STATEMENTS).then(|| self.statements.remove_lru()).flatten();
+        let name = displaced.map_or_else(|| format!("fedgate{count}"), |(_, old)| old.name);
+        let statement = Statement { name: name.clone(), types: types().collect(), is_prepared: false };
+        self.statements.insert(sql.to_owned(), statement);
+        (name, false)
+    }
+}
+
+impl PostgresConnection {
+    /// For a statement outside a client's transaction, on a connection to the source itself.
+    pub(crate) async fn run_reusing(&mut self, relayed: &RelayRequest, events: &RelaySink) -> Result<()> {
+        let RelayRequest { sql, parameters, result_formats, time_zone, reuse, .. } = relayed;
+        self.wire.monitor.running(sql);
+        loop {
+            let is_set = matches!(&self.kept.settings, Settings::Reading(zone) if zone == time_zone);
+            let settings = (!is_set).then(|| Self::lasting_read_settings(time_zone));
+            if !is_set {
+                self.kept.settings = Settings::Doubtful;
+            }
+            let named = (*reuse == Reuse::Plan).then(|| self.kept.claim(sql, parameters));
+            let (name, was_prepared) = named.unwrap_or_default();
+            self.wire.request(|request| {
+                settings.iter().try_for_each(|settings| request.command(settings))?;
+                if !was_prepared {
+                    request.prepare(&name, sql, parameters)?;
+                }
+                request.bind_prepared("", &name, parameters, result_formats)?;
+                request.execute("")
+            })?;
+            let mut seen = Seen::default();
+            match forward(&mut self.wire, events, false, &mut seen).await {
+                // The table may have changed since, so that the statement needs other types.
+                Err(error) if was_prepared && !seen.answered && error.state.is_about_the_statement() => continue,
+                outcome => outcome?,
+            }
+            if self.wire.is_busy() {
+                return Ok(());
+            }
+            if !is_set {
+                self.kept.settings = Settings::Reading(time_zone.clone());
+            } else if seen.reported_a_setting {
+                self.kept.distrust();
+            }
+            if let Some(statement) = self.kept.statements.peek_mut(sql).filter(|_| !name.is_empty()) {
+                statement.is_prepared = true;
+            }
+            return Ok(());
+        }
+    }
+}
