@@ -74,6 +74,11 @@ impl Catalog {
         self.current.read().clone()
     }
 
+    /// That of the newest snapshot.
+    pub fn version(&self) -> u64 {
+        self.current.read().version
+    }
+
     /// Differs between data directories on one machine, even if one is a copy.
     pub fn identity(&self) -> Result<String> {
         let lock = self.lock.metadata().map_err(|cause| Error::io("examine the data directory", cause))?;

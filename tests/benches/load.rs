@@ -44,7 +44,8 @@ pub async fn at_length(source: &Source) {
     bench.load(Route::Pipe, "lineitem").await;
     let routes = [("pipe", Route::Pipe, 3), ("fedgate", Route::Load(WHOLE), 3)];
     bench.compare("full, with two indexes", "lineitem", &routes).await;
-    let (seconds, memory) = bench.load(Route::Load("SELECT l.* FROM src.lineitem l, generate_series(1, 10)"), "plain").await;
+    let (seconds, memory) =
+        bench.load(Route::Load("SELECT l.* FROM src.lineitem l, generate_series(1, 10)"), "plain").await;
     assert_eq!(count(&bench.target, "plain").await, 10 * count(source, "lineitem").await);
     println!("| empty, ten times the rows | fedgate | {seconds:.1} | | | {} |", memory.unwrap());
     bench.reset("plain").await;
@@ -60,7 +61,8 @@ async fn checksum(source: &Source, table: &str) -> String {
 
 impl<'a> Bench<'a> {
     async fn new(source: &'a Source) -> Self {
-        let tables = project_file("tests/cases/tpch_tables.sql") + "CREATE TABLE plain (LIKE lineitem) WITH (autovacuum_enabled = off)";
+        let tables = project_file("tests/cases/tpch_tables.sql")
+            + "CREATE TABLE plain (LIKE lineitem) WITH (autovacuum_enabled = off)";
         Self { source, target: Source::new(&tables).await }
     }
 
@@ -110,7 +112,8 @@ impl<'a> Bench<'a> {
             }
             Route::Fdw => {
                 let hub = fdw::hub(&[(source, "src", "lineitem"), (target, "dw", table)], false).await;
-                let (outcome, seconds) = timed(hub.admin.batch_execute(&format!("INSERT INTO dw.{table} {WHOLE}"))).await;
+                let (outcome, seconds) =
+                    timed(hub.admin.batch_execute(&format!("INSERT INTO dw.{table} {WHOLE}"))).await;
                 outcome.map(|()| seconds).unwrap()
             }
             Route::Load(query) => {

@@ -17,7 +17,8 @@ pub async fn run() {
     shell(&format!("\"$PG_BIN/pgbench\" -q -i -s 10 {}", url(&bank))).await;
     bank.admin.run("UPDATE pgbench_accounts SET abalance = aid * 3 WHERE aid <= 100").await;
     let (gateway, pooler) = (serving(&bank).await, PgBouncer::start(&bank, POOL).await);
-    let (hub, pooled) = (fdw::hub(&[(&bank, "public", "pgbench_accounts")], false).await, url(&bank.via(pooler.port())));
+    let (hub, pooled) =
+        (fdw::hub(&[(&bank, "public", "pgbench_accounts")], false).await, url(&bank.via(pooler.port())));
     heading(&["Protocol", "Route", "Median, a second", "Range", "Over PgBouncer's"]);
     for protocol in ["simple", "prepared"] {
         // Before version 1.21, PgBouncer keeps a prepared statement only in session mode.
@@ -46,7 +47,8 @@ async fn serving(bank: &Source) -> Gateway {
 async fn large_catalog(bank: &Source, small: Gateway) {
     let (many, large) = (Source::new("").await, serving(bank).await);
     for chunk in Vec::from_iter(1..NICKNAMES).chunks(200) {
-        let table = |n| format!("CREATE TABLE t{n} (id int PRIMARY KEY, day date, name varchar(40), a int, b int8, c float8);");
+        let table =
+            |n| format!("CREATE TABLE t{n} (id int PRIMARY KEY, day date, name varchar(40), a int, b int8, c float8);");
         many.admin.run(&chunk.iter().map(table).collect::<String>()).await;
     }
     large.attach("many", &many, "").await;
@@ -65,7 +67,8 @@ async fn large_catalog(bank: &Source, small: Gateway) {
 }
 
 async fn compare<const N: usize>(urls: [&str; N], protocol: &str) -> [Runs; N] {
-    let asks: String = (1..=20).map(|aid| format!(" -c 'SELECT abalance FROM pgbench_accounts WHERE aid = {aid}'")).collect();
+    let asks: String =
+        (1..=20).map(|aid| format!(" -c 'SELECT abalance FROM pgbench_accounts WHERE aid = {aid}'")).collect();
     let wanted: String = (1..=20).map(|aid| format!("{}\n", aid * 3)).collect();
     for url in urls {
         assert_eq!(shell(&format!("\"$PG_BIN/psql\" -XAt '{url}' {asks}")).await, wanted, "{url}");

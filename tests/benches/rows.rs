@@ -16,7 +16,9 @@ pub async fn run(source: &Source) {
         ("postgres_fdw", url(&fdw::hub(&[(source, "public", "orders")], false).await)),
         ("fedgate", gateway.url()),
     ];
-    let select = async |url: &str, end: &str| shell(&format!("\"$PG_BIN/psql\" -XAt {url} -c 'SELECT * FROM orders' {end}")).await;
+    let select = async |url: &str, end: &str| {
+        shell(&format!("\"$PG_BIN/psql\" -XAt {url} -c 'SELECT * FROM orders' {end}")).await
+    };
     let mut sums = Vec::new();
     for (_, url) in &routes {
         sums.push(select(url, "| LC_ALL=C sort | cksum").await);

@@ -45,14 +45,17 @@ pub async fn run(whole: &Source) {
     hub.admin.run(&format!("SET statement_timeout = '{CAP}s'")).await;
     let names = ["One PostgreSQL", "fedgate", "DuckDB", "Trino", "postgres_fdw", "fedgate, cut across"];
     // postgres_fdw takes minutes for each round.
-    let times = measure(1.0, [
-        (Route::Wire(whole.connect().await), ROUNDS),
-        (placed(&gateway, "usual", [(whole, SALES), (&rest, REST)]).await, ROUNDS),
-        (Route::DuckDb(duckdb), ROUNDS),
-        (Route::Trino(trino), ROUNDS),
-        (Route::Wire(hub.admin), 1),
-        (placed(&gateway, "across", ACROSS.map(|tables| (whole, tables))).await, ROUNDS),
-    ])
+    let times = measure(
+        1.0,
+        [
+            (Route::Wire(whole.connect().await), ROUNDS),
+            (placed(&gateway, "usual", [(whole, SALES), (&rest, REST)]).await, ROUNDS),
+            (Route::DuckDb(duckdb), ROUNDS),
+            (Route::Trino(trino), ROUNDS),
+            (Route::Wire(hub.admin), 1),
+            (placed(&gateway, "across", ACROSS.map(|tables| (whole, tables))).await, ROUNDS),
+        ],
+    )
     .await;
 
     heading(&[&["Query"], &names[..], &["fedgate over DuckDB"]].concat());
@@ -67,9 +70,12 @@ pub async fn run(whole: &Source) {
     println!("\nThe chart is in {CHART}");
 
     let (small, rest) = (tpch(SMALL_SCALE).await, rest_of(&second, SMALL_SCALE).await);
-    let routes = [Route::Wire(small.connect().await), placed(&gateway, "small", [(&small, SALES), (&rest, REST)]).await];
+    let routes =
+        [Route::Wire(small.connect().await), placed(&gateway, "small", [(&small, SALES), (&rest, REST)]).await];
     heading(&["Route", "Scale 1 over scale 0.1, geometric mean", "Greatest", "In query"]);
-    for ((name, small), large) in names.iter().zip(measure(SMALL_SCALE, routes.map(|own| (own, ROUNDS))).await).zip(times) {
+    for ((name, small), large) in
+        names.iter().zip(measure(SMALL_SCALE, routes.map(|own| (own, ROUNDS))).await).zip(times)
+    {
         let growth = Vec::from_iter(large.iter().zip(small).map(|(large, small)| large / small));
         let (most, query) = growth.iter().zip(1..).max_by(|a, b| a.0.total_cmp(b.0)).unwrap();
         println!("| {name} | {:.1} | {most:.1} | {query} |", geometric_mean(growth.iter().copied()));
@@ -87,7 +93,11 @@ async fn placed(gateway: &Gateway, schema: &str, parts: [(&Source, &str); 2]) ->
     client.run(&format!("CREATE SCHEMA {schema}; SET search_path = {schema}")).await;
     for (number, (source, tables)) in parts.into_iter().enumerate() {
         gateway.add_server(&format!("{schema}{number}"), source, "").await;
-        client.run(&format!("IMPORT FOREIGN SCHEMA public LIMIT TO ({tables}) FROM SERVER {schema}{number} INTO {schema}")).await;
+        client
+            .run(&format!(
+                "IMPORT FOREIGN SCHEMA public LIMIT TO ({tables}) FROM SERVER {schema}{number} INTO {schema}"
+            ))
+            .await;
     }
     Route::Wire(client)
 }

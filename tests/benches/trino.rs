@@ -35,10 +35,15 @@ impl Trino {
         write("etc/node.properties", "node.environment=bench node.bind-ip=127.0.0.1 node.internal-address=127.0.0.1");
         write(
             "etc/config.properties",
-            &format!("http-server.http.port={port} discovery.uri=http://127.0.0.1:{port} plugin.dir={}", plugins.display()),
+            &format!(
+                "http-server.http.port={port} discovery.uri=http://127.0.0.1:{port} plugin.dir={}",
+                plugins.display()
+            ),
         );
         // Left to itself, the management agent would listen on every address.
-        let agent = format!("host=127.0.0.1 port={management} rmi.port={management} authenticate=false ssl=false local.port={management}");
+        let agent = format!(
+            "host=127.0.0.1 port={management} rmi.port={management} authenticate=false ssl=false local.port={management}"
+        );
         let agent: String = agent.split(' ').map(|own| format!(" -Dcom.sun.management.jmxremote.{own}")).collect();
         write("etc/jvm.config", &format!("-server -Xmx8G -XX:+UseG1GC -Djdk.attach.allowAttachSelf=true {agent}"));
         write("etc/catalog/memory.properties", "connector.name=memory");
@@ -65,12 +70,15 @@ impl Trino {
     /// The rows, one a line, with `|` between values. `None` if it takes over that many seconds.
     pub fn run(&self, sql: &str, seconds: u64) -> Option<String> {
         let agent = ureq::Agent::from(ureq::Agent::config_builder().proxy(None).build());
-        let request = agent.post(format!("http://127.0.0.1:{}/v1/statement", self.port)).header("X-Trino-User", "bench");
+        let request =
+            agent.post(format!("http://127.0.0.1:{}/v1/statement", self.port)).header("X-Trino-User", "bench");
         let request = request.header("X-Trino-Catalog", "memory").header("X-Trino-Schema", "default");
-        let mut response = request.header("X-Trino-Session", format!("query_max_run_time={seconds}s")).send(sql).unwrap();
+        let mut response =
+            request.header("X-Trino-Session", format!("query_max_run_time={seconds}s")).send(sql).unwrap();
         let mut rows = Vec::new();
         loop {
-            let page: Value = serde_json::from_reader(std::io::BufReader::new(response.body_mut().as_reader())).unwrap();
+            let page: Value =
+                serde_json::from_reader(std::io::BufReader::new(response.body_mut().as_reader())).unwrap();
             if page["error"]["errorName"] == "EXCEEDED_TIME_LIMIT" {
                 return None;
             }

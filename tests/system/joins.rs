@@ -1,7 +1,7 @@
 //! Joins across servers: what is sent each way, and what happens when a source is not as its nicknames say.
 
 use crate::oracle::compare;
-use crate::rig::{Client, Gateway, Source, assert_contains};
+use crate::rig::{Client, Gateway, Source, assert_contains, until};
 
 const FACTS: &str = "
     CREATE TABLE facts AS SELECT n AS id, n % 10 AS kind, md5(n::text) AS tag, n::numeric(9,1) AS amount
@@ -48,6 +48,13 @@ async fn the_small_sides_keys_keep_the_big_table_from_being_read_whole() {
         ("small.few f WHERE id NOT IN (SELECT id FROM big.facts)", 151),
         ("small.few f WHERE (SELECT kind FROM big.facts b WHERE b.id = f.id) = 4", 150),
         ("small.few p JOIN big.facts f USING (id) WHERE p.id < 0", 0),
+        ("small.few p JOIN big.facts f ON p.id = f.id + 1", 150),
+        ("small.few p JOIN big.facts f ON p.tag = lower(f.tag)", 150),
+        ("small.few p JOIN big.facts f ON p.id = f.id + 9 / f.kind WHERE f.kind::text::int <> 0", 150),
+        (
+            "small.few p JOIN (SELECT id, max(kind) FROM big.facts GROUP BY id) g USING (id) JOIN big.hidden_facts f USING (id)",
+            300,
+        ),
     ] {
         let query = format!("SELECT count(*), sum(f.id) FROM {tables}");
         let direct = source.admin.run(&query.replace("big.", "").replace("small.", "")).await;
@@ -69,17 +76,60 @@ async fn keys_are_still_sent_where_the_estimates_are_missing_or_old() {
 }
 
 #[tokio::test]
-async fn many_keys_go_in_batches_to_an_index_and_all_at_once_to_a_table_without() {
+async fn keys_go_in_one_statement_unless_they_cost_more_than_they_save() {
     let source = Source::new(FACTS).await;
     let (_gateway, client) = scene(&source).await;
-    for (key, statements) in [("id", 3), ("tag", 1)] {
-        let query = format!("SELECT count(*), sum(f.kind) FROM big.facts f JOIN small.picks p USING ({key})");
-        assert_eq!(client.run(&query).await, "25000|100000");
-        assert_eq!(at_big(&client, &query, "statements").await, statements);
-        assert_eq!(at_big(&client, &query, "rows").await, 25000);
+    for (key, last, rows) in [("id", 60_000, 15_000), ("tag", 60_000, 15_000), ("id", 100_000, 100_000)] {
+        let query =
+            format!("SELECT count(f.amount) FROM big.facts f JOIN small.picks p USING ({key}) WHERE p.id <= {last}");
+        assert_eq!(client.run(&query).await, (last / 4).to_string());
+        assert_eq!((at_big(&client, &query, "statements").await, at_big(&client, &query, "rows").await), (1, rows));
     }
     client.run("SET SERVER OPTION PUSHDOWN TO 'N' FOR SERVER big").await;
     assert_eq!(at_big(&client, "SELECT count(*) FROM big.facts JOIN small.few USING (id)", "rows").await, 100_000);
+}
+
+#[tokio::test]
+async fn an_index_in_sqlite_gets_many_keys_in_batches() {
+    let (source, (gateway, client)) = (Source::new(FACTS).await, Gateway::new().await);
+    gateway.attach("small", &source, "").await;
+    let script = "CREATE TABLE facts (id integer PRIMARY KEY);
+        WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 90000) INSERT INTO facts SELECT i FROM n";
+    gateway.attach_sqlite("big", script, "").await;
+    let query = "SELECT count(*) FROM big.facts JOIN small.picks p USING (id) WHERE p.id <= 60000";
+    assert_eq!(client.run(query).await, "15000");
+    assert_eq!((at_big(&client, query, "statements").await, at_big(&client, query, "rows").await), (2, 15_000));
+}
+
+#[tokio::test]
+async fn ranges_are_estimated_from_the_sources_statistics() {
+    let dated = "CREATE TABLE dated AS SELECT date '2000-01-01' + n / 10 AS day, least(n % 100, 60) / 2.0 AS capped
+                 FROM generate_series(1, 20000) n; ANALYZE";
+    let source = Source::new(&format!("{FACTS}; {dated}")).await;
+    let (_gateway, client) = scene(&source).await;
+    for rows in [
+        "facts WHERE id < 10000",
+        "facts WHERE 30000.5 <= amount AND amount < '35000'",
+        "dated WHERE day BETWEEN '2001-01-01' AND date '2001-01-01' + interval '6 months'",
+        "dated WHERE capped >= 30",
+        "dated WHERE capped < 10 OR day > timestamp '2005-01-01'",
+    ] {
+        let plan = client.run(&format!("EXPLAIN SELECT FROM big.{rows} UNION ALL SELECT FROM small.few")).await;
+        let estimate: f64 = plan.split_once("big (about ").unwrap().1.split(' ').next().unwrap().parse().unwrap();
+        let actual: f64 = source.admin.run(&format!("SELECT count(*) FROM {rows}")).await.parse().unwrap();
+        assert!((0.7..1.4).contains(&(estimate / actual)), "{rows}: {estimate} for {actual}");
+    }
+}
+
+#[tokio::test]
+async fn the_branches_of_a_union_on_different_servers_start_together() {
+    let source = Source::new("CREATE VIEW gate AS SELECT 1 AS id FROM pg_advisory_xact_lock_shared(1)").await;
+    let (_gateway, client) = scene(&source).await;
+    source.admin.run("SELECT pg_advisory_lock(1)").await;
+    let running = client.start("SELECT id FROM big.gate UNION ALL SELECT id + 1 FROM small.gate");
+    until("both started", async || source.connections("wait_event = 'advisory'").await == 2).await;
+    source.admin.run("SELECT pg_advisory_unlock(1)").await;
+    assert_eq!(running.await.unwrap().unwrap(), "1\n2");
 }
 
 #[tokio::test]
@@ -104,24 +154,6 @@ async fn a_types_modifier_is_no_way_to_send_sql() {
     ] {
         client.fails(query).await.is("0A000", &["a cast to"]);
     }
-}
-
-#[tokio::test]
-async fn batches_of_keys_share_a_snapshot() {
-    let gate = "CREATE FUNCTION passes(id int) RETURNS bool LANGUAGE sql
-                AS $$ SELECT CASE WHEN id = 4 THEN pg_advisory_xact_lock_shared(1)::text = '' ELSE true END $$;
-                ALTER TABLE facts ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
-                CREATE POLICY gate ON facts USING (passes(id))";
-    let source = Source::new(&format!("{FACTS}; {gate}")).await;
-    let (_gateway, client) = scene(&source).await;
-    let query = "SELECT count(*) FROM big.facts JOIN small.picks USING (id)";
-    assert_eq!(at_big(&client, query, "statements").await, 3);
-    source.admin.run("SELECT pg_advisory_lock(1)").await;
-    let running = client.start(query);
-    source.until_waiting("advisory").await;
-    source.admin.run("DELETE FROM facts WHERE id > 90000").await;
-    source.admin.run("SELECT pg_advisory_unlock(1)").await;
-    assert_eq!(running.await.unwrap().unwrap(), "25000");
 }
 
 #[tokio::test]

@@ -117,8 +117,27 @@ impl RelayPlan {
     /// `None` if the parameters have other types than before.
     pub fn again(&self, parameters: &[Parameter], context: &Context) -> Option<Self> {
         let time_zone = context.settings.zone.name().to_owned();
-        let is_alike = self.parameters.iter().map(|own| own.oid).eq(parameters.iter().map(|new| new.oid));
-        is_alike.then(|| Self { parameters: parameters.to_vec(), time_zone, ..self.clone() })
+        self.takes(parameters).then(|| Self { parameters: parameters.to_vec(), time_zone, ..self.clone() })
+    }
+
+    /// The same as a request. `None` also if the source must be asked about the [formats](Self::formats) first.
+    pub fn request_again(&self, parameters: &[Parameter], formats: &[Format], time_zone: &str) -> Option<RelayRequest> {
+        (self.takes(parameters) && self.passes(formats)).then(|| RelayRequest {
+            sql: self.sql.clone(),
+            parameters: parameters.to_vec(),
+            result_formats: formats.to_vec(),
+            time_zone: time_zone.to_owned(),
+            schemas: self.schemas.clone(),
+            reuse: self.reuse,
+        })
+    }
+
+    fn takes(&self, parameters: &[Parameter]) -> bool {
+        self.parameters.iter().map(|own| own.oid).eq(parameters.iter().map(|new| new.oid))
+    }
+
+    fn passes(&self, formats: &[Format]) -> bool {
+        !self.reads_user_types || !formats.contains(&Format::Binary)
     }
 
     pub fn explain(&self) -> Vec<String> {
@@ -143,7 +162,7 @@ impl RelayPlan {
 
     /// What to ask the source for if the client asks for `formats`: none, one for all columns, or one for each.
     pub async fn formats(&self, formats: &[Format], context: &Context) -> Result<Vec<Format>> {
-        if !self.reads_user_types || !formats.contains(&Format::Binary) {
+        if self.passes(formats) {
             return Ok(formats.to_vec());
         }
         formats_for(&self.columns(&context.lease(self.server.id).await?).await?, formats)
@@ -151,15 +170,7 @@ impl RelayPlan {
 
     /// Starts the statement for a client, in [`Self::formats`].
     pub async fn rows(self, lease: &Lease, formats: Vec<Format>) -> Result<(Vec<ResultColumn>, RowsStream)> {
-        let Self { sql, parameters, time_zone, schemas, reuse, .. } = self;
-        let mut events =
-            lease.relay(RelayRequest { sql, parameters, result_formats: formats, time_zone, schemas, reuse });
-        let Some(RelayEvent::Columns(columns)) = events.try_next().await? else {
-            return Err(Error::internal("a relayed query described no columns"));
-        };
-        let rows = events
-            .try_filter_map(|event| async { Ok(if let RelayEvent::Rows(rows) = event { Some(rows) } else { None }) });
-        Ok((for_client(columns), rows.boxed()))
+        rows(lease, self.request(formats)).await
     }
 
     /// Starts the statement for a write that relies on the [`Self::columns`] that were `described`.
@@ -200,6 +211,17 @@ impl RelayPlan {
             reuse: self.reuse,
         }
     }
+}
+
+/// Starts a query for a client.
+pub async fn rows(lease: &Lease, request: RelayRequest) -> Result<(Vec<ResultColumn>, RowsStream)> {
+    let mut events = lease.relay(request);
+    let Some(RelayEvent::Columns(columns)) = events.try_next().await? else {
+        return Err(Error::internal("a relayed query described no columns"));
+    };
+    let rows =
+        events.try_filter_map(|event| async { Ok(if let RelayEvent::Rows(rows) = event { Some(rows) } else { None }) });
+    Ok((for_client(columns), rows.boxed()))
 }
 
 /// Runs a query whose answer is one JSON value.

@@ -1,6 +1,6 @@
 //! The prepared statements, portals or cursors of one connection, by name and within limits.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use fedgate_api::{Error, Parameter, Result, SqlState};
 
@@ -23,14 +23,14 @@ pub trait Kept {
 
 /// The one without a name is not counted: it is replaced by the next, and a message's own limit bounds it.
 pub struct Named<T> {
-    items: HashMap<String, T>,
+    items: BTreeMap<String, T>,
     bytes: usize,
     listed: Listed,
 }
 
 impl<T: Kept> Named<T> {
     pub fn new(listed: Listed) -> Self {
-        Self { items: HashMap::new(), bytes: 0, listed }
+        Self { items: BTreeMap::new(), bytes: 0, listed }
     }
 
     pub fn get(&self, name: &str) -> Option<&T> {
@@ -64,12 +64,14 @@ impl<T: Kept> Named<T> {
     }
 
     pub fn remove(&mut self, name: &str) -> Option<T> {
+        let item = self.items.remove(name)?;
         self.listed.lock().remove(name);
-        self.items.remove(name).inspect(|item| self.bytes -= counted(name, item))
+        self.bytes -= counted(name, &item);
+        Some(item)
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&mut T) -> bool) {
-        for (name, item) in self.items.extract_if(|_, item| !keep(item)) {
+        for (name, item) in self.items.extract_if(.., |_, item| !keep(item)) {
             self.listed.lock().remove(&name);
             self.bytes -= counted(&name, &item);
         }

@@ -1,5 +1,7 @@
 //! What a statement gives back.
 
+use std::borrow::Cow;
+
 use arrow::array::RecordBatch;
 use fedgate_api::types::{BatchBuilder, Type, Value, Zone};
 use fedgate_api::{Error, Format, Result, ResultColumn, Rows, RowsStream, Scope};
@@ -28,20 +30,25 @@ pub struct RowStream {
     chunks: Option<RowsStream>,
     rest: Rows,
     scope: Scope,
-    command: String,
+    command: Cow<'static, str>,
     counted: bool,
 }
 
 impl RowStream {
     /// For a command whose tag ends in the number of rows.
     pub fn counted(command: &'static str, columns: Vec<ResultColumn>, chunks: RowsStream, scope: Scope) -> Self {
-        Self { columns, chunks: Some(chunks), rest: Rows::default(), scope, command: command.to_owned(), counted: true }
+        Self { columns, chunks: Some(chunks), rest: Rows::default(), scope, command: command.into(), counted: true }
+    }
+
+    /// The same for rows that are all there.
+    pub fn whole(command: &'static str, columns: Vec<ResultColumn>, rows: Rows, scope: Scope) -> Self {
+        Self { columns, chunks: None, rest: rows, scope, command: command.into(), counted: true }
     }
 
     /// For a statement that has run to its end. No cancel can turn it into an error, since it may report what has been
     /// done.
     pub fn complete(tag: String, columns: Vec<ResultColumn>, chunks: RowsStream) -> Self {
-        Self { command: tag, counted: false, ..Self::counted("", columns, chunks, Scope::default()) }
+        Self { command: tag.into(), counted: false, ..Self::counted("", columns, chunks, Scope::default()) }
     }
 
     /// Between one and `most` rows, or `None` at the end.
@@ -57,7 +64,7 @@ impl RowStream {
     }
 
     pub fn tag(&self, sent: u64) -> String {
-        if self.counted { format!("{} {sent}", self.command) } else { self.command.clone() }
+        if self.counted { format!("{} {sent}", self.command) } else { self.command.to_string() }
     }
 }
 

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use fedgate_api::{Format, Parameter, Result};
+use fedgate_api::{Answer, Format, LookedUp, Parameter, Pool, Result, Scope};
 use fedgate_catalog::Id;
 use parking_lot::Mutex;
 
 use super::origins::Origins;
-use super::{Outcome, RowStream};
+use super::{Outcome, RowStream, Session, Settings};
 use crate::context::{Context, Resolved};
 use crate::plan::{Plan, relayed};
-use crate::relay::RelayPlan;
+use crate::relay::{self, RelayPlan};
+use crate::sources;
 use crate::sql::Query;
 
 /// The last plan of a [`Query`]. A copy has none, since its tree may be changed.
@@ -40,6 +41,47 @@ struct Kept {
     logins: BTreeMap<Id, Id>,
     plan: RelayPlan,
     origins: Origins,
+    /// Its server's, unless a read there waits for open writers.
+    pool: Weak<Pool>,
+}
+
+impl Kept {
+    fn suits(&self, version: u64, settings: &Settings) -> bool {
+        (self.version, self.user) == (version, settings.user().id) && self.search_path == settings.search_path
+    }
+}
+
+impl Session {
+    /// The short way for a query with a kept plan that comes outside any transaction: straight to the pool.
+    /// `None` if it has to go the usual way.
+    pub(super) async fn look_up(
+        &mut self,
+        query: &Query,
+        parameters: &[Parameter],
+        formats: &[Format],
+        scope: &Scope,
+    ) -> Result<Option<Outcome>> {
+        let is_plain = self.transaction.is_none() && self.passthru.is_none() && self.settings.reads_plainly();
+        let kept = query.memo.0.lock().clone();
+        let Some(kept) = kept.filter(|kept| is_plain && kept.suits(self.gateway.catalog.version(), &self.settings))
+        else {
+            return Ok(None);
+        };
+        let request = kept.plan.request_again(parameters, formats, self.settings.zone.name());
+        let Some((pool, request)) = kept.pool.upgrade().zip(request) else { return Ok(None) };
+        let mut rows = match pool.look_up(self.application.handle, scope, &request).await? {
+            LookedUp::Whole(Answer { columns, rows }) => {
+                RowStream::whole("SELECT", relay::for_client(columns), rows, scope.clone())
+            }
+            LookedUp::Unfinished(lease) => {
+                let (columns, rows) = scope.run(relay::rows(&lease, request)).await?;
+                let rows = self.readers.add([(kept.plan.server.id, false)].into(), rows);
+                RowStream::counted("SELECT", columns, rows, scope.clone())
+            }
+        };
+        kept.origins.mark(&mut rows.columns);
+        Ok(Some(Outcome::Rows(rows)))
+    }
 }
 
 pub async fn start_query(
@@ -51,24 +93,20 @@ pub async fn start_query(
     if let Some((plan, kept)) = recall(query, parameters, context) {
         return start(Plan::Relay(plan), &kept.origins, formats, context).await;
     }
-    // Apart, so that a look-up does not carry the state of planning around.
-    Box::pin(async {
-        let resolved = context.resolve(query).await?;
-        let plan = Plan::new(&resolved, parameters, context).await?;
-        if let Plan::Relay(plan) = &plan {
-            keep(query, plan, &resolved, context);
-        }
-        start(plan, &Origins::of(query, context), formats, context).await
-    })
-    .await
+    let resolved = context.resolve(query).await?;
+    let plan = Plan::new(&resolved, parameters, context).await?;
+    if let Plan::Relay(plan) = &plan {
+        keep(query, plan, &resolved, context);
+    }
+    start(plan, &Origins::of(query, context), formats, context).await
 }
 
 /// The same only if its plan can be kept.
 pub async fn start_kept(query: &Arc<Query>, parameters: &[Parameter], context: &Context) -> Result<Option<Outcome>> {
     let mut recalled = recall(query, parameters, context);
     if recalled.is_none() {
-        let resolved = Box::pin(context.resolve(query)).await?;
-        if let Ok(plan) = Box::pin(relayed(&resolved, parameters, context)).await? {
+        let resolved = context.resolve(query).await?;
+        if let Ok(plan) = relayed(&resolved, parameters, context).await? {
             keep(query, &plan, &resolved, context);
             recalled = recall(query, parameters, context);
         }
@@ -80,8 +118,10 @@ pub async fn start_kept(query: &Arc<Query>, parameters: &[Parameter], context: &
 /// A table with a three-part name, and a server's extensions, are looked up at the source each time.
 fn keep(query: &Query, plan: &RelayPlan, resolved: &Resolved, context: &Context) {
     let asks_source = resolved.tables.values().any(|nickname| nickname.id == 0)
-        || plan.server.options.get(crate::sources::EXTENSIONS.name).is_some();
+        || plan.server.options.get(sources::EXTENSIONS.name).is_some();
     if !asks_source && !plan.reads_session && !context.is_draft {
+        let waits = plan.server.options.get(sources::CONCURRENT_ACCESS.name) == Some("W");
+        let pool = context.pool(plan.server.id).ok().filter(|_| !waits && context.settings.reads_plainly());
         *query.memo.0.lock() = Some(Arc::new(Kept {
             version: context.catalog.version,
             user: context.user.id,
@@ -89,14 +129,14 @@ fn keep(query: &Query, plan: &RelayPlan, resolved: &Resolved, context: &Context)
             logins: context.logins.lock().clone(),
             plan: plan.for_keeping(resolved),
             origins: Origins::of(query, context),
+            pool: pool.as_ref().map(Arc::downgrade).unwrap_or_default(),
         }));
     }
 }
 
 fn recall(query: &Query, parameters: &[Parameter], context: &Context) -> Option<(RelayPlan, Arc<Kept>)> {
     let kept = query.memo.0.lock().clone().filter(|kept| {
-        (kept.version, kept.user) == (context.catalog.version, context.user.id)
-            && kept.search_path == context.settings.search_path
+        kept.suits(context.catalog.version, &context.settings)
             && context.pushes_down(&kept.plan.server)
             && !context.is_draft
     })?;

@@ -44,7 +44,7 @@ impl Session {
     /// As [`Session::parse`], for the extended protocol.
     pub async fn parse_prepared(&mut self, text: String) -> Result<Script> {
         let known = self.takes(&text).then(|| self.known(text.clone(), None).1).flatten();
-        let Some(query) = known else { return self.parse(text).await };
+        let Some(query) = known else { return Box::pin(self.parse(text)).await };
         let text = Arc::<str>::from(text);
         Ok(Script { statements: vec![Statement::Query(query)], lines: vec![1], shown: text.clone(), text })
     }
@@ -59,15 +59,21 @@ impl Session {
     /// statement is reported as the client wrote it.
     pub async fn start_familiar(&mut self, familiar: Familiar, scope: &Scope) -> Result<Option<Outcome>> {
         let Familiar { key, query, parameters } = familiar;
-        self.admit(&Statement::Query(query.clone()), true)?;
-        let context = self.context(scope);
-        match scope.run(start_kept(&query, &parameters, &context)).await {
+        let started = match self.look_up(&query, &parameters, &[], scope).await {
+            Ok(None) => {
+                self.admit(&Statement::Query(query.clone()), true)?;
+                let context = self.context(scope);
+                scope.run(Box::pin(start_kept(&query, &parameters, &context))).await
+            }
+            looked_up => looked_up,
+        };
+        match started {
             Err(error) if error.state.code().starts_with("22") => return Ok(None),
             Err(error) if error.state.is_about_the_statement() => {}
             Ok(None) => {}
             started => return started,
         }
-        self.gateway.texts.0.lock().insert(key, Entry::Unfit(context.catalog.version));
+        self.gateway.texts.0.lock().insert(key, Entry::Unfit(self.gateway.catalog.version()));
         Ok(None)
     }
 
@@ -81,7 +87,7 @@ impl Session {
         let _ = write!(key, "\0{}{}", self.settings.user().id, if constants.is_some() { ':' } else { ';' });
         key.extend(constants.into_iter().flatten().map(|constant| char::from(constant.oid as u8 | 0x40)));
         key.extend(self.settings.search_path.iter().flat_map(|schema| ["\0", schema]));
-        let (texts, version) = (&self.gateway.texts.0, || self.gateway.catalog.snapshot().version);
+        let (texts, version) = (&self.gateway.texts.0, || self.gateway.catalog.version());
         let known = texts.lock().get(&key).cloned();
         let entry = match known {
             Some(Entry::Query(query)) => return (key, Some(query)),

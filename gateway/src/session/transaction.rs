@@ -240,6 +240,10 @@ impl Session {
 
     /// The same where that statement has ended. What is left to do at a source can be cancelled all the same.
     pub async fn sync(&mut self) -> Result<()> {
+        if self.transaction.is_none() {
+            self.portals.clear();
+            return Ok(());
+        }
         let scope = self.application.scope.owned_child();
         let is_remote = self.transaction.as_ref().is_some_and(|open| !open.block && !open.branches.is_empty());
         let _running = self.application.statement().filter(|_| is_remote).map(|last| self.running(&scope, &last));
@@ -250,7 +254,7 @@ impl Session {
     /// savepoint to return to, so do its branches.
     pub fn abort(&mut self) {
         self.shared.assigned.lock().clear();
-        let Some(mut transaction) = self.transaction.take() else { return };
+        let Some(mut transaction) = self.transaction.take() else { return self.portals.clear() };
         match transaction.savepoints.last() {
             Some(savepoint) => self.close_since(savepoint.era),
             None => self.finish(&mut transaction, false),
@@ -263,7 +267,7 @@ impl Session {
         let remote = self.transaction.as_ref().is_some_and(|transaction| !transaction.branches.is_empty());
         let context = (commit && remote).then(|| self.context(scope));
         let Some(mut transaction) = self.transaction.take() else { return Ok(()) };
-        let outcome = if commit { self.commit(transaction.draft.take(), context).await } else { Ok(()) };
+        let outcome = if commit { Box::pin(self.commit(transaction.draft.take(), context)).await } else { Ok(()) };
         transaction.audited.drain(..).filter(|_| commit).for_each(|pending| pending.end(outcome.as_ref().err()));
         self.finish(&mut transaction, commit && outcome.is_ok());
         outcome

@@ -187,7 +187,11 @@ impl Writer {
 }
 
 async fn send(socket: &mut WriteHalf<Socket>, buffer: &mut BytesMut) -> Result<()> {
-    socket.write_all_buf(buffer).await.map_err(lost)?;
+    // Not `write_all_buf`, whose vectored write is the slower system call.
+    while !buffer.is_empty() {
+        let sent = socket.write(buffer).await.map_err(lost)?;
+        buffer.advance(Some(sent).filter(|sent| *sent > 0).ok_or_else(|| lost("it takes no more"))?);
+    }
     socket.flush().await.map_err(lost)
 }
 

@@ -126,7 +126,7 @@ impl Protocol<'_> {
             // To PostgreSQL's clients a declared cursor is a portal too.
             let scope = self.session.application.scope.owned_child();
             let _running = self.session.running(&scope, &name.as_str().into());
-            let columns = self.session.cursor_columns(&name, &scope).await?;
+            let columns = Box::pin(self.session.cursor_columns(&name, &scope)).await?;
             return self.writer.describe_rows(&columns, &[]);
         };
         if let Some(Outcome::Rows(rows)) = &portal.outcome {

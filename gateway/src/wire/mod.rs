@@ -5,6 +5,7 @@
 
 mod codec;
 mod extended;
+mod inbox;
 mod lobby;
 mod login;
 mod protocol;
@@ -20,7 +21,6 @@ use std::time::Duration;
 
 use fedgate_api::{Error, Result, Scope, SqlState, tcp};
 use tokio::net::TcpStream;
-use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::either::Either;
 
@@ -31,13 +31,12 @@ pub use tls::Tls;
 use crate::gateway::Gateway;
 use crate::session::Session;
 use crate::system::Peer;
-use codec::{Incoming, Reader, Writer, lost};
+use codec::{Reader, Writer, lost};
+use inbox::Inbox;
 
 const LOGIN_TIME: Duration = Duration::from_secs(60);
 /// How long a client that is being dropped gets to take the reason.
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
-/// How many messages are read ahead of the one being served.
-const READ_AHEAD: usize = 8;
 
 #[tracing::instrument(name = "connection", level = "error", skip_all, fields(%peer, handle))]
 pub async fn serve(gateway: Arc<Gateway>, mut socket: TcpStream, peer: SocketAddr) {
@@ -96,37 +95,32 @@ async fn converse(
 ) -> Result<()> {
     let scope = session.application.scope.clone();
     tracing::Span::current().record("handle", session.application.handle);
-    let (sender, messages) = mpsc::channel(READ_AHEAD);
+    let messages = Inbox::default();
     tokio::select! {
         biased;
-        never = listen(reader, sender, socket, patience, &scope) => never,
-        outcome = protocol::run(session, messages, writer) => outcome,
+        never = listen(reader, &messages, socket, patience, &scope) => never,
+        outcome = protocol::run(session, &messages, writer) => outcome,
     }
 }
 
 /// Passes messages on. When the client is gone, it fires the scope and leaves the statement to wind down: that may be
 /// a commit.
-async fn listen(
-    reader: &mut Reader,
-    messages: mpsc::Sender<Incoming>,
-    socket: RawFd,
-    patience: Duration,
-    scope: &Scope,
-) -> Result<()> {
+async fn listen(reader: &mut Reader, messages: &Inbox, socket: RawFd, patience: Duration, scope: &Scope) -> Result<()> {
     let silence = tcp::silence(socket, patience);
     scope.cancel(tokio::select! {
-        reason = read_ahead(reader, &messages, socket) => reason,
+        reason = read_ahead(reader, messages, socket) => reason,
         cause = silence => lost(cause),
     });
     std::future::pending().await
 }
 
-async fn read_ahead(reader: &mut Reader, messages: &mpsc::Sender<Incoming>, socket: RawFd) -> Error {
+async fn read_ahead(reader: &mut Reader, messages: &Inbox, socket: RawFd) -> Error {
     loop {
-        match reader.next().await {
-            Ok(message) => tokio::select! {
+        match reader.next().await.map(|message| messages.push(message)) {
+            Ok(true) => {}
+            Ok(false) => tokio::select! {
                 biased;
-                _ = messages.send(message) => {}
+                () = messages.room() => {}
                 cause = tcp::hang_up(socket) => return lost(cause),
             },
             Err(reason) => return reason,

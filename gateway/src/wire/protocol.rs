@@ -1,5 +1,6 @@
 //! The loop over a logged-in [`Session`]'s messages, and the simple query protocol.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use fedgate_api::{Error, Format, Parameter, Result, Scope, SqlState, catch_panic};
@@ -7,9 +8,9 @@ use pgwire::messages::PgWireFrontendMessage as Frontend;
 use pgwire::messages::copy::{CopyDone, CopyOutResponse};
 use pgwire::messages::response::{CommandComplete, EmptyQueryResponse, ReadyForQuery, TransactionStatus};
 use pgwire::messages::startup::ParameterStatus;
-use tokio::sync::mpsc;
 
 use super::codec::{Incoming, Writer};
+use super::inbox::Inbox;
 use super::writes::{Postponed, may_overtake};
 use crate::session::{Batch, CopyOut, Notices, Outcome, Session, Settings, Timer};
 use crate::sql::{self, Script, Statement};
@@ -17,7 +18,7 @@ use crate::system::State;
 
 pub(super) struct Protocol<'a> {
     pub session: Session,
-    messages: mpsc::Receiver<Incoming>,
+    messages: &'a Inbox,
     /// A message that was looked at ahead of its turn.
     pub peeked: Option<Incoming>,
     pub writer: &'a mut Writer,
@@ -31,7 +32,7 @@ pub(super) struct Protocol<'a> {
 }
 
 /// Serves the client until it leaves. An error is the reason for ending the connection.
-pub async fn run(session: Session, messages: mpsc::Receiver<Incoming>, writer: &mut Writer) -> Result<()> {
+pub async fn run(session: Session, messages: &Inbox, writer: &mut Writer) -> Result<()> {
     let (batch, postponed) = Default::default();
     let mut protocol =
         Protocol { session, messages, peeked: None, writer, batch, postponed, reported: None, idle: None };
@@ -40,7 +41,8 @@ pub async fn run(session: Session, messages: mpsc::Receiver<Incoming>, writer: &
     let mut skipping = false;
     loop {
         let message = protocol.next().await?;
-        if !may_overtake(&message)
+        if !protocol.postponed.is_empty()
+            && !may_overtake(&message)
             && let Err(error) = catch_panic(protocol.run_batch()).await.flatten()
         {
             protocol.fail(&error).await?;
@@ -52,9 +54,9 @@ pub async fn run(session: Session, messages: mpsc::Receiver<Incoming>, writer: &
             _ if skipping => continue,
             Incoming::BadText { simple, error } => (Err(error), simple),
             Incoming::Message(Frontend::Query(query)) => {
-                (catch_panic(protocol.simple(query.query)).await.flatten(), true)
+                (catch_panic(pin!(protocol.simple(query.query))).await.flatten(), true)
             }
-            Incoming::Message(message) => (catch_panic(protocol.extended(message)).await.flatten(), false),
+            Incoming::Message(message) => (catch_panic(pin!(protocol.extended(message))).await.flatten(), false),
         };
         skipping = outcome.is_err() && !ends_request;
         if let Err(error) = outcome {
@@ -77,7 +79,7 @@ pub(super) async fn telling<T>(
     settings: &Settings,
     writer: &mut Writer,
 ) -> T {
-    let mut work = std::pin::pin!(work);
+    let mut work = pin!(work);
     loop {
         tokio::select! {
             biased;
@@ -107,7 +109,7 @@ impl Protocol<'_> {
         if let Some(message) = self.peeked.take() {
             return Ok(message);
         }
-        let receiving = async { self.messages.recv().await.ok_or_else(|| Error::internal("the reader has stopped")) };
+        let receiving = async { Ok(self.messages.next().await) };
         self.session.application.scope.run(receiving).await.inspect(|_| self.idle = None)
     }
 
@@ -163,8 +165,8 @@ impl Protocol<'_> {
                 None => timed.stop_and_discard(),
             };
         }
-        let script = self.session.parse(text).await?;
-        self.script(&script).await.map_err(|error| sql::locate(error, &script.text))
+        let script = Box::pin(self.session.parse(text)).await?;
+        Box::pin(self.script(&script)).await.map_err(|error| sql::locate(error, &script.text))
     }
 
     async fn script(&mut self, Script { statements, shown, .. }: &Script) -> Result<()> {
@@ -202,7 +204,8 @@ impl Protocol<'_> {
         scope: &Scope,
     ) -> Result<Outcome> {
         let (notices, settings) = (self.session.notices.clone(), self.session.settings.clone());
-        telling(self.session.execute(statement, parameters, formats, scope), &notices, &settings, self.writer).await
+        let work = pin!(self.session.execute(statement, parameters, formats, scope));
+        telling(work, &notices, &settings, self.writer).await
     }
 
     /// Sends up to `most` rows. Returns the command tag, or `None` if it stopped at that number.
@@ -215,8 +218,8 @@ impl Protocol<'_> {
         let rows = match outcome {
             Outcome::Done(tag) => return Ok(Some(tag.clone())),
             Outcome::Rows(rows) => rows,
-            Outcome::CopyIn(copy) => return self.copy_in(copy, scope).await.map(|tag| ended(outcome, tag)),
-            Outcome::CopyOut(copy) => return self.copy_out(copy).await.map(|tag| ended(outcome, tag)),
+            Outcome::CopyIn(copy) => return Box::pin(self.copy_in(copy, scope)).await.map(|tag| ended(outcome, tag)),
+            Outcome::CopyOut(copy) => return Box::pin(self.copy_out(copy)).await.map(|tag| ended(outcome, tag)),
         };
         let mut sent = 0;
         while sent < most {

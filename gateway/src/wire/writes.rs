@@ -11,7 +11,7 @@ use pgwire::messages::extendedquery::{Bind, Describe, Parse, TARGET_TYPE_BYTE_PO
 use super::codec::{Incoming, violation};
 use super::protocol::{Protocol, telling};
 use crate::session::{Portal, Prepared};
-use crate::sql::locate;
+use crate::sql::{Statement, locate};
 use crate::write::CopyIn;
 
 /// An Execute whose statement is in the batch, and whose answer is therefore still to be written.
@@ -41,7 +41,10 @@ pub(super) fn may_overtake(message: &Incoming) -> bool {
 impl Protocol<'_> {
     /// Returns whether the portal's statement has joined the batch.
     pub(super) async fn postpone(&mut self, portal: &mut Portal, describe: bool) -> Result<bool> {
-        let joins = self.session.postpone(portal, &mut self.batch).await;
+        if !matches!(portal.prepared.statement, Some(Statement::Change(_))) {
+            return Ok(false);
+        }
+        let joins = Box::pin(self.session.postpone(portal, &mut self.batch)).await;
         let joins = joins.map_err(|error| locate(error, &portal.prepared.text))?;
         if joins {
             let (prepared, formats) = (portal.prepared.clone(), portal.formats.clone());
@@ -55,9 +58,10 @@ impl Protocol<'_> {
 
     /// After an error, the replies to all later messages are dropped, as those would have been skipped.
     pub(super) async fn run_batch(&mut self) -> Result<()> {
-        if self.postponed.is_empty() {
-            return Ok(());
-        }
+        if self.postponed.is_empty() { Ok(()) } else { Box::pin(self.answer_postponed()).await }
+    }
+
+    async fn answer_postponed(&mut self) -> Result<()> {
         let (postponed, after) = (std::mem::take(&mut self.postponed), self.writer.take());
         let (mut batch, mut results, scope) =
             (std::mem::take(&mut self.batch), None, self.session.application.scope.owned_child());

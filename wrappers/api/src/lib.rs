@@ -31,15 +31,16 @@ pub use libraries::WrapperDir;
 pub use options::{OptionKind, OptionSpec, Options};
 pub use panics::{catch_panic, failpoint};
 pub use pool::{
-    BatchSink, Claim, Endpoint, Lease, Ledger, Listing, Monitor, Phase, Pool, PoolHost, Progress, Quota, RelaySink,
-    RemoteWork, Spool, Spooled, abridged, produced,
+    BatchSink, Claim, Endpoint, Lease, Ledger, Listing, LookedUp, Monitor, Phase, Pool, PoolHost, Progress, Quota,
+    RelaySink, RemoteWork, Spool, Spooled, abridged, produced,
 };
 pub use query::{
     Alias, Call, Comparison, Form, Frame, FrameBound, FrameUnits, JoinKind, KeySet, Operation, Over, RemoteQuery,
     Select, SortKey, Source, Term,
 };
 pub use relay::{
-    Format, Parameter, Relay, RelayEvent, RelayRequest, ResultColumn, Reuse, Rows, RowsStream, Signature, TextRows,
+    Answer, Format, Parameter, Relay, RelayEvent, RelayRequest, ResultColumn, Reuse, Rows, RowsStream, Signature,
+    TextRows,
 };
 pub use scope::{Scope, ScopeGuard};
 pub use table::{Collation, Column, Table, TableDefinition, TableName, TableSelection};

@@ -3,14 +3,14 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::LazyLock;
 
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
 
 use crate::{Error, Result};
 
 /// Awaits `work`, and turns its panic into an error. The caller must not trust what `work` was changing.
-pub async fn catch_panic<T>(work: impl Future<Output = T>) -> Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(|_| Error::panicked())
+pub fn catch_panic<T>(work: impl Future<Output = T>) -> impl Future<Output = Result<T>> {
+    AssertUnwindSafe(work).catch_unwind().map_err(|_| Error::panicked())
 }
 
 /// A place where tests can cause a panic. In a debug build, it panics once for each time that its name is in the

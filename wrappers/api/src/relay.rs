@@ -18,6 +18,10 @@ pub trait Relay: Send {
     /// Runs a read-only statement, in a transaction of its own unless a client's is open.
     async fn run(&mut self, request: &RelayRequest, events: &RelaySink) -> Result<()>;
 
+    /// The same outside a transaction, if the whole answer comes at once. Otherwise it passes nothing on, and the next
+    /// operation is either [`Self::run`] with the same request, which goes on where this has left off, or a stop.
+    async fn look_up(&mut self, request: &RelayRequest) -> Option<Answer>;
+
     /// Runs statements that write, in the open transaction and in one round trip. It stops at the first that fails.
     async fn change(&mut self, requests: &[RelayRequest], events: &RelaySink) -> Result<()>;
 }
@@ -105,6 +109,12 @@ pub enum RelayEvent {
     Done(String),
     /// What a statement that may write has to say on its way. One whose state is not SUCCESS is a warning.
     Notice(Error),
+}
+
+/// All of a short result.
+pub struct Answer {
+    pub columns: Vec<ResultColumn>,
+    pub rows: Rows,
 }
 
 /// Whole DataRow messages, ready to write to a client.

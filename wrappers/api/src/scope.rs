@@ -4,9 +4,11 @@
 //! way of stopping work is a single call at the right level.
 
 use std::ops::Deref;
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
 
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFuture};
 
 use crate::{Error, Result, SqlState};
 
@@ -50,12 +52,8 @@ impl Scope {
     }
 
     /// Awaits `work`, or drops it as soon as the scope fires.
-    pub async fn run<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        tokio::select! {
-            biased;
-            reason = self.cancelled() => Err(reason),
-            outcome = work => outcome,
-        }
+    pub fn run<T>(&self, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+        Run { scope: self, fired: self.0.token.cancelled(), work }
     }
 
     fn fire(&self, reason: Option<Error>) {
@@ -75,6 +73,30 @@ impl Scope {
         self.lineage()
             .find_map(|node| node.reason.get()?.clone())
             .unwrap_or_else(|| Error::new(SqlState::QUERY_CANCELED, "the statement has ended"))
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// Unlike a `select!`, it listens to the token only if the work has to wait. That takes locks.
+    struct Run<'s, F> {
+        scope: &'s Scope,
+        #[pin]
+        fired: WaitForCancellationFuture<'s>,
+        #[pin]
+        work: F,
+    }
+}
+
+impl<T, F: Future<Output = Result<T>>> Future for Run<'_, F> {
+    type Output = Result<T>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<T>> {
+        let own = self.project();
+        own.scope.check()?;
+        match own.work.poll(context) {
+            Poll::Pending => own.fired.poll(context).map(|()| Err(own.scope.reason())),
+            outcome => outcome,
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Runs a client's whole statement in one round trip, and passes its rows on as they came.
 
 use async_trait::async_trait;
-use fedgate_api::{Error, Relay, RelayEvent, RelayRequest, RelaySink, Result, Reuse, Signature, SqlState, failpoint};
+use fedgate_api::{Answer, Error, Relay, RelayEvent, RelayRequest, RelaySink, Result, Signature, SqlState, failpoint};
 
 use crate::connection::{PostgresConnection, pinned_path};
 use crate::error::{self, in_statement};
@@ -24,14 +24,18 @@ impl Relay for PostgresConnection {
     }
 
     async fn run(&mut self, relayed: &RelayRequest, events: &RelaySink) -> Result<()> {
-        let RelayRequest { sql, parameters, result_formats, time_zone, schemas, reuse } = relayed;
-        let outcome = if *reuse != Reuse::Nothing && self.isolation.is_none() && self.pid.is_some() {
+        let RelayRequest { sql, parameters, result_formats, time_zone, schemas, .. } = relayed;
+        let outcome = if self.may_reuse(relayed) {
             self.run_reusing(relayed, events).await
         } else {
             self.send(sql, time_zone, schemas, |request| request.select(sql, parameters, result_formats)).await?;
             forward(&mut self.wire, events, false, &mut Seen::default()).await
         };
         outcome.map_err(in_statement(&self.wire.server, sql))
+    }
+
+    async fn look_up(&mut self, relayed: &RelayRequest) -> Option<Answer> {
+        if self.may_reuse(relayed) { self.run_briefly(relayed).await } else { None }
     }
 
     /// Each statement is planned under the pinned search path, so it can name nothing but what was checked. It then

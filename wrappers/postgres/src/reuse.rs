@@ -3,11 +3,12 @@
 //! Nothing is kept behind a pooler, where the next statement may meet another backend. Whatever a request was to
 //! establish counts only once that request has succeeded, since it may be cancelled or dropped at any point.
 
-use fedgate_api::{Parameter, RelayRequest, RelaySink, Result, Reuse};
+use fedgate_api::{Answer, Parameter, RelayRequest, RelaySink, Result, Reuse};
 use hashlink::LruCache;
 
 use crate::connection::PostgresConnection;
 use crate::relay::{Seen, forward};
+use crate::wire::{DATA_ROW, ROW_DESCRIPTION};
 
 /// Each takes some tens of kB at the source.
 const MOST_STATEMENTS: usize = 100;
@@ -16,6 +17,8 @@ pub struct Kept {
     settings: Settings,
     /// By their text.
     statements: LruCache<String, Statement>,
+    /// Whether the last request relied on one of them.
+    was_prepared: bool,
 }
 
 /// Those of the session, as opposed to a transaction's.
@@ -37,7 +40,7 @@ struct Statement {
 
 impl Default for Kept {
     fn default() -> Self {
-        Self { settings: Settings::Own, statements: LruCache::new(MOST_STATEMENTS) }
+        Self { settings: Settings::Own, statements: LruCache::new(MOST_STATEMENTS), was_prepared: false }
     }
 }
 
@@ -63,6 +66,22 @@ impl Kept {
         self.settings = Settings::Own;
     }
 
+    fn is_set_for(&self, time_zone: &str) -> bool {
+        matches!(&self.settings, Settings::Reading(zone) if zone == time_zone)
+    }
+
+    /// `reported` says that the source has told of a changed setting.
+    fn succeeded(&mut self, relayed: &RelayRequest, reported: bool) {
+        if !self.is_set_for(&relayed.time_zone) {
+            self.settings = Settings::Reading(relayed.time_zone.clone());
+        } else if reported {
+            self.distrust();
+        }
+        if let Some((_, latest)) = self.statements.iter_mut().next_back().filter(|_| relayed.reuse == Reuse::Plan) {
+            latest.is_prepared = true;
+        }
+    }
+
     /// The name for a statement, and whether the source has it. A new one takes the name of the one that it displaces,
     /// so no failure can leave more than [`MOST_STATEMENTS`] at the source.
     fn claim(&mut self, sql: &str, parameters: &[Parameter]) -> (String, bool) {
@@ -82,44 +101,64 @@ impl Kept {
 }
 
 impl PostgresConnection {
-    /// For a statement outside a client's transaction, on a connection to the source itself.
+    pub(crate) fn may_reuse(&self, relayed: &RelayRequest) -> bool {
+        relayed.reuse != Reuse::Nothing && self.isolation.is_none() && self.pid.is_some()
+    }
+
+    /// Takes up the request that [`Self::run_briefly`] has left, if there is one.
     pub(crate) async fn run_reusing(&mut self, relayed: &RelayRequest, events: &RelaySink) -> Result<()> {
-        let RelayRequest { sql, parameters, result_formats, time_zone, reuse, .. } = relayed;
-        self.wire.monitor.running(sql);
         loop {
-            let is_set = matches!(&self.kept.settings, Settings::Reading(zone) if zone == time_zone);
-            let settings = (!is_set).then(|| Self::lasting_read_settings(time_zone));
-            if !is_set {
-                self.kept.settings = Settings::Doubtful;
+            if !self.wire.is_busy() {
+                self.send_reusing(relayed)?;
             }
-            let named = (*reuse == Reuse::Plan).then(|| self.kept.claim(sql, parameters));
-            let (name, was_prepared) = named.unwrap_or_default();
-            self.wire.request(|request| {
-                settings.iter().try_for_each(|settings| request.command(settings))?;
-                if !was_prepared {
-                    request.prepare(&name, sql, parameters)?;
-                }
-                request.bind_prepared("", &name, parameters, result_formats)?;
-                request.execute("")
-            })?;
             let mut seen = Seen::default();
             match forward(&mut self.wire, events, false, &mut seen).await {
                 // The table may have changed since, so that the statement needs other types.
-                Err(error) if was_prepared && !seen.answered && error.state.is_about_the_statement() => continue,
+                Err(error) if self.kept.was_prepared && !seen.answered && error.state.is_about_the_statement() => {
+                    continue;
+                }
                 outcome => outcome?,
             }
-            if self.wire.is_busy() {
-                return Ok(());
-            }
-            if !is_set {
-                self.kept.settings = Settings::Reading(time_zone.clone());
-            } else if seen.reported_a_setting {
-                self.kept.distrust();
-            }
-            if let Some(statement) = self.kept.statements.peek_mut(sql).filter(|_| !name.is_empty()) {
-                statement.is_prepared = true;
+            if !self.wire.is_busy() {
+                self.kept.succeeded(relayed, seen.reported_a_setting);
             }
             return Ok(());
         }
+    }
+
+    pub(crate) async fn run_briefly(&mut self, relayed: &RelayRequest) -> Option<Answer> {
+        self.send_reusing(relayed).ok()?;
+        while !self.wire.has_message() {
+            self.wire.exchange().await.ok()?;
+        }
+        self.wire.has_plain_answer().then_some(())?;
+        let mut answer = None;
+        while let Some(message) = self.wire.next().await.ok()? {
+            if message.tag == ROW_DESCRIPTION {
+                answer = message.columns().map(|columns| Answer { columns, rows: self.wire.buffered_rows(DATA_ROW) });
+            }
+        }
+        self.kept.succeeded(relayed, false);
+        answer
+    }
+
+    fn send_reusing(&mut self, relayed: &RelayRequest) -> Result<()> {
+        let RelayRequest { sql, parameters, result_formats, time_zone, reuse, .. } = relayed;
+        self.wire.monitor.running(sql);
+        let settings = (!self.kept.is_set_for(time_zone)).then(|| Self::lasting_read_settings(time_zone));
+        if settings.is_some() {
+            self.kept.settings = Settings::Doubtful;
+        }
+        let named = (*reuse == Reuse::Plan).then(|| self.kept.claim(sql, parameters));
+        let (name, was_prepared) = named.unwrap_or_default();
+        self.kept.was_prepared = was_prepared;
+        self.wire.request(|request| {
+            settings.iter().try_for_each(|settings| request.command(settings))?;
+            if !was_prepared {
+                request.prepare(&name, sql, parameters)?;
+            }
+            request.bind_prepared("", &name, parameters, result_formats)?;
+            request.execute("")
+        })
     }
 }

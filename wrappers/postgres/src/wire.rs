@@ -12,6 +12,7 @@ use std::time::Duration;
 use bytes::{Buf, BufMut, BytesMut};
 use fedgate_api::{Error, Monitor, Result, Rows, SqlState, tcp};
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::task::unconstrained;
@@ -72,6 +73,8 @@ pub struct Wire {
     pub heard: bool,
     pub tcp_timeout: Duration,
     socket: Socket,
+    /// It outlasts each wait, since setting a timer would be a good part of a look-up.
+    silence: BoxFuture<'static, std::io::Error>,
     input: BytesMut,
     output: BytesMut,
     unanswered: usize,
@@ -93,6 +96,7 @@ impl Wire {
             monitor: Monitor::default(),
             heard: false,
             tcp_timeout,
+            silence: tcp::silence(underlying(&socket).as_raw_fd(), tcp_timeout).boxed(),
             socket,
             input: BytesMut::new(),
             output: BytesMut::new(),
@@ -255,6 +259,20 @@ impl Wire {
         message_length(&self.input).is_some()
     }
 
+    /// Whether the input holds all of an answer, with nothing in it but a query's result.
+    pub fn has_plain_answer(&self) -> bool {
+        let mut rest = &self.input[..];
+        while let Some(length) = message_length(rest) {
+            match rest[0] {
+                READY => return true,
+                // The first three say that a Parse, a Bind or a Close is done.
+                b'1'..=b'3' | ROW_DESCRIPTION | DATA_ROW | COMMAND_COMPLETE => rest = &rest[length..],
+                _ => break,
+            }
+        }
+        false
+    }
+
     /// Takes the DataRow or CopyData messages at the front of the input, undecoded and without waiting.
     pub fn buffered_rows(&mut self, tag: u8) -> Rows {
         let (mut end, mut count) = (0, 0);
@@ -297,21 +315,24 @@ impl Wire {
         if std::mem::take(&mut self.streamed.1) && self.streamed.0 > LONG_ANSWER && self.output.is_empty() {
             tokio::time::sleep(GATHER_TIME).await;
         }
-        let (descriptor, before) = (underlying(&self.socket).as_raw_fd(), self.input.len());
-        let Self { socket, input, output, .. } = self;
+        let before = self.input.len();
+        let Self { socket, input, output, silence, .. } = self;
         let moving = std::future::poll_fn(|context| match pin!(socket.read_buf(input)).poll(context) {
             // TLS may still hold bytes that it has taken.
             Poll::Pending if output.is_empty() => match Pin::new(&mut *socket).poll_flush(context) {
                 Poll::Ready(Err(cause)) => Poll::Ready(Err(cause)),
                 _ => Poll::Pending,
             },
-            Poll::Pending => pin!(socket.write_buf(output)).poll(context),
+            Poll::Pending => Pin::new(&mut *socket).poll_write(context, output).map_ok(|sent| {
+                output.advance(sent);
+                sent
+            }),
             read => read,
         });
         let moved = tokio::select! {
             biased;
             moved = moving => moved,
-            cause = tcp::silence(descriptor, self.tcp_timeout) => Err(cause),
+            cause = silence => Err(cause),
         };
         match moved {
             Ok(0) => self.broken = Some(Error::lost(&self.server, "the source closed it")),

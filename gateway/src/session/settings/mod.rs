@@ -91,6 +91,14 @@ impl Settings {
         }
     }
 
+    /// Whether it reads as its login would by default: as that user, with no snapshot or server option of its own.
+    pub fn reads_plainly(&self) -> bool {
+        self.role.is_none()
+            && self.session_user.id == self.authenticated
+            && self.server_options.is_empty()
+            && self.isolation() == Isolation::ReadCommitted
+    }
+
     pub fn read_only(&self) -> bool {
         self.transaction.read_only.unwrap_or(self.default_read_only)
     }

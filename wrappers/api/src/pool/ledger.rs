@@ -15,10 +15,10 @@ pub struct Ledger(Arc<Mutex<Entries>>);
 struct Entries {
     open: BTreeMap<u64, Entry>,
     /// The statements that need a server, with or without a lease.
-    claims: HashMap<u64, (u32, Scope)>,
+    claims: BTreeMap<u64, (u32, Scope)>,
     last: u64,
     /// Statements that began before a server was dropped may still ask for it.
-    dropped: HashMap<u32, Error>,
+    dropped: BTreeMap<u32, Error>,
 }
 
 #[derive(Clone)]

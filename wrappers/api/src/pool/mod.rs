@@ -7,6 +7,7 @@
 mod cancels;
 mod lease;
 mod ledger;
+mod look_up;
 mod monitor;
 mod quota;
 mod sink;
@@ -27,6 +28,7 @@ use tracing::Instrument;
 
 pub use lease::{Lease, produced};
 pub use ledger::{Claim, Ledger, Listing, RemoteWork};
+pub use look_up::LookedUp;
 pub use monitor::{Monitor, Phase, Progress, abridged};
 pub use quota::Quota;
 pub use sink::{BatchSink, RelaySink};
@@ -34,6 +36,7 @@ pub use spool::{Spool, Spooled};
 
 use crate::{Caller, Connection, Connector, Error, Login, OptionKind, OptionSpec, Options, Result, Scope, SqlState};
 use ledger::{Deadlock, Entry};
+use worker::Worker;
 
 /// How often a statement that waits for a connection looks for a deadlock.
 const DEADLOCK_CHECK: Duration = Duration::from_secs(1);
@@ -102,6 +105,11 @@ impl Pool {
     /// Waits, in order of arrival, for the right to a connection. Connecting goes on in the background; if it fails, so
     /// does every operation on the lease. A wait that could never end is an error.
     pub async fn lease(self: &Arc<Self>, client: i32, scope: &Scope) -> Result<Lease> {
+        let (permit, listing) = self.admit(client, scope).await?;
+        Ok(self.start(permit, listing, scope, None))
+    }
+
+    async fn admit(&self, client: i32, scope: &Scope) -> Result<(OwnedSemaphorePermit, Listing)> {
         let listing = self.list(client, scope, Phase::Queued)?;
         let waiting = || async {
             tokio::select! {
@@ -114,19 +122,25 @@ impl Pool {
             Some(permit) => permit,
             None => scope.run(waiting()).await?,
         };
-        Ok(self.start(permit, listing, scope))
+        Ok((permit, listing))
     }
 
     /// For a statement that has a connection, and can do without more. Half of the pool is left for others.
     pub fn spare_lease(self: &Arc<Self>, client: i32, scope: &Scope) -> Option<Lease> {
         let permit = self.quota.acquire_leaving(self.quota.size().div_ceil(2))?;
-        Some(self.start(permit, self.list(client, scope, Phase::Connecting).ok()?, scope))
+        Some(self.start(permit, self.list(client, scope, Phase::Connecting).ok()?, scope, None))
     }
 
-    fn start(self: &Arc<Self>, permit: OwnedSemaphorePermit, listing: Listing, scope: &Scope) -> Lease {
-        listing.monitor.enter(Phase::Connecting);
+    fn start(
+        self: &Arc<Self>,
+        permit: OwnedSemaphorePermit,
+        listing: Listing,
+        scope: &Scope,
+        worker: Option<Worker>,
+    ) -> Lease {
+        listing.monitor.enter(if worker.is_some() { Phase::Active } else { Phase::Connecting });
         let (lease, queue) = Lease::new(scope.child(), listing.monitor.clone(), self.host.spool_dir.clone());
-        self.host.tasks.spawn(worker::run(self.clone(), permit, listing, queue).in_current_span());
+        self.host.tasks.spawn(worker::run(self.clone(), permit, listing, queue, worker).in_current_span());
         lease
     }
 
@@ -200,14 +214,19 @@ impl Pool {
     /// A connection that reports to `monitor`, and whether it has been used before.
     async fn checkout(&self, monitor: &Monitor) -> Result<(Box<dyn Connection>, bool)> {
         monitor.enter(Phase::Connecting);
-        let newest = || Some(self.idle.lock().as_mut()?.pop_back()?.1);
-        let usable = std::iter::from_fn(newest).find_map(|mut idle| idle.is_usable().then_some(idle));
-        let (mut connection, reused) = match usable {
-            Some(connection) => (connection, true),
-            None => (self.connect().await?, false),
-        };
+        if let Some(connection) = self.take_idle(monitor) {
+            return Ok((connection, true));
+        }
+        let mut connection = self.connect().await?;
         connection.attach(monitor.clone());
-        Ok((connection, reused))
+        Ok((connection, false))
+    }
+
+    fn take_idle(&self, monitor: &Monitor) -> Option<Box<dyn Connection>> {
+        let newest = || Some(self.idle.lock().as_mut()?.pop_back()?.1);
+        let mut connection = std::iter::from_fn(newest).find_map(|mut idle| idle.is_usable().then_some(idle))?;
+        connection.attach(monitor.clone());
+        Some(connection)
     }
 
     fn check_in(&self, connection: Box<dyn Connection>) {

@@ -31,17 +31,27 @@ pub(super) struct Worker {
     reused: bool,
     /// Set when the source has had its time to confirm a cancel.
     abandoned: bool,
-    /// Whether a client has had it for statements of the source's own.
+    /// Whether nobody else may have it, as after a client's statements in the source's own dialect.
     pub dedicated: bool,
     pub pool: Arc<Pool>,
     monitor: Monitor,
 }
 
-pub(super) async fn run(pool: Arc<Pool>, permit: OwnedSemaphorePermit, listing: Listing, queue: Queue) {
+/// Without a `worker` it gets a connection first.
+pub(super) async fn run(
+    pool: Arc<Pool>,
+    permit: OwnedSemaphorePermit,
+    listing: Listing,
+    queue: Queue,
+    worker: Option<Worker>,
+) {
     let (scope, monitor) = (queue.scope.clone(), listing.monitor.clone());
-    let mut worker = match scope.run(pool.checkout(&monitor)).await {
-        Ok((connection, reused)) => Worker { connection, reused, abandoned: false, dedicated: false, pool, monitor },
-        Err(error) => return scope.cancel(error),
+    let mut worker = match worker {
+        Some(worker) => worker,
+        None => match scope.run(pool.checkout(&monitor)).await {
+            Ok((connection, reused)) => Worker::new(connection, reused, pool, monitor),
+            Err(error) => return scope.cancel(error),
+        },
     };
     let served = worker.serve(queue).await;
     let Worker { mut connection, abandoned, dedicated, pool, monitor, .. } = worker;
@@ -60,11 +70,18 @@ pub(super) async fn run(pool: Arc<Pool>, permit: OwnedSemaphorePermit, listing: 
 }
 
 impl Worker {
+    pub fn new(connection: Box<dyn Connection>, reused: bool, pool: Arc<Pool>, monitor: Monitor) -> Self {
+        Self { connection, reused, abandoned: false, dedicated: false, pool, monitor }
+    }
+
     /// Runs jobs until the lease ends. After an error the connection must be closed.
     async fn serve(&mut self, mut queue: Queue) -> Result<()> {
         loop {
             self.monitor.enter(Phase::Idle);
-            let Ok(Some(job)) = queue.scope.run(async { Ok(queue.jobs.recv().await) }).await else { return Ok(()) };
+            let Ok(Some(job)) = queue.scope.run(async { Ok(queue.jobs.recv().await) }).await else {
+                // A look-up may have been under way from the start.
+                return if self.connection.is_busy() { self.stop().await } else { Ok(()) };
+            };
             queue.waiting.send_modify(|waiting| *waiting -= 1);
             self.monitor.enter(Phase::Active);
             let trusted = job(self).await;
