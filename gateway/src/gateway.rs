@@ -59,8 +59,13 @@ impl Gateway {
             run: started.as_microsecond().to_string(),
             wrapper_dir: WrapperDir(config.wrapper_dir.clone()),
         };
-        let host =
-            PoolHost { tasks: TaskTracker::new(), ledger: Ledger::default(), spool_dir: data_dir.into(), caller };
+        let host = PoolHost {
+            runtime: tokio::runtime::Handle::current(),
+            tasks: TaskTracker::new(),
+            ledger: Ledger::default(),
+            spool_dir: data_dir.into(),
+            caller,
+        };
         Ok(Arc::new(Self {
             sources: Sources::new(catalog.keyring().clone(), host),
             catalog,

@@ -21,7 +21,7 @@ pub fn draw(path: &str, routes: &[(&str, Vec<f64>)]) -> Result<(), Box<dyn Error
     let mut chart = builder.build_cartesian_2d(0..23, (0.01..100.0).log_scale())?;
     let mut mesh = chart.configure_mesh();
     mesh.x_labels(24)
-        .x_label_formatter(&|number| if (1..=22).contains(number) { number.to_string() } else { String::new() });
+        .x_label_formatter(&|number: &i32| if (1..=22).contains(number) { number.to_string() } else { String::new() });
     mesh.y_label_formatter(&|seconds: &f64| format!("{}", (seconds * 100.0).round() / 100.0));
     mesh.x_desc("TPC-H query").y_desc("seconds (lower is better)").label_style(("sans-serif", 14));
     mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.1)).draw()?;

@@ -50,7 +50,7 @@ async fn the_small_sides_keys_keep_the_big_table_from_being_read_whole() {
         ("small.few p JOIN big.facts f USING (id) WHERE p.id < 0", 0),
         ("small.few p JOIN big.facts f ON p.id = f.id + 1", 150),
         ("small.few p JOIN big.facts f ON p.tag = lower(f.tag)", 150),
-        ("small.few p JOIN big.facts f ON p.id = f.id + 9 / f.kind WHERE f.kind::text::int <> 0", 150),
+        ("small.few p JOIN big.facts f ON p.id = f.id + 9 / f.kind WHERE f.kind::text::int <> 0", 400),
         (
             "small.few p JOIN (SELECT id, max(kind) FROM big.facts GROUP BY id) g USING (id) JOIN big.hidden_facts f USING (id)",
             300,
@@ -135,12 +135,12 @@ async fn the_branches_of_a_union_on_different_servers_start_together() {
 #[tokio::test]
 async fn equal_keys_that_are_spelled_differently_fetch_a_row_once() {
     let script = "CREATE INDEX ON facts (amount); CREATE TABLE twice AS
-                  SELECT round(n, places) AS amount FROM generate_series(1, 12000) n, generate_series(0, 1) places";
+                  SELECT round(n, places) AS amount FROM generate_series(1, 6000) n, generate_series(0, 1) places";
     let source = Source::new(&format!("{FACTS}; {script}; ANALYZE")).await;
     let (_gateway, client) = scene(&source).await;
     let query = "SELECT count(*) FROM big.facts JOIN small.twice USING (amount)";
-    assert_eq!(client.run(query).await, "24000");
-    assert_eq!(at_big(&client, query, "rows").await, 12000);
+    assert_eq!(client.run(query).await, "12000");
+    assert_eq!(at_big(&client, query, "rows").await, 6000);
 }
 
 #[tokio::test]

@@ -36,7 +36,7 @@ async fn a_query_answers_alike_each_time_and_for_each_constant() {
     let mut differences = Vec::new();
     for shape in [
         "SELECT * FROM t WHERE id = #",
-        "select word from t where id=#and kind<>#;",
+        "select word from t where id=# and kind<>#;",
         "SELECT id FROM t WHERE word = # ORDER BY 1 LIMIT 2",
         "SELECT count(*) FROM t WHERE id <= # OR # > id",
         "SELECT count(*) FROM t WHERE padded = # OR ratio >= #",
@@ -115,7 +115,8 @@ async fn a_kept_plan_follows_the_catalog_and_the_session() {
     admin.run("SET ROLE ann").await;
     admin.fails(LOOK_UP).await.is("42501", &[]);
     assert!(admin.query_one(&statement, &[]).await.is_err());
-    admin.run("RESET ROLE; BEGIN").await;
+    admin.run("RESET ROLE").await;
+    admin.run("BEGIN").await;
     admin.fails("SELECT 1 / 0").await;
     admin.fails(LOOK_UP).await.is("25P02", &[]);
     admin.run("ROLLBACK").await;

@@ -55,6 +55,10 @@ async fn a_source_sends_one_row_for_each_group_and_the_answer_is_the_same() {
             assert!(sent(&client, &queries[queries.len() - 1]).await < 1500, "{}", queries[queries.len() - 1]);
         }
     }
+    for test in ["IN (SELECT kind FROM facts)", "NOT IN (SELECT kind FROM facts WHERE kind > 0)"] {
+        queries.push(format!("SELECT name FROM kinds WHERE id {test} ORDER BY 1"));
+        assert!(sent(&client, &queries[queries.len() - 1]).await < 20, "{test}");
+    }
     let from = JOINS[0];
     queries.extend([
         format!("SELECT DISTINCT k.name, f.word FROM {from} ORDER BY 1, 2"),

@@ -160,8 +160,9 @@ impl EnginePlan {
         let mut reads = BTreeMap::<_, ReadRequest>::new();
         for remote in root.remotes() {
             let time_zone = planner.context.settings.zone.name().to_owned();
-            let first = ReadRequest { tables: Vec::new(), single: !restarts, divided: false, time_zone };
+            let first = ReadRequest { tables: Vec::new(), single: !restarts, drained: true, divided: false, time_zone };
             let read = reads.entry(remote.server.id).and_modify(|read| read.single = false).or_insert(first);
+            read.drained &= remote.drained;
             read.divided |= remote.readers > 1;
             read.single &= !read.divided;
             read.tables.extend(remote.query.tables.iter().map(|(table, _)| table.clone()));

@@ -24,11 +24,11 @@ pub async fn run(wire: &mut Wire, query: &RemoteQuery, sink: &mut BatchSink) -> 
 
 async fn decode(wire: &mut Wire, query: &RemoteQuery, sink: &mut BatchSink) -> Result<()> {
     let (mut batch, mut answers) = (query.batch_builder(), drift::Answers::new(query));
-    let mut header = HEADER;
+    let mut header = Some(HEADER);
     loop {
         // The server sends each row as one message.
         for body in wire.buffered_rows(COPY_DATA).tuples() {
-            match body.strip_prefix(std::mem::take(&mut header)).ok_or_else(|| wire.garbled())? {
+            match header.take().map_or(Some(body), |header| body.strip_prefix(header)).ok_or_else(|| wire.garbled())? {
                 TRAILER => {}
                 tuple => batch.push_tuple(tuple)?,
             }

@@ -29,7 +29,13 @@ async fn a_later_scan_can_be_read_before_an_earlier_one() {
     let mut options = Options::default();
     options.insert("PATH", path.display().to_string());
     let caller = Caller::default();
-    let host = PoolHost { tasks: TaskTracker::new(), ledger: Ledger::default(), spool_dir: dir.path().into(), caller };
+    let host = PoolHost {
+        runtime: tokio::runtime::Handle::current(),
+        tasks: TaskTracker::new(),
+        ledger: Ledger::default(),
+        spool_dir: dir.path().into(),
+        caller,
+    };
     let connector = Sqlite.connector("numbers", &options).unwrap();
     let endpoint = Endpoint { server_id: 1, server: "numbers".into(), connector, login: Box::new(|| Ok(None)) };
     let pool = Pool::new(endpoint, &options, Quota::new(&options), host);
@@ -40,6 +46,7 @@ async fn a_later_scan_can_be_read_before_an_earlier_one() {
         .begin_read(ReadRequest {
             tables: vec![table.name.clone()],
             single: false,
+            drained: false,
             divided: false,
             time_zone: "UTC".to_owned(),
         })

@@ -189,6 +189,14 @@ impl<'a> Binder<'_, 'a> {
 fn is_summary(Relation { node, fields }: &Relation) -> bool {
     let Size { rows, known, read } = node.size;
     let groups = node.all().any(|node| matches!(node.step, Step::Aggregate(..)));
+    // A LIMIT above may be all that ends a recursion.
+    let ends = !node.all().any(|node| matches!(node.step, Step::Recursive { .. } | Step::Expand(..)));
     let is_own = fields.iter().all(|field| field.value.reads_only(&node.columns));
-    known && groups && is_own && rows <= SUMMARY.0 && read >= FEW_ROWS.max(rows * SUMMARY.1) && node.is_invariant()
+    known
+        && groups
+        && ends
+        && is_own
+        && rows <= SUMMARY.0
+        && read >= FEW_ROWS.max(rows * SUMMARY.1)
+        && node.is_invariant()
 }

@@ -2,7 +2,7 @@
 
 use fedgate_api::{Select, Source};
 
-use crate::engine::plan::{Node, Planner, Step};
+use crate::engine::plan::{Node, Planner, Size, Step};
 use crate::sources;
 
 /// A scan is divided if it gives this many rows, and this share of its table's. For fewer, the source's own parallel
@@ -10,22 +10,23 @@ use crate::sources;
 const LARGE: (f64, f64) = (250_000.0, 0.2);
 
 impl Planner<'_> {
-    /// `drained` says that a step above takes all the node's rows as fast as they come. Otherwise a slow client or a
-    /// cursor could pin the connections.
+    /// Only a node that is [drained](crate::engine::plan::Remote::drained) gets more than one of a source's processes.
+    /// Otherwise a slow client or a cursor could pin them.
     pub(super) fn plan_divisions(&self, node: &mut Node, drained: bool) {
-        if let Step::Remote(remote) = &mut node.step
-            && drained
-            && node.size.known
-            && node.size.rows >= LARGE.0.max(LARGE.1 * node.size.read)
-            && is_row_by_row(&remote.query.select)
-            && !self.context.branches.has(remote.server.id)
-            && let Ok(wrapper) = sources::wrapper(&remote.server.wrapper)
-        {
-            remote.readers = wrapper.scan_connections(&remote.server.options);
+        let Size { rows, known, read } = node.size;
+        if let Step::Remote(remote) = &mut node.step {
+            let is_large = known && rows >= LARGE.0.max(LARGE.1 * read) && is_row_by_row(&remote.query.select);
+            let divides = drained && is_large && !self.context.branches.has(remote.server.id);
+            let wrapper = sources::wrapper(&remote.server.wrapper).ok().filter(|_| divides);
+            remote.readers = wrapper.map_or(1, |wrapper| wrapper.scan_connections(&remote.server.options));
+            remote.drained = drained;
         }
         for (index, input) in node.inputs.iter_mut().enumerate() {
             let drained = match &node.step {
                 Step::Aggregate(..) | Step::Sort(_) | Step::Kept { .. } => true,
+                Step::Window(calls) => {
+                    calls[0].1.over.as_ref().is_some_and(|over| !over.partition.is_empty() || !over.order.is_empty())
+                }
                 Step::Join(join) => drained || join.held == index,
                 Step::Filter(_) | Step::Compute(_) | Step::Union(_) => drained,
                 _ => false,

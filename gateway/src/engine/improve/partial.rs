@@ -8,11 +8,11 @@ use fedgate_api::Operation;
 use fedgate_api::types::Type;
 
 use crate::engine::ops::keys::{Keys, Purpose};
-use crate::engine::plan::{Call, ColumnId, Columns, Definitions, JoinKind, Node, Planner, Step, Term};
+use crate::engine::plan::{Call, ColumnId, Columns, Definitions, Join, JoinKind, Node, Planner, Step, Term};
 
-/// Grouping pays if it leaves one row of this many, or of more where the groups are too many for the source's memory.
+/// Grouping pays if it leaves one row of this many, and the groups fit in the source's memory.
 const REDUCTION: f64 = 8.0;
-const MANY_GROUPS: (f64, f64) = (50_000.0, 25.0);
+const MOST_GROUPS: f64 = 50_000.0;
 /// Fewer rows are sent as they are.
 const FEW_ROWS: f64 = 1000.0;
 
@@ -39,9 +39,32 @@ struct Stages {
 impl Planner<'_> {
     /// For a node that no server can run whole.
     pub(super) fn aggregate_early(&mut self, node: &mut Node) {
-        if let Some(staged) = self.staged(node) {
-            *node = staged;
+        match &node.step {
+            // These ask only whether there is a match.
+            Step::Join(Join { kind: JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_), on, .. }) => {
+                let read = on.iter().flat_map(Term::columns).collect();
+                if let Some(grouped) =
+                    self.by_groups(&node.inputs[1], &read, Vec::new()).filter(|_| !node.is_volatile())
+                {
+                    node.inputs[1] = grouped;
+                }
+            }
+            _ if let Some(staged) = self.staged(node) => *node = staged,
+            _ => {}
         }
+    }
+
+    /// The input grouped by those of its columns that are `read`, if its source can do that and it pays.
+    fn by_groups(&self, input: &Node, read: &Columns, calls: Calls) -> Option<Node> {
+        let keys: Definitions = read.intersection(&input.columns).map(|id| (*id, self.reference(*id))).collect();
+        // Values such as 1.0 and 1.00 would become one. Without any key, no rows would still make a group.
+        let is_exact = |(_, key): &(_, Term)| matches!(Keys::new(key.ty, &key.collation, Purpose::Equality), Ok(None));
+        if keys.is_empty() || !keys.iter().all(is_exact) || !input.size.known || input.size.rows < FEW_ROWS {
+            return None;
+        }
+        let grouped = self.node(Step::Aggregate(keys, calls), [input.clone()]);
+        let pays = grouped.size.rows <= MOST_GROUPS.min(input.size.rows / REDUCTION);
+        (pays && self.folded(&grouped).is_ok()).then_some(grouped)
     }
 
     fn staged(&mut self, node: &Node) -> Option<Node> {
@@ -64,20 +87,10 @@ impl Planner<'_> {
                 definitions.retain(|(id, _)| read.contains(id));
             }
             read.extend(step.terms().into_iter().flat_map(Term::columns));
+            read.extend(node.inputs.iter().flat_map(|input| &input.outer));
             steps.push((step, &node.inputs, *place));
         }
-        let keys: Definitions =
-            read.intersection(&descent.input.columns).map(|id| (*id, self.reference(*id))).collect();
-        // Values such as 1.0 and 1.00 would become one. Without any key, no rows would still make a group.
-        let is_exact = |(_, key): &(_, Term)| matches!(Keys::new(key.ty, &key.collation, Purpose::Equality), Ok(None));
-        if keys.is_empty() || !keys.iter().all(is_exact) {
-            return None;
-        }
-        let mut joined = self.node(Step::Aggregate(keys, stages.early), [descent.input.clone()]);
-        let reduction = if joined.size.rows > MANY_GROUPS.0 { MANY_GROUPS.1 } else { REDUCTION };
-        if joined.size.rows * reduction > descent.input.size.rows || self.folded(&joined).is_err() {
-            return None;
-        }
+        let mut joined = self.by_groups(descent.input, &read, stages.early)?;
         for (step, inputs, place) in steps.into_iter().rev() {
             let mut inputs: Vec<_> = inputs.get(1 - place).cloned().into_iter().collect();
             inputs.insert(place, joined);
@@ -98,14 +111,14 @@ impl Planner<'_> {
                     place
                 }
                 Step::Join(join) if join.kind != JoinKind::Full => 0,
-                Step::Filter(_) | Step::Compute(_) => 0,
+                Step::Filter(_) | Step::Compute(_) | Step::Apply(_) => 0,
                 _ => return None,
             };
             descent.steps.push((descent.input, place));
             descent.input = &inputs[place];
         }
         let is_joined = descent.steps.iter().any(|(node, _)| matches!(node.step, Step::Join(_)));
-        (is_joined && descent.input.size.known && descent.input.size.rows >= FEW_ROWS).then_some(descent)
+        is_joined.then_some(descent)
     }
 
     /// Adds what gives the column `id`. `None` if the call needs the rows themselves.

@@ -27,6 +27,7 @@ impl Planner<'_> {
                     columns,
                     wanted: Vec::new(),
                     volatile,
+                    drained: false,
                     readers: 1,
                     work: Arc::default(),
                 }));

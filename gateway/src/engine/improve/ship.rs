@@ -74,7 +74,7 @@ impl Planner<'_> {
                     let Prospect { count, most, .. } = self.prospect(pair, small, large);
                     count <= most
                 });
-                let is_quicker = large.size.read * SLOWER < small.size.read
+                let is_quicker = (large.size.read * SLOWER).max(CHEAP_KEYS) < small.size.read
                     && large.size.rows <= MOST_HELD_EARLY.min(small.size.rows * SLOWER);
                 if apart && !limited && small.size.known && large.size.known && !has_keys && is_quicker {
                     join.held = 1 - join.held;

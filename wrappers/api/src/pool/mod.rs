@@ -21,6 +21,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::task::TaskTracker;
@@ -50,6 +51,8 @@ const OUTCOME_PAUSE: Duration = Duration::from_millis(50);
 pub struct PoolHost {
     /// The tasks that own connections. A clean shutdown waits for them.
     pub tasks: TaskTracker,
+    /// Where they run, whoever takes the lease.
+    pub runtime: Handle,
     pub ledger: Ledger,
     pub spool_dir: PathBuf,
     pub caller: Caller,
@@ -140,7 +143,8 @@ impl Pool {
     ) -> Lease {
         listing.monitor.enter(if worker.is_some() { Phase::Active } else { Phase::Connecting });
         let (lease, queue) = Lease::new(scope.child(), listing.monitor.clone(), self.host.spool_dir.clone());
-        self.host.tasks.spawn(worker::run(self.clone(), permit, listing, queue, worker).in_current_span());
+        let serving = worker::run(self.clone(), permit, listing, queue, worker);
+        self.host.tasks.spawn_on(serving.in_current_span(), &self.host.runtime);
         lease
     }
 
