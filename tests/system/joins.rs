@@ -141,6 +141,9 @@ async fn equal_keys_that_are_spelled_differently_fetch_a_row_once() {
     let query = "SELECT count(*) FROM big.facts JOIN small.twice USING (amount)";
     assert_eq!(client.run(query).await, "12000");
     assert_eq!(at_big(&client, query, "rows").await, 6000);
+    let query = "SELECT min(count) FROM (SELECT amount, count(*) FROM big.twice GROUP BY 1) g
+                 JOIN (SELECT id || '.0' AS word FROM small.few UNION ALL SELECT (id + 1)::text FROM small.few) p ON word = amount::text";
+    assert_eq!(client.run(query).await, "2");
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! A query that comes again skips parsing, planning and most of what a source does for it. None of that may show.
 
+use std::collections::HashSet;
+
 use crate::oracle::difference;
 use crate::rig::{Client, Gateway, PgBouncer, Proxy, Raw, Source, assert_contains};
 
@@ -125,14 +127,32 @@ async fn a_kept_plan_follows_the_catalog_and_the_session() {
     for (zone, shown) in [("UTC", "2020-01-01 00:00:00+00"), ("Asia/Tokyo", "2020-01-01 09:00:00+09")] {
         admin.run(&format!("SET TimeZone = '{zone}'; SET app.x = '{zone}'")).await;
         often(&admin, moment, shown).await;
+        often(&admin, "SELECT at - timestamptz '2020-01-01' FROM t WHERE id = 1", &format!("{}:00", &shown[11..16]))
+            .await;
         often(&admin, setting, zone).await;
+    }
+    for clock in ["now()", "timestamptz 'Now'"] {
+        let mut moments = HashSet::new();
+        for _ in 0..TIMES {
+            assert!(moments.insert(admin.run(&format!("SELECT {clock} FROM t WHERE id = 1")).await), "{clock}");
+        }
     }
 }
 
 #[tokio::test]
 async fn a_look_up_outlasts_changes_at_its_source() {
-    let source = Source::new(TABLES).await;
+    let keyed =
+        "CREATE TABLE k (day date, word text, PRIMARY KEY (day, word)); INSERT INTO k VALUES ('2024-01-01', 'a')";
+    let source = Source::new(&format!("{TABLES}; {keyed}")).await;
     let (_gateway, client) = scene(&source).await;
+    for (test, change, before) in
+        [("day = '2024-01-01 10:00'", "day TYPE timestamp", 1), ("word = 'a '", "word TYPE char(2)", 0)]
+    {
+        let query = format!("SELECT count(*) FROM k WHERE {test}");
+        often(&client, &query, &before.to_string()).await;
+        source.admin.run(&format!("ALTER TABLE k ALTER {change}")).await;
+        often(&client, &query, &(1 - before).to_string()).await;
+    }
     for (change, word) in [
         ("SELECT", "w7"),
         ("ALTER TABLE t ALTER word TYPE int USING id * 2", "14"),

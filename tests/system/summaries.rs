@@ -90,4 +90,7 @@ async fn a_summary_that_is_mentioned_twice_is_read_once() {
         assert_eq!(plan.matches("statements=1").count(), runs + 1, "{plan}");
         compare(&client, &source.admin, &[query], false).await;
     }
+    let once = "WITH facts AS (SELECT kind, 60 / (max(kind) - 5) FROM facts GROUP BY kind)
+                SELECT * FROM facts JOIN kinds ON id = kind WHERE kind = 1";
+    compare(&client, &source.admin, &[once.to_owned()], false).await;
 }

@@ -112,16 +112,21 @@ impl EnginePlan {
         loop {
             let question = {
                 let mut planner = Planner { summaries, ..Planner::new(resolved, context) };
-                match bind::query(&mut planner, resolved, parameters, &answers)? {
-                    Ok(bound) if planner.summaries == Summaries::Shared => match Self::of(bound, in_binary, planner) {
-                        Err(error) if error.state == SqlState::NOT_SUPPORTED => {
-                            summaries = Summaries::Repeated;
-                            continue;
-                        }
-                        planned => return planned,
-                    },
-                    Ok(bound) => return Self::of(bound, in_binary, planner),
-                    Err(question) => question,
+                let bound = bind::query(&mut planner, resolved, parameters, &answers);
+                let shares = planner.summaries == Summaries::Shared;
+                let planned = match bound {
+                    Ok(Ok(bound)) => Self::of(bound, in_binary, planner).map(Ok),
+                    Ok(Err(question)) => Ok(Err(question)),
+                    Err(error) => Err(error),
+                };
+                match planned {
+                    Ok(Ok(plan)) => return Ok(plan),
+                    Ok(Err(question)) => question,
+                    Err(error) if shares && error.state == SqlState::NOT_SUPPORTED => {
+                        summaries = Summaries::Repeated;
+                        continue;
+                    }
+                    Err(error) => return Err(error),
                 }
             };
             if answers.len() == MAX_QUESTIONS {
@@ -160,9 +165,9 @@ impl EnginePlan {
         let mut reads = BTreeMap::<_, ReadRequest>::new();
         for remote in root.remotes() {
             let time_zone = planner.context.settings.zone.name().to_owned();
-            let first = ReadRequest { tables: Vec::new(), single: !restarts, drained: true, divided: false, time_zone };
+            let first = ReadRequest { tables: Vec::new(), single: !restarts, bulk: true, divided: false, time_zone };
             let read = reads.entry(remote.server.id).and_modify(|read| read.single = false).or_insert(first);
-            read.drained &= remote.drained;
+            read.bulk &= remote.drained && !remote.groups;
             read.divided |= remote.readers > 1;
             read.single &= !read.divided;
             read.tables.extend(remote.query.tables.iter().map(|(table, _)| table.clone()));

@@ -110,7 +110,7 @@ impl RelayPlan {
     /// A copy from which to run it [again](Self::again).
     pub fn for_keeping(&self, resolved: &Resolved) -> Self {
         let parameters = self.parameters.iter().map(|own| Parameter { value: None, ..*own }).collect();
-        let is_lookup = self.reuse == Reuse::Settings && lookups::has_one_plan(resolved);
+        let is_lookup = self.reuse == Reuse::Settings && lookups::has_one_plan(resolved, &self.sql, &self.parameters);
         Self { parameters, reuse: if is_lookup { Reuse::Plan } else { self.reuse }, ..self.clone() }
     }
 
@@ -122,14 +122,8 @@ impl RelayPlan {
 
     /// The same as a request. `None` also if the source must be asked about the [formats](Self::formats) first.
     pub fn request_again(&self, parameters: &[Parameter], formats: &[Format], time_zone: &str) -> Option<RelayRequest> {
-        (self.takes(parameters) && self.passes(formats)).then(|| RelayRequest {
-            sql: self.sql.clone(),
-            parameters: parameters.to_vec(),
-            result_formats: formats.to_vec(),
-            time_zone: time_zone.to_owned(),
-            schemas: self.schemas.clone(),
-            reuse: self.reuse,
-        })
+        (self.takes(parameters) && self.passes(formats))
+            .then(|| self.request_with(parameters, formats.to_vec(), time_zone))
     }
 
     fn takes(&self, parameters: &[Parameter]) -> bool {
@@ -202,13 +196,18 @@ impl RelayPlan {
     }
 
     pub fn request(&self, result_formats: Vec<Format>) -> RelayRequest {
+        self.request_with(&self.parameters, result_formats, &self.time_zone)
+    }
+
+    fn request_with(&self, parameters: &[Parameter], result_formats: Vec<Format>, time_zone: &str) -> RelayRequest {
+        let is_exception = self.reuse == Reuse::Plan && parameters.iter().any(lookups::is_padded);
         RelayRequest {
             sql: self.sql.clone(),
-            parameters: self.parameters.clone(),
+            parameters: parameters.to_vec(),
             result_formats,
-            time_zone: self.time_zone.clone(),
+            time_zone: time_zone.to_owned(),
             schemas: self.schemas.clone(),
-            reuse: self.reuse,
+            reuse: if is_exception { Reuse::Settings } else { self.reuse },
         }
     }
 }

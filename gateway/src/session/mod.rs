@@ -186,22 +186,6 @@ impl Session {
         formats: &[Format],
         scope: &Scope,
     ) -> Result<Outcome> {
-        if let Statement::Query(query) = statement
-            && let Some(outcome) = self.look_up(query, parameters, formats, scope).await?
-        {
-            return Ok(outcome);
-        }
-        // Its state is large, and would be moved about with every look-up.
-        Box::pin(self.dispatch(statement, parameters, formats, scope)).await
-    }
-
-    async fn dispatch(
-        &mut self,
-        statement: &Statement,
-        parameters: &[Parameter],
-        formats: &[Format],
-        scope: &Scope,
-    ) -> Result<Outcome> {
         self.admit(statement, true)?;
         if statement.may_write() {
             self.read_cursors_before(statement, scope).await?;

@@ -1,6 +1,6 @@
 //! The prepared statements, portals or cursors of one connection, by name and within limits.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use fedgate_api::{Error, Parameter, Result, SqlState};
 
@@ -23,39 +23,45 @@ pub trait Kept {
 
 /// The one without a name is not counted: it is replaced by the next, and a message's own limit bounds it.
 pub struct Named<T> {
-    items: BTreeMap<String, T>,
+    unnamed: Option<T>,
+    items: HashMap<String, T>,
     bytes: usize,
     listed: Listed,
 }
 
 impl<T: Kept> Named<T> {
     pub fn new(listed: Listed) -> Self {
-        Self { items: BTreeMap::new(), bytes: 0, listed }
+        Self { unnamed: None, items: HashMap::new(), bytes: 0, listed }
     }
 
     pub fn get(&self, name: &str) -> Option<&T> {
-        self.items.get(name)
+        if name.is_empty() { self.unnamed.as_ref() } else { self.items.get(name) }
     }
 
     pub fn get_mut(&mut self, name: &str) -> Option<&mut T> {
-        self.items.get_mut(name)
+        if name.is_empty() { self.unnamed.as_mut() } else { self.items.get_mut(name) }
     }
 
     pub fn names(&self, wanted: impl Fn(&T) -> bool) -> Vec<String> {
-        self.items.iter().filter(|(_, item)| wanted(item)).map(|(name, _)| name.clone()).collect()
+        let all =
+            self.items.iter().map(|(name, item)| (&**name, item)).chain(self.unnamed.iter().map(|item| ("", item)));
+        all.filter(|(_, item)| wanted(item)).map(|(name, _)| name.to_owned()).collect()
     }
 
     pub fn insert(&mut self, name: String, item: T) -> Result<()> {
+        if name.is_empty() {
+            self.unnamed = Some(item);
+            return Ok(());
+        }
         self.remove(&name);
-        let (count, bytes) = (self.items.len() - usize::from(self.items.contains_key("")), counted(&name, &item));
-        let excess = if !name.is_empty() && count >= T::MOST {
+        let bytes = name.len() + item.bytes();
+        let excess = if self.items.len() >= T::MOST {
             format!("more than {} {}", T::MOST, T::PLURAL)
         } else if self.bytes + bytes > MAX_BYTES {
             format!("more than {} MiB in its {}", MAX_BYTES >> 20, T::PLURAL)
         } else {
             self.bytes += bytes;
-            let entry = (!name.is_empty()).then(|| item.entry()).flatten();
-            self.listed.lock().extend(entry.map(|entry| (name.clone(), entry)));
+            self.listed.lock().extend(item.entry().map(|entry| (name.clone(), entry)));
             self.items.insert(name, item);
             return Ok(());
         };
@@ -64,26 +70,24 @@ impl<T: Kept> Named<T> {
     }
 
     pub fn remove(&mut self, name: &str) -> Option<T> {
-        let item = self.items.remove(name)?;
+        if name.is_empty() {
+            return self.unnamed.take();
+        }
         self.listed.lock().remove(name);
-        self.bytes -= counted(name, &item);
-        Some(item)
+        self.items.remove(name).inspect(|item| self.bytes -= name.len() + item.bytes())
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&mut T) -> bool) {
-        for (name, item) in self.items.extract_if(.., |_, item| !keep(item)) {
+        self.unnamed.take_if(|item| !keep(item));
+        for (name, item) in self.items.extract_if(|_, item| !keep(item)) {
             self.listed.lock().remove(&name);
-            self.bytes -= counted(&name, &item);
+            self.bytes -= name.len() + item.bytes();
         }
     }
 
     pub fn clear(&mut self) {
         self.retain(|_| false);
     }
-}
-
-fn counted(name: &str, item: &impl Kept) -> usize {
-    if name.is_empty() { 0 } else { name.len() + item.bytes() }
 }
 
 pub fn parameter_bytes(parameters: &[Parameter]) -> usize {

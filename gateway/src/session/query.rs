@@ -54,7 +54,7 @@ impl Kept {
 impl Session {
     /// The short way for a query with a kept plan that comes outside any transaction: straight to the pool.
     /// `None` if it has to go the usual way.
-    pub(super) async fn look_up(
+    pub async fn look_up(
         &mut self,
         query: &Query,
         parameters: &[Parameter],

@@ -203,8 +203,14 @@ impl Protocol<'_> {
         formats: &[Format],
         scope: &Scope,
     ) -> Result<Outcome> {
+        if let Statement::Query(query) = statement
+            && let Some(outcome) = self.session.look_up(query, parameters, formats, scope).await?
+        {
+            return Ok(outcome);
+        }
         let (notices, settings) = (self.session.notices.clone(), self.session.settings.clone());
-        let work = pin!(self.session.execute(statement, parameters, formats, scope));
+        // Its state is large, and would be moved about with every look-up.
+        let work = Box::pin(self.session.execute(statement, parameters, formats, scope));
         telling(work, &notices, &settings, self.writer).await
     }
 

@@ -279,8 +279,8 @@ pub struct ReadRequest {
     pub tables: Vec<TableName>,
     /// Whether there will be only one scan, which then has a snapshot without any help.
     pub single: bool,
-    /// Whether all their rows are taken as fast as they come, in any order that the queries allow.
-    pub drained: bool,
+    /// Whether they group nothing, and all their rows are taken as fast as they come.
+    pub bulk: bool,
     /// Whether a scan may be [divided](Connection::divide).
     pub divided: bool,
     /// The client's, for the text of opaque values.

@@ -31,6 +31,7 @@ FROM (VALUES ('jit_above_cost', '100000', '5e6'), ('jit_inline_above_cost', '500
 WHERE pg_catalog.current_setting(name, true) OPERATOR(pg_catalog.=) usual";
 
 /// PostgreSQL's default is ten times the cost of reading a row, so it runs a query that gives many rows on one core.
+/// For a grouping the default does better.
 const MORE_IN_PARALLEL: &str =
     "SELECT set_config('parallel_tuple_cost', '0.01', true) WHERE current_setting('parallel_tuple_cost', true) = '0.1'";
 
@@ -185,7 +186,7 @@ impl Connection for PostgresConnection {
     async fn begin_read(&mut self, request: &ReadRequest) -> Result<()> {
         let (first, mut settings) =
             (self.start_reading().await?.unwrap_or_default(), self.read_settings(&request.time_zone, &[]));
-        if request.drained && self.isolation.is_none() {
+        if request.bulk && self.isolation.is_none() {
             settings = format!("{settings}; {MORE_IN_PARALLEL}");
         }
         (self.scan_settings, self.exported) = (settings.clone(), None);

@@ -26,7 +26,7 @@ impl PostgresConnection {
         // Before version 14, each part would read the whole table.
         let sql = format!(
             "SELECT pg_relation_size(oid) / current_setting('block_size')::int FROM pg_class
-             WHERE oid = {}::regclass AND relkind = 'r' AND NOT relhassubclass
+             WHERE oid = {}::regclass AND relkind = 'r' AND NOT relhassubclass AND has_table_privilege(oid, 'SELECT')
                AND current_setting('server_version_num')::int >= 140000 AND current_setting('enable_tidscan')::bool",
             postgres_literal(&PostgresDialect.table(table))
         );

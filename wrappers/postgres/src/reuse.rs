@@ -3,7 +3,7 @@
 //! Nothing is kept behind a pooler, where the next statement may meet another backend. Whatever a request was to
 //! establish counts only once that request has succeeded, since it may be cancelled or dropped at any point.
 
-use fedgate_api::{Answer, Parameter, RelayRequest, RelaySink, Result, Reuse};
+use fedgate_api::{Answer, RelayRequest, RelaySink, Result, Reuse};
 use hashlink::LruCache;
 
 use crate::connection::PostgresConnection;
@@ -35,6 +35,8 @@ enum Settings {
 struct Statement {
     name: String,
     types: Vec<u32>,
+    /// Its constants have been read in this one.
+    time_zone: String,
     is_prepared: bool,
 }
 
@@ -84,18 +86,20 @@ impl Kept {
 
     /// The name for a statement, and whether the source has it. A new one takes the name of the one that it displaces,
     /// so no failure can leave more than [`MOST_STATEMENTS`] at the source.
-    fn claim(&mut self, sql: &str, parameters: &[Parameter]) -> (String, bool) {
+    fn claim(&mut self, RelayRequest { sql, parameters, time_zone, .. }: &RelayRequest) -> (String, bool) {
         let types = || parameters.iter().map(|parameter| parameter.oid);
+        let unprepared =
+            |name| Statement { name, types: types().collect(), time_zone: time_zone.clone(), is_prepared: false };
         if let Some(known) = self.statements.get_mut(sql) {
-            let is_prepared = std::mem::take(&mut known.is_prepared) && types().eq(known.types.iter().copied());
-            known.types.splice(.., types());
-            return (known.name.clone(), is_prepared);
+            if known.time_zone != *time_zone || !types().eq(known.types.iter().copied()) {
+                *known = unprepared(known.name.clone());
+            }
+            return (known.name.clone(), std::mem::take(&mut known.is_prepared));
         }
         let count = self.statements.len();
         let displaced = (count == MOST_STATEMENTS).then(|| self.statements.remove_lru()).flatten();
         let name = displaced.map_or_else(|| format!("fedgate{count}"), |(_, old)| old.name);
-        let statement = Statement { name: name.clone(), types: types().collect(), is_prepared: false };
-        self.statements.insert(sql.to_owned(), statement);
+        self.statements.insert(sql.clone(), unprepared(name.clone()));
         (name, false)
     }
 }
@@ -149,7 +153,7 @@ impl PostgresConnection {
         if settings.is_some() {
             self.kept.settings = Settings::Doubtful;
         }
-        let named = (*reuse == Reuse::Plan).then(|| self.kept.claim(sql, parameters));
+        let named = (*reuse == Reuse::Plan).then(|| self.kept.claim(relayed));
         let (name, was_prepared) = named.unwrap_or_default();
         self.kept.was_prepared = was_prepared;
         self.wire.request(|request| {

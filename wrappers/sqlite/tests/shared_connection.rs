@@ -46,7 +46,7 @@ async fn a_later_scan_can_be_read_before_an_earlier_one() {
         .begin_read(ReadRequest {
             tables: vec![table.name.clone()],
             single: false,
-            drained: false,
+            bulk: false,
             divided: false,
             time_zone: "UTC".to_owned(),
         })

@@ -29,7 +29,7 @@ pub struct Entry<'a> {
     name: usize,
     state: State,
     mentioned: bool,
-    /// Whether its name comes more than once in its query.
+    /// Whether its name comes more than once after it.
     recurs: bool,
     /// While it is being bound under RECURSIVE, a number that is greater for those that began later.
     began: Option<usize>,
@@ -50,14 +50,11 @@ enum State {
 
 impl<'a> Binder<'_, 'a> {
     pub(super) fn define(&mut self, with: &'a ast::With, query: &ast::Query) {
-        let (list, mut uses) = (self.planner.unique(), HashMap::<_, usize>::new());
-        let _ = ast::visit_relations(query, |name| {
-            if let [ast::ObjectNamePart::Identifier(name)] = &name.0[..] {
-                *uses.entry(fold(name)).or_default() += 1;
-            }
-            ControlFlow::<()>::Continue(())
-        });
+        let (list, mut uses) = (self.planner.unique(), HashMap::new());
+        count_names(query, 1, &mut uses);
         for (index, cte) in with.cte_tables.iter().enumerate() {
+            // Up to here its name is another's.
+            count_names(&cte.query, -1, &mut uses);
             let (depth, name) = (self.levels.len(), self.planner.unique());
             let sees = with.recursive.then(|| with.cte_tables.len() - index - 1);
             let (state, recurs) = (State::Unused, uses.get(&fold(&cte.alias.name)) > Some(&1));
@@ -186,11 +183,23 @@ impl<'a> Binder<'_, 'a> {
     }
 }
 
+fn count_names(query: &ast::Query, each: i64, counts: &mut HashMap<String, i64>) {
+    let _ = ast::visit_relations(query, |name| {
+        if let [ast::ObjectNamePart::Identifier(name)] = &name.0[..] {
+            *counts.entry(fold(name)).or_default() += each;
+        }
+        ControlFlow::<()>::Continue(())
+    });
+}
+
 fn is_summary(Relation { node, fields }: &Relation) -> bool {
     let Size { rows, known, read } = node.size;
     let groups = node.all().any(|node| matches!(node.step, Step::Aggregate(..)));
-    // A LIMIT above may be all that ends a recursion.
-    let ends = !node.all().any(|node| matches!(node.step, Step::Recursive { .. } | Step::Expand(..)));
+    // A LIMIT above may be all that ends a recursion, and `array_agg` makes nothing smaller.
+    let ends = node.all().all(|node| match &node.step {
+        Step::Aggregate(_, calls) | Step::Window(calls) => !calls.iter().any(|(_, call)| call.name.ends_with("_agg")),
+        step => !matches!(step, Step::Recursive { .. } | Step::Expand(..)),
+    });
     let is_own = fields.iter().all(|field| field.value.reads_only(&node.columns));
     known
         && groups

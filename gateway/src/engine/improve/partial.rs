@@ -7,7 +7,6 @@
 use fedgate_api::Operation;
 use fedgate_api::types::Type;
 
-use crate::engine::ops::keys::{Keys, Purpose};
 use crate::engine::plan::{Call, ColumnId, Columns, Definitions, Join, JoinKind, Node, Planner, Step, Term};
 
 /// Grouping pays if it leaves one row of this many, and the groups fit in the source's memory.
@@ -58,7 +57,7 @@ impl Planner<'_> {
     fn by_groups(&self, input: &Node, read: &Columns, calls: Calls) -> Option<Node> {
         let keys: Definitions = read.intersection(&input.columns).map(|id| (*id, self.reference(*id))).collect();
         // Values such as 1.0 and 1.00 would become one. Without any key, no rows would still make a group.
-        let is_exact = |(_, key): &(_, Term)| matches!(Keys::new(key.ty, &key.collation, Purpose::Equality), Ok(None));
+        let is_exact = |(_, key): &(_, Term)| key.is_spelled_alike();
         if keys.is_empty() || !keys.iter().all(is_exact) || !input.size.known || input.size.rows < FEW_ROWS {
             return None;
         }

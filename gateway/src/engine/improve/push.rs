@@ -21,12 +21,14 @@ impl Planner<'_> {
             Ok(_) if repeated && node.varies() => "it is volatile, and runs for each outer row".to_owned(),
             Ok((server, query)) => {
                 let (columns, volatile) = (node.columns.iter().copied().collect(), node.is_volatile());
+                let groups = node.all().any(|node| matches!(node.step, Step::Aggregate(..)));
                 node.step = Step::Remote(Box::new(Remote {
                     server,
                     query,
                     columns,
                     wanted: Vec::new(),
                     volatile,
+                    groups,
                     drained: false,
                     readers: 1,
                     work: Arc::default(),

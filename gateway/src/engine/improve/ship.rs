@@ -5,7 +5,6 @@ use fedgate_api::{self as remote, KeySet, Operation};
 
 use super::fold::Folder;
 use crate::engine::ops::compare::unify_pair;
-use crate::engine::ops::keys;
 use crate::engine::plan::{JoinKind, Keys, Node, Planner, Remote, Shipment, Size, Step, Term, Wanted, sides};
 use crate::sources;
 
@@ -136,8 +135,7 @@ impl Planner<'_> {
         let ty = compared.ty.unbounded();
         let term = Term::known(Operation::Cast(ty), vec![own.clone()], ty);
         // Keys such as 1 and 1.0 would fetch the same row twice from two batches.
-        let spelled_alike = matches!(keys::Keys::new(ty, &term.collation, keys::Purpose::Equality), Ok(None));
-        let in_batches = spelled_alike && self.stored(other).is_some_and(|(_, column)| column.indexed);
+        let in_batches = term.is_spelled_alike() && self.stored(other).is_some_and(|(_, column)| column.indexed);
         let wanted = Wanted { keys: Keys::default(), in_batches, spare };
         self.deliver(streamed, other, &wanted, true).then_some(Shipment { term, keys: wanted.keys, most, is_likely })
     }
@@ -174,6 +172,9 @@ impl Planner<'_> {
     }
 
     fn receive(&self, remote: &mut Remote, term: &Term, wanted: &Wanted, directly: bool) -> Option<()> {
+        // It may have passed a grouping, and could tell apart the rows of one group.
+        let tells_apart = |part: &Term| part.columns().next().is_some() && !part.is_spelled_alike();
+        (!term.parts().skip(1).any(tells_apart)).then_some(())?;
         let select = &remote.query.select;
         let outputs = remote.columns.iter().copied().zip(select.outputs.iter().cloned());
         let mut key = Folder::term_over(self, outputs.filter(|(_, output)| is_plain(output)).collect(), term).ok()?;

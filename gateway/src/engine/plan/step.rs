@@ -130,6 +130,8 @@ pub struct Remote {
     pub columns: Vec<ColumnId>,
     pub wanted: Vec<Wanted>,
     pub volatile: bool,
+    /// Whether it has a grouping anywhere.
+    pub groups: bool,
     /// Whether a step above takes all its rows as fast as they come.
     pub drained: bool,
     /// How many connections may share it.

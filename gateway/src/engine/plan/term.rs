@@ -8,6 +8,7 @@ use fedgate_api::types::{Type, Value};
 use fedgate_api::{Comparison, Operation, Result};
 
 use super::ColumnId;
+use crate::engine::ops::keys::{Keys, Purpose};
 use crate::engine::ops::{Derivation, Typed, constant_value};
 
 /// Each call may give another value, or has an effect.
@@ -203,6 +204,11 @@ impl Term {
             definitions.iter().find(|(id, _)| part.column() == Some(*id)).map(|found| found.1.clone())
         });
         term
+    }
+
+    /// Whether its values are identical if they are equal, as 1.0 and 1.00 are not.
+    pub fn is_spelled_alike(&self) -> bool {
+        matches!(Keys::new(self.ty, &self.collation, Purpose::Equality), Ok(None))
     }
 
     /// Whether it may be computed at more places than the query names it.

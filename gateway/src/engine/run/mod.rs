@@ -227,7 +227,10 @@ impl Compiler<'_, '_> {
                     (0..inputs.len()).map(|index| self.branch(node, index, limited)).collect::<Result<_>>()?;
                 // Branches that share no connection start together, unless a LIMIT may spare some.
                 let servers: usize = inputs.iter().map(|input| input.servers.len()).sum();
-                let together = !limited && servers > 1 && servers == node.servers.len() && !node.is_volatile();
+                // One that waits for its turn must not be in the middle of reading rows that others need.
+                let shares = node.all().any(|node| matches!(node.step, Step::Kept { shared: true, .. }));
+                let together =
+                    !limited && servers > 1 && servers == node.servers.len() && !shares && !node.is_volatile();
                 Ok(Rows::new(branches[0].schema.clone(), move |run| {
                     let (run, ahead) = (run.clone(), if together { branches.len() } else { 1 });
                     let starting = stream::iter(branches.clone()).map(move |own| batches::sample(own.run(&run), 0));

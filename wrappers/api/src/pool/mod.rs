@@ -2,7 +2,8 @@
 //!
 //! A statement takes a [`Lease`], which is a handle to a task that owns one connection (see `worker`). The task
 //! listens to the statement's scope itself, because a client that has stopped reading polls nothing. So the statement
-//! is free the moment its scope fires, while the task stays behind to stop the source and clean up.
+//! is free the moment its scope fires, while the task stays behind to stop the source and clean up. Only a
+//! short answer is fetched without such a task (see `look_up`).
 
 mod cancels;
 mod lease;
