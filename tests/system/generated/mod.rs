@@ -18,14 +18,20 @@ use self::writer::Query;
 use crate::oracle::{Placement, add_servers, answer, difference, place, setting};
 use crate::rig::{Client, Failure, Gateway, Mysql, Source};
 
-const PLACEMENTS: [Placement; 6] = [
+const PLACEMENTS: [Placement; 7] = [
     ("pushed", &[("one", "r, s, t, p, q, nil, big")]),
     ("unpushed", &[("plain", "r, s, t, p, q, nil, big")]),
     ("halves", &[("one", "r, t, p, nil"), ("two", "s, q, big")]),
     ("scattered", &[("one", "r, big"), ("two", "s, t"), ("three", "p, nil"), ("plain", "q")]),
     ("with_sqlite", &[("one", "r, s, nil"), ("two", "t, big"), ("lite", "p, q")]),
     ("with_mysql", &[("one", "r, s, nil"), ("two", "t, big"), ("my", "p, q")]),
+    (OVERRATED, &[("one", "r, t, big"), ("two", "s, q"), ("three", "p, nil")]),
 ];
+/// Its nicknames are made while the statistics claim large tables of few values, which get other plans.
+const OVERRATED: &str = "overrated";
+const OVERRATE: &str = "
+    UPDATE pg_class SET reltuples = 5000 + 300000 * (ascii(relname) % 3) WHERE relname IN ('r', 's', 'p', 'nil', 'big');
+    UPDATE pg_statistic SET stadistinct = 4 WHERE starelid >= 16384";
 /// The share of the queries that may be refused in some layout.
 const MOST_REFUSED: f64 = 0.001;
 const MOST_SHOWN: usize = 15;
@@ -96,8 +102,12 @@ async fn random_queries_answer_as_postgres_does() {
     mysql.attach(&gateway, "my", "").await;
     let (layout, mut clients) = (setting::<String>("GENERATED_LAYOUT"), Vec::new());
     for placement in PLACEMENTS.into_iter().filter(|(name, _)| layout.as_ref().is_none_or(|only| only == name)) {
+        if placement.0 == OVERRATED {
+            source.admin.run(OVERRATE).await;
+        }
         clients.push((placement.0, place(&gateway, placement).await));
     }
+    source.admin.run("ANALYZE r, s, p, nil, big").await;
     assert!(!clients.is_empty(), "there is no layout {layout:?}");
 
     let (mut differing, mut refused, mut with_rows) = (Findings::default(), Findings::default(), 0);
