@@ -20,7 +20,7 @@ impl Trino {
     /// Each source is a catalog of its name. Other names are those of views in memory.
     pub async fn start(sources: &[(&str, &Source)]) -> Self {
         let home = std::env::var("TRINO_HOME").expect("run the benchmark with tests/bench");
-        let (dir, port, management) = (tempfile::tempdir().unwrap(), lasting_port(), lasting_port());
+        let (dir, port) = (tempfile::tempdir().unwrap(), lasting_port());
         let path = |name: &str| dir.path().join(name);
         let write = |name: &str, lines: &str| {
             std::fs::write(path(name), lines.split_whitespace().collect::<Vec<_>>().join("\n")).unwrap();
@@ -40,12 +40,7 @@ impl Trino {
                 plugins.display()
             ),
         );
-        // Left to itself, the management agent would listen on every address.
-        let agent = format!(
-            "host=127.0.0.1 port={management} rmi.port={management} authenticate=false ssl=false local.port={management}"
-        );
-        let agent: String = agent.split(' ').map(|own| format!(" -Dcom.sun.management.jmxremote.{own}")).collect();
-        write("etc/jvm.config", &format!("-server -Xmx8G -XX:+UseG1GC -Djdk.attach.allowAttachSelf=true {agent}"));
+        write("etc/jvm.config", "-server -Xmx8G -XX:+UseG1GC");
         write("etc/catalog/memory.properties", "connector.name=memory");
         for (catalog, Source { name, port, .. }) in sources {
             let properties = format!(
