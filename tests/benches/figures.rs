@@ -23,10 +23,12 @@ impl Runs {
         self.percentile(50)
     }
 
-    /// Three cells of a table: the median, the range, and the median over that of `base`.
+    /// Three cells of a table: the median, the range, and the median of each turn's ratio to that of `base`.
+    /// A shared machine's speed drifts, so the ratio of two medians would be the less exact.
     pub fn beside(&self, base: &Self, places: usize) -> String {
         let (median, least, most) = (self.median(), self.percentile(0), self.percentile(100));
-        format!("{median:.places$} | {least:.places$} to {most:.places$} | {:.2}", median / base.median())
+        let ratio = Self(self.0.iter().zip(&base.0).map(|(own, base)| own / base).collect()).median();
+        format!("{median:.places$} | {least:.places$} to {most:.places$} | {ratio:.2}")
     }
 }
 

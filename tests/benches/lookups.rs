@@ -9,8 +9,8 @@ const CLIENTS: usize = 8;
 const CROWD: usize = 500;
 const POOL: usize = 20;
 const NICKNAMES: usize = 10_000;
-const ROUNDS: usize = 5;
-const SECONDS: usize = 3;
+const ROUNDS: usize = 21;
+const SECONDS: usize = 1;
 
 pub async fn run() {
     let bank = Source::new("").await;
@@ -24,7 +24,7 @@ pub async fn run() {
         // Before version 1.21, PgBouncer keeps a prepared statement only in session mode.
         let pooled = if protocol == "simple" { pooled.clone() } else { format!("{pooled}?dbname=session") };
         let routes =
-            [("direct", url(&bank)), ("PgBouncer", pooled), ("postgres_fdw", url(&hub)), ("fedgate", gateway.url())];
+            [("direct", url(&bank)), ("PgBouncer", pooled), ("fedgate", gateway.url()), ("postgres_fdw", url(&hub))];
         let runs = compare(routes.each_ref().map(|(_, url)| url.as_str()), protocol).await;
         for ((route, _), own) in routes.iter().zip(&runs) {
             println!("| {protocol} | {route} | {} |", own.beside(&runs[1], 0));

@@ -229,7 +229,9 @@ async fn a_long_answer_and_a_wait_for_writers_work_as_the_first_time() {
     let source = Source::new(TABLES).await;
     let ((gateway, client), writer) = (scene(&source).await, source.connect().await);
     let long = "SELECT id, repeat(word, 40) FROM t WHERE id > 0 ORDER BY id";
-    often(&client, long, &source.admin.run(long).await).await;
+    for long in [long, "SELECT repeat(word, 50000) FROM t WHERE id = 7"] {
+        often(&client, long, &source.admin.run(long).await).await;
+    }
     for (change, word) in [
         ("SET SERVER OPTION CONCURRENT_ACCESS_RESOLUTION TO 'W' FOR SERVER pg", "w7"),
         ("RESET ALL; ALTER SERVER pg OPTIONS (ADD CONCURRENT_ACCESS_RESOLUTION 'W')", "w7+"),

@@ -31,6 +31,7 @@ use crate::sources;
 
 /// OIDs from here up belong to objects that a source's users made.
 const FIRST_USER_OID: u32 = 16_384;
+const MOST_KEPT_BYTES: usize = 16 << 10;
 
 #[derive(Clone)]
 pub struct RelayPlan {
@@ -42,7 +43,7 @@ pub struct RelayPlan {
     schemas: Vec<String>,
     reads_user_types: bool,
     /// Whether its SQL has values of the session in it, such as `now()`.
-    pub reads_session: bool,
+    reads_session: bool,
     reuse: Reuse,
 }
 
@@ -107,11 +108,17 @@ impl RelayPlan {
         })))
     }
 
-    /// A copy from which to run it [again](Self::again).
-    pub fn for_keeping(&self, resolved: &Resolved) -> Self {
+    /// A copy from which to run it [again](Self::again), unless it rests on more than the catalog or is large. A table
+    /// with a three-part name, and a server's extensions, are looked up at the source each time.
+    pub fn for_keeping(&self, resolved: &Resolved) -> Option<Self> {
+        let asks_source = resolved.tables.values().any(|nickname| nickname.id == 0)
+            || self.server.options.get(sources::EXTENSIONS.name).is_some();
+        if asks_source || self.reads_session || self.sql.len() > MOST_KEPT_BYTES {
+            return None;
+        }
         let parameters = self.parameters.iter().map(|own| Parameter { value: None, ..*own }).collect();
         let is_lookup = self.reuse == Reuse::Settings && lookups::has_one_plan(resolved, &self.sql, &self.parameters);
-        Self { parameters, reuse: if is_lookup { Reuse::Plan } else { self.reuse }, ..self.clone() }
+        Some(Self { parameters, reuse: if is_lookup { Reuse::Plan } else { self.reuse }, ..self.clone() })
     }
 
     /// `None` if the parameters have other types than before.

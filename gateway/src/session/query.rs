@@ -13,7 +13,6 @@ use super::{Outcome, RowStream, Session, Settings};
 use crate::context::{Context, Resolved};
 use crate::plan::{Plan, relayed};
 use crate::relay::{self, RelayPlan};
-use crate::sources;
 use crate::sql::Query;
 
 /// The last plan of a [`Query`]. A copy has none, since its tree may be changed.
@@ -41,7 +40,7 @@ struct Kept {
     logins: BTreeMap<Id, Id>,
     plan: RelayPlan,
     origins: Origins,
-    /// Its server's, unless a read there waits for open writers.
+    /// Its server's, if it was made with the server's own options and those ask for no wait.
     pool: Weak<Pool>,
 }
 
@@ -115,23 +114,19 @@ pub async fn start_kept(query: &Arc<Query>, parameters: &[Parameter], context: &
     start(Plan::Relay(plan), &kept.origins, &[], context).await.map(Some)
 }
 
-/// A table with a three-part name, and a server's extensions, are looked up at the source each time.
 fn keep(query: &Query, plan: &RelayPlan, resolved: &Resolved, context: &Context) {
-    let asks_source = resolved.tables.values().any(|nickname| nickname.id == 0)
-        || plan.server.options.get(sources::EXTENSIONS.name).is_some();
-    if !asks_source && !plan.reads_session && !context.is_draft {
-        let waits = plan.server.options.get(sources::CONCURRENT_ACCESS.name) == Some("W");
-        let pool = context.pool(plan.server.id).ok().filter(|_| !waits && context.settings.reads_plainly());
-        *query.memo.0.lock() = Some(Arc::new(Kept {
-            version: context.catalog.version,
-            user: context.user.id,
-            search_path: context.settings.search_path.clone(),
-            logins: context.logins.lock().clone(),
-            plan: plan.for_keeping(resolved),
-            origins: Origins::of(query, context),
-            pool: pool.as_ref().map(Arc::downgrade).unwrap_or_default(),
-        }));
-    }
+    let Some(plan) = plan.for_keeping(resolved).filter(|_| !context.is_draft) else { return };
+    let is_plain = context.settings.reads_plainly() && !context.waits(&plan.server);
+    let pool = context.pool(plan.server.id).ok().filter(|_| is_plain);
+    *query.memo.0.lock() = Some(Arc::new(Kept {
+        version: context.catalog.version,
+        user: context.user.id,
+        search_path: context.settings.search_path.clone(),
+        logins: context.logins.lock().clone(),
+        plan,
+        origins: Origins::of(query, context),
+        pool: pool.as_ref().map(Arc::downgrade).unwrap_or_default(),
+    }));
 }
 
 fn recall(query: &Query, parameters: &[Parameter], context: &Context) -> Option<(RelayPlan, Arc<Kept>)> {

@@ -85,7 +85,7 @@ impl Session {
     fn known(&self, mut key: String, constants: Option<&[Parameter]>) -> (String, Option<Arc<Query>>) {
         let length = key.len();
         let _ = write!(key, "\0{}{}", self.settings.user().id, if constants.is_some() { ':' } else { ';' });
-        key.extend(constants.into_iter().flatten().map(|constant| char::from(constant.oid as u8 | 0x40)));
+        let _ = constants.into_iter().flatten().try_for_each(|constant| write!(key, " {}", constant.oid));
         key.extend(self.settings.search_path.iter().flat_map(|schema| ["\0", schema]));
         let (texts, version) = (&self.gateway.texts.0, || self.gateway.catalog.version());
         let known = texts.lock().get(&key).cloned();

@@ -8,42 +8,16 @@ use fedgate_api::{
     Backend, BatchSink, Canceller, Chunk, Column, Connection, Dialect, Division, Error, Isolation, Monitor, NewTable,
     ReadRequest, Relay, RelayRequest, RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Spool, SqlState,
     Table, TableName, TableSelection, TransactionRequest, TruncateRequest, Watch, WriteCounts, WriteRequest, Writer,
-    postgres_literal, quote_identifier,
 };
 use futures::stream::BoxStream;
 
 use crate::cancel::{CancelRequest, Patience};
 use crate::dialect::PostgresDialect;
 use crate::reuse::Kept;
+use crate::settings::{COMPILE_LESS, MORE_IN_PARALLEL, TEXT_FORMS, WATCH_CLIENT, pinned_path, set_config};
 use crate::wire::{Transaction, Wire};
 use crate::write::Target;
 use crate::{describe, relay, scan, write, writers};
-
-/// With it the source notices by itself that the gateway has died, and ends the statement.
-const WATCH_CLIENT: (&str, &str) = ("client_connection_check_interval", "500");
-
-/// By default PostgreSQL compiles a query that it expects to take a tenth of a second, which takes about as long. This
-/// raises each threshold fifty times, unless somebody has chosen it.
-const COMPILE_LESS: &str = "
-SELECT pg_catalog.set_config(name, raised, false)
-FROM (VALUES ('jit_above_cost', '100000', '5e6'), ('jit_inline_above_cost', '500000', '25e6'),
-             ('jit_optimize_above_cost', '500000', '25e6')) thresholds (name, usual, raised)
-WHERE pg_catalog.current_setting(name, true) OPERATOR(pg_catalog.=) usual";
-
-/// PostgreSQL's default is ten times the cost of reading a row, so it runs a query that gives many rows on one core.
-/// For a grouping the default does better.
-const MORE_IN_PARALLEL: &str =
-    "SELECT set_config('parallel_tuple_cost', '0.01', true) WHERE current_setting('parallel_tuple_cost', true) = '0.1'";
-
-/// The text forms that clients are told to expect, whatever the source's defaults are.
-const TEXT_FORMS: [(&str, &str); 6] = [
-    ("DateStyle", "ISO, MDY"),
-    ("IntervalStyle", "postgres"),
-    ("extra_float_digits", "3"),
-    ("bytea_output", "hex"),
-    ("array_nulls", "on"),
-    ("xmloption", "content"),
-];
 
 pub struct PostgresConnection {
     pub(crate) wire: Wire,
@@ -51,7 +25,7 @@ pub struct PostgresConnection {
     /// `None` behind a pooler, where each transaction may get another backend.
     pub(crate) pid: Option<i32>,
     /// Whether each transaction has to set [`WATCH_CLIENT`].
-    watches_locally: bool,
+    pub(crate) watches_locally: bool,
     /// Whether its database can hold any text.
     unicode: bool,
     /// Set while a client's transaction is open.
@@ -113,23 +87,6 @@ impl PostgresConnection {
         Ok(Some("ROLLBACK;"))
     }
 
-    /// The statement that opens each transaction which reads. Nothing can be written in it, and only built-in names
-    /// and those in `schemas` resolve.
-    pub(crate) fn read_settings(&self, time_zone: &str, schemas: &[String]) -> String {
-        self.settings(time_zone, &[("search_path", &pinned_path(schemas)), ("transaction_read_only", "on")])
-    }
-
-    /// The same for this transaction and all that follow.
-    pub(crate) fn lasting_read_settings(time_zone: &str) -> String {
-        let own = [
-            ("TimeZone", time_zone),
-            ("search_path", &pinned_path(&[])),
-            ("default_transaction_read_only", "on"),
-            ("transaction_read_only", "on"),
-        ];
-        set_config(TEXT_FORMS.into_iter().chain(own), false)
-    }
-
     /// Comes before each request among a statement's scans, since the last may have been cancelled.
     pub(crate) async fn resume_scans(&mut self) -> Result<()> {
         if self.wire.transaction == Transaction::Failed {
@@ -149,26 +106,11 @@ impl PostgresConnection {
         self.stop_reading().await?;
         write::execute(&mut self.wire, sql).await.map(drop)
     }
-
-    pub(crate) fn settings(&self, time_zone: &str, more: &[(&str, &str)]) -> String {
-        let watch = self.watches_locally.then_some(WATCH_CLIENT);
-        let settings = TEXT_FORMS.into_iter().chain([("TimeZone", time_zone)]).chain(watch);
-        set_config(settings.chain(more.iter().copied()), true)
-    }
-}
-
-pub fn pinned_path(schemas: &[String]) -> String {
-    schemas.iter().fold("pg_catalog".to_owned(), |path, schema| path + ", " + &quote_identifier(schema))
 }
 
 async fn backend_pid(wire: &mut Wire, before: &str) -> Result<Option<i32>> {
     let rows = wire.ask(&format!("{before} SELECT pg_catalog.pg_backend_pid()")).await?.rows;
     Ok(rows.iter().flatten().flatten().next().and_then(|pid| pid.parse().ok()))
-}
-
-fn set_config<'a>(settings: impl IntoIterator<Item = (&'a str, &'a str)>, local: bool) -> String {
-    let call = |(name, value)| format!("pg_catalog.set_config('{name}', {}, {local})", postgres_literal(value));
-    format!("SELECT {}", settings.into_iter().map(call).collect::<Vec<_>>().join(", "))
 }
 
 #[async_trait]

@@ -23,6 +23,7 @@ mod relay;
 mod replace;
 mod reuse;
 mod scan;
+mod settings;
 mod tls;
 mod transaction;
 mod trust;

@@ -18,7 +18,7 @@ impl Request<'_> {
     /// Runs a statement that has no parameters, without asking for its columns.
     pub fn command(&mut self, sql: &str) -> std::io::Result<()> {
         self.bind("", sql, &[], &[])?;
-        frontend::execute("", 0, self.0)
+        self.run("")
     }
 
     pub fn select(&mut self, sql: &str, parameters: &[Parameter], formats: &[Format]) -> std::io::Result<()> {
@@ -29,6 +29,10 @@ impl Request<'_> {
     /// Describes a portal, and runs it.
     pub fn execute(&mut self, portal: &str) -> std::io::Result<()> {
         frontend::describe(b'P', portal, self.0)?;
+        self.run(portal)
+    }
+
+    pub fn run(&mut self, portal: &str) -> std::io::Result<()> {
         frontend::execute(portal, 0, self.0)
     }
 

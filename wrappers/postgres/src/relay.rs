@@ -1,15 +1,18 @@
 //! Runs a client's whole statement in one round trip, and passes its rows on as they came.
 
 use async_trait::async_trait;
-use fedgate_api::{Answer, Error, Relay, RelayEvent, RelayRequest, RelaySink, Result, Signature, SqlState, failpoint};
+use fedgate_api::{
+    Answer, Error, Relay, RelayEvent, RelayRequest, RelaySink, Result, ResultColumn, Signature, SqlState, failpoint,
+};
 
-use crate::connection::{PostgresConnection, pinned_path};
+use crate::connection::PostgresConnection;
 use crate::error::{self, in_statement};
 use crate::message::Request;
+use crate::settings::pinned_path;
 use crate::transaction::OWN_PATH;
 use crate::wire::{
-    COMMAND_COMPLETE, COPY_IN, COPY_OUT, DATA_ROW, NO_DATA, NOTICE, PARAMETER_DESCRIPTION, PARAMETER_STATUS,
-    ROW_DESCRIPTION, Transaction, Wire,
+    BIND_COMPLETE, COMMAND_COMPLETE, COPY_IN, COPY_OUT, DATA_ROW, NO_DATA, NOTICE, PARAMETER_DESCRIPTION,
+    PARAMETER_STATUS, ROW_DESCRIPTION, Transaction, Wire,
 };
 
 const PORTAL: &str = "fedgate";
@@ -115,6 +118,8 @@ pub async fn signature(wire: &mut Wire) -> Result<Signature> {
 
 #[derive(Default)]
 pub struct Seen {
+    /// The last that were described. If they are known from the start, the only statement is not described.
+    pub columns: Option<Vec<ResultColumn>>,
     /// Whether anything has been passed on.
     pub answered: bool,
     pub reported_a_setting: bool,
@@ -122,6 +127,12 @@ pub struct Seen {
     done: usize,
     /// One of [`PROMISED`] that the source has reported another value of.
     broken_promise: Option<(&'static str, &'static str)>,
+}
+
+impl Seen {
+    pub fn expecting(columns: Option<Vec<ResultColumn>>) -> Self {
+        Self { columns, ..Self::default() }
+    }
 }
 
 pub async fn forward(wire: &mut Wire, events: &RelaySink, with_notices: bool, seen: &mut Seen) -> Result<()> {
@@ -140,7 +151,11 @@ pub async fn forward(wire: &mut Wire, events: &RelaySink, with_notices: bool, se
                 ROW_DESCRIPTION => {
                     failpoint("wrapper");
                     described = true;
-                    RelayEvent::Columns(message.columns().ok_or_else(|| wire.garbled())?)
+                    RelayEvent::Columns(seen.columns.insert(message.columns().ok_or_else(|| wire.garbled())?).clone())
+                }
+                BIND_COMPLETE if let Some(columns) = seen.columns.as_ref().filter(|_| !seen.answered) => {
+                    described = true;
+                    RelayEvent::Columns(columns.clone())
                 }
                 COMMAND_COMPLETE if std::mem::take(&mut described) => {
                     seen.done += 1;

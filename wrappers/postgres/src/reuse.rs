@@ -3,12 +3,13 @@
 //! Nothing is kept behind a pooler, where the next statement may meet another backend. Whatever a request was to
 //! establish counts only once that request has succeeded, since it may be cancelled or dropped at any point.
 
-use fedgate_api::{Answer, RelayRequest, RelaySink, Result, Reuse};
+use fedgate_api::{Answer, RelayRequest, RelaySink, Result, ResultColumn, Reuse, Rows};
 use hashlink::LruCache;
 
 use crate::connection::PostgresConnection;
 use crate::relay::{Seen, forward};
-use crate::wire::{DATA_ROW, ROW_DESCRIPTION};
+use crate::settings::{lasting_read_settings, own_settings};
+use crate::wire::{BIND_COMPLETE, DATA_ROW, ROW_DESCRIPTION};
 
 /// Each takes some tens of kB at the source.
 const MOST_STATEMENTS: usize = 100;
@@ -17,8 +18,8 @@ pub struct Kept {
     settings: Settings,
     /// By their text.
     statements: LruCache<String, Statement>,
-    /// Whether the last request relied on one of them.
-    was_prepared: bool,
+    /// Those of the last request's statement, if that was prepared already.
+    columns: Option<Vec<ResultColumn>>,
 }
 
 /// Those of the session, as opposed to a transaction's.
@@ -37,12 +38,13 @@ struct Statement {
     types: Vec<u32>,
     /// Its constants have been read in this one.
     time_zone: String,
-    is_prepared: bool,
+    /// Known once it is prepared. The source refuses to run it if they would be others.
+    columns: Option<Vec<ResultColumn>>,
 }
 
 impl Default for Kept {
     fn default() -> Self {
-        Self { settings: Settings::Own, statements: LruCache::new(MOST_STATEMENTS), was_prepared: false }
+        Self { settings: Settings::Own, statements: LruCache::new(MOST_STATEMENTS), columns: None }
     }
 }
 
@@ -54,14 +56,10 @@ impl Kept {
         }
     }
 
-    /// The statements that give the session back the settings which a write does not make for itself. They are a
-    /// transaction of their own, as the next takes its mode when it starts. [`Self::restored`] must follow.
-    pub fn restoring(&mut self) -> &'static str {
+    /// The statements that give the session its own settings back before a write. [`Self::restored`] must follow.
+    pub fn restoring(&mut self) -> String {
         self.distrust();
-        match self.settings {
-            Settings::Own => "",
-            _ => "BEGIN; RESET search_path; RESET default_transaction_read_only; COMMIT;",
-        }
+        if self.settings == Settings::Own { String::new() } else { own_settings() }
     }
 
     pub fn restored(&mut self) {
@@ -73,34 +71,37 @@ impl Kept {
     }
 
     /// `reported` says that the source has told of a changed setting.
-    fn succeeded(&mut self, relayed: &RelayRequest, reported: bool) {
+    fn succeeded(&mut self, relayed: &RelayRequest, columns: Option<Vec<ResultColumn>>, reported: bool) {
         if !self.is_set_for(&relayed.time_zone) {
             self.settings = Settings::Reading(relayed.time_zone.clone());
         } else if reported {
             self.distrust();
         }
         if let Some((_, latest)) = self.statements.iter_mut().next_back().filter(|_| relayed.reuse == Reuse::Plan) {
-            latest.is_prepared = true;
+            latest.columns = columns;
         }
     }
 
-    /// The name for a statement, and whether the source has it. A new one takes the name of the one that it displaces,
-    /// so no failure can leave more than [`MOST_STATEMENTS`] at the source.
-    fn claim(&mut self, RelayRequest { sql, parameters, time_zone, .. }: &RelayRequest) -> (String, bool) {
+    /// The name for a statement, and its columns if the source has it. A new one takes the name of the one that it
+    /// displaces, so no failure can leave more than [`MOST_STATEMENTS`] at the source.
+    fn claim(
+        &mut self,
+        RelayRequest { sql, parameters, time_zone, .. }: &RelayRequest,
+    ) -> (String, Option<Vec<ResultColumn>>) {
         let types = || parameters.iter().map(|parameter| parameter.oid);
         let unprepared =
-            |name| Statement { name, types: types().collect(), time_zone: time_zone.clone(), is_prepared: false };
+            |name| Statement { name, types: types().collect(), time_zone: time_zone.clone(), columns: None };
         if let Some(known) = self.statements.get_mut(sql) {
             if known.time_zone != *time_zone || !types().eq(known.types.iter().copied()) {
                 *known = unprepared(known.name.clone());
             }
-            return (known.name.clone(), std::mem::take(&mut known.is_prepared));
+            return (known.name.clone(), known.columns.take());
         }
         let count = self.statements.len();
         let displaced = (count == MOST_STATEMENTS).then(|| self.statements.remove_lru()).flatten();
         let name = displaced.map_or_else(|| format!("fedgate{count}"), |(_, old)| old.name);
         self.statements.insert(sql.clone(), unprepared(name.clone()));
-        (name, false)
+        (name, None)
     }
 }
 
@@ -115,16 +116,15 @@ impl PostgresConnection {
             if !self.wire.is_busy() {
                 self.send_reusing(relayed)?;
             }
-            let mut seen = Seen::default();
+            let was_prepared = self.kept.columns.is_some();
+            let mut seen = Seen::expecting(self.kept.columns.take());
             match forward(&mut self.wire, events, false, &mut seen).await {
                 // The table may have changed since, so that the statement needs other types.
-                Err(error) if self.kept.was_prepared && !seen.answered && error.state.is_about_the_statement() => {
-                    continue;
-                }
+                Err(error) if was_prepared && !seen.answered && error.state.is_about_the_statement() => continue,
                 outcome => outcome?,
             }
             if !self.wire.is_busy() {
-                self.kept.succeeded(relayed, seen.reported_a_setting);
+                self.kept.succeeded(relayed, seen.columns, seen.reported_a_setting);
             }
             return Ok(());
         }
@@ -136,31 +136,38 @@ impl PostgresConnection {
             self.wire.exchange().await.ok()?;
         }
         self.wire.has_plain_answer().then_some(())?;
-        let mut answer = None;
+        let (mut columns, mut rows) = (self.kept.columns.take(), Rows::default());
         while let Some(message) = self.wire.next().await.ok()? {
             if message.tag == ROW_DESCRIPTION {
-                answer = message.columns().map(|columns| Answer { columns, rows: self.wire.buffered_rows(DATA_ROW) });
+                columns = message.columns();
+            }
+            // The last rows are the statement's. Any before them are the settings'.
+            if matches!(message.tag, BIND_COMPLETE | ROW_DESCRIPTION) {
+                rows = self.wire.buffered_rows(DATA_ROW);
             }
         }
-        self.kept.succeeded(relayed, false);
-        answer
+        self.kept.succeeded(relayed, columns.clone(), false);
+        Some(Answer { columns: columns?, rows })
     }
 
     fn send_reusing(&mut self, relayed: &RelayRequest) -> Result<()> {
         let RelayRequest { sql, parameters, result_formats, time_zone, reuse, .. } = relayed;
         self.wire.monitor.running(sql);
-        let settings = (!self.kept.is_set_for(time_zone)).then(|| Self::lasting_read_settings(time_zone));
+        let settings = (!self.kept.is_set_for(time_zone)).then(|| lasting_read_settings(time_zone));
         if settings.is_some() {
             self.kept.settings = Settings::Doubtful;
         }
         let named = (*reuse == Reuse::Plan).then(|| self.kept.claim(relayed));
-        let (name, was_prepared) = named.unwrap_or_default();
-        self.kept.was_prepared = was_prepared;
+        let (name, columns) = named.unwrap_or_default();
+        // After the settings, only a description would show where its own answer starts.
+        self.kept.columns = columns.filter(|_| settings.is_none());
         self.wire.request(|request| {
-            settings.iter().try_for_each(|settings| request.command(settings))?;
-            if !was_prepared {
-                request.prepare(&name, sql, parameters)?;
+            if self.kept.columns.is_some() {
+                request.bind_prepared("", &name, parameters, result_formats)?;
+                return request.run("");
             }
+            settings.iter().try_for_each(|settings| request.command(settings))?;
+            request.prepare(&name, sql, parameters)?;
             request.bind_prepared("", &name, parameters, result_formats)?;
             request.execute("")
         })

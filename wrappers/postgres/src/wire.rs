@@ -21,6 +21,7 @@ use crate::error;
 use crate::message::{Message, Request};
 use crate::tls::{Socket, underlying};
 
+pub const BIND_COMPLETE: u8 = b'2';
 pub const COMMAND_COMPLETE: u8 = b'C';
 pub const COPY_DATA: u8 = b'd';
 pub const COPY_IN: u8 = b'G';
