@@ -14,6 +14,7 @@ struct Table {
 }
 
 /// Known only for a plain SELECT whose FROM has nicknames and views alone.
+#[derive(Clone)]
 pub struct Origins(Vec<Option<(Id, i16)>>);
 
 impl Origins {

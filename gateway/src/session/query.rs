@@ -94,10 +94,11 @@ pub async fn start_query(
     }
     let resolved = context.resolve(query).await?;
     let plan = Plan::new(&resolved, parameters, context).await?;
+    let origins = Origins::of(query, context);
     if let Plan::Relay(plan) = &plan {
-        keep(query, plan, &resolved, context);
+        keep(query, plan, &origins, &resolved, context);
     }
-    start(plan, &Origins::of(query, context), formats, context).await
+    start(plan, &origins, formats, context).await
 }
 
 /// The same only if its plan can be kept.
@@ -106,7 +107,7 @@ pub async fn start_kept(query: &Arc<Query>, parameters: &[Parameter], context: &
     if recalled.is_none() {
         let resolved = context.resolve(query).await?;
         if let Ok(plan) = relayed(&resolved, parameters, context).await? {
-            keep(query, &plan, &resolved, context);
+            keep(query, &plan, &Origins::of(query, context), &resolved, context);
             recalled = recall(query, parameters, context);
         }
     }
@@ -114,7 +115,7 @@ pub async fn start_kept(query: &Arc<Query>, parameters: &[Parameter], context: &
     start(Plan::Relay(plan), &kept.origins, &[], context).await.map(Some)
 }
 
-fn keep(query: &Query, plan: &RelayPlan, resolved: &Resolved, context: &Context) {
+fn keep(query: &Query, plan: &RelayPlan, origins: &Origins, resolved: &Resolved, context: &Context) {
     let Some(plan) = plan.for_keeping(resolved).filter(|_| !context.is_draft) else { return };
     let is_plain = context.settings.reads_plainly() && !context.waits(&plan.server);
     let pool = context.pool(plan.server.id).ok().filter(|_| is_plain);
@@ -124,7 +125,7 @@ fn keep(query: &Query, plan: &RelayPlan, resolved: &Resolved, context: &Context)
         search_path: context.settings.search_path.clone(),
         logins: context.logins.lock().clone(),
         plan,
-        origins: Origins::of(query, context),
+        origins: origins.clone(),
         pool: pool.as_ref().map(Arc::downgrade).unwrap_or_default(),
     }));
 }

@@ -194,7 +194,6 @@ fn count_names(query: &ast::Query, each: i64, counts: &mut HashMap<String, i64>)
 
 fn is_summary(Relation { node, fields }: &Relation) -> bool {
     let Size { rows, known, read } = node.size;
-    let groups = node.all().any(|node| matches!(node.step, Step::Aggregate(..)));
     // A LIMIT above may be all that ends a recursion, and `array_agg` makes nothing smaller.
     let ends = node.all().all(|node| match &node.step {
         Step::Aggregate(_, calls) | Step::Window(calls) => !calls.iter().any(|(_, call)| call.name.ends_with("_agg")),
@@ -202,7 +201,7 @@ fn is_summary(Relation { node, fields }: &Relation) -> bool {
     });
     let is_own = fields.iter().all(|field| field.value.reads_only(&node.columns));
     known
-        && groups
+        && node.has_grouping()
         && ends
         && is_own
         && rows <= SUMMARY.0

@@ -1,7 +1,6 @@
 //! Turns a correlated subquery into a join where that surely gives the same rows and no further errors. Any other runs
 //! once for each outer row, as in PostgreSQL.
 
-use fedgate_api::Operation;
 use fedgate_api::types::Type;
 
 use super::extract;
@@ -84,10 +83,10 @@ impl Planner<'_> {
             groups.push((id, std::mem::replace(inner, self.reference(id))));
         }
         // Without a match the join gives NULL, which is what every aggregate gives for no rows, except these.
-        let counts = calls.iter().filter(|(_, call)| call.name.ends_with("count")).map(|(id, _)| {
-            let operands = vec![self.reference(*id), Term::bigint(0)];
-            (*id, Term::known(Operation::Function("coalesce".to_owned()), operands, Type::Int8))
-        });
+        let counts = calls
+            .iter()
+            .filter(|(_, call)| call.name.ends_with("count"))
+            .map(|(id, _)| (*id, self.reference(*id).or_count(0)));
         value = value.inlined(&counts.collect::<Vec<_>>());
         let plain = !groups.is_empty() && calls.iter().all(|(_, call)| !call.within_group);
         plain.then(|| ((self.node(Step::Aggregate(groups, calls.clone()), [input]), on), value))

@@ -71,7 +71,7 @@ impl Planner<'_> {
         let descent = self.descent(&node.inputs[0]).filter(|_| !node.is_volatile())?;
         let (calls, quotients) = self.without_averages(calls);
         let count = self.column("count", Type::Int8);
-        let weight = if descent.nullable { or_else(self.reference(count), 1) } else { self.reference(count) };
+        let weight = if descent.nullable { self.reference(count).or_count(1) } else { self.reference(count) };
         let early = vec![(count, Call::new("count", Vec::new()))];
         let mut stages = Stages { early, late: Vec::new(), results: Vec::new(), weight };
         for (id, call) in calls {
@@ -146,7 +146,7 @@ impl Planner<'_> {
                     (stages.weight.clone(), Some(counts))
                 }
                 ("sum", [only]) if is_exact => {
-                    let factors = [only, &stages.weight].map(|factor| cast(factor.clone(), Type::NUMERIC));
+                    let factors = [only, &stages.weight].map(|factor| factor.clone().cast(Type::NUMERIC));
                     (Term::known(Operation::Operator("*".to_owned()), factors.into(), Type::NUMERIC), call.filter)
                 }
                 _ => return None,
@@ -158,8 +158,8 @@ impl Planner<'_> {
         }
         let total = self.column(&name, if is_exact { Type::NUMERIC } else { ty });
         stages.late.push((total, Call { filter, ..Call::new("sum", vec![operand]) }));
-        let result = cast(self.reference(total), ty);
-        stages.results.push((id, if name == "count" { or_else(result, 0) } else { result }));
+        let result = self.reference(total).cast(ty);
+        stages.results.push((id, if name == "count" { result.or_count(0) } else { result }));
         Some(())
     }
 
@@ -178,7 +178,7 @@ impl Planner<'_> {
             let parts = [("sum", total), ("count", Type::Int8)].map(|(name, own)| {
                 let part = self.column(name, own);
                 rest.push((part, Call { name: name.to_owned(), ..call.clone() }));
-                cast(self.reference(part), ty)
+                self.reference(part).cast(ty)
             });
             quotients.push((*id, Term::known(Operation::Operator("/".to_owned()), parts.into(), ty)));
         }
@@ -202,12 +202,4 @@ impl Descent<'_> {
         let call = call.try_map(lower).ok()?;
         (!self.nullable || call.operands.first()?.is_null_without(columns)).then_some(call)
     }
-}
-
-fn cast(term: Term, ty: Type) -> Term {
-    Term::known(Operation::Cast(ty), vec![term], ty)
-}
-
-fn or_else(count: Term, otherwise: i64) -> Term {
-    Term::known(Operation::Function("coalesce".to_owned()), vec![count, Term::bigint(otherwise)], Type::Int8)
 }

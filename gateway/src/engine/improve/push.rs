@@ -21,7 +21,7 @@ impl Planner<'_> {
             Ok(_) if repeated && node.varies() => "it is volatile, and runs for each outer row".to_owned(),
             Ok((server, query)) => {
                 let (columns, volatile) = (node.columns.iter().copied().collect(), node.is_volatile());
-                let groups = node.all().any(|node| matches!(node.step, Step::Aggregate(..)));
+                let groups = node.has_grouping();
                 node.step = Step::Remote(Box::new(Remote {
                     server,
                     query,

@@ -133,7 +133,7 @@ impl Planner<'_> {
         let is_likely = !held.size.known || count <= most as f64;
         // A numeric goes as text, which suits a column of any scale.
         let ty = compared.ty.unbounded();
-        let term = Term::known(Operation::Cast(ty), vec![own.clone()], ty);
+        let term = own.clone().cast(ty);
         // Keys such as 1 and 1.0 would fetch the same row twice from two batches.
         let in_batches = term.is_spelled_alike() && self.stored(other).is_some_and(|(_, column)| column.indexed);
         let wanted = Wanted { keys: Keys::default(), in_batches, spare };

@@ -114,6 +114,10 @@ impl Node {
         }
     }
 
+    pub fn has_grouping(&self) -> bool {
+        self.all().any(|node| matches!(node.step, Step::Aggregate(..)))
+    }
+
     /// Whether it is what a SELECT without FROM reads.
     pub fn is_single_row(&self) -> bool {
         matches!(&self.step, Step::Values(columns, rows) if columns.is_empty() && rows.len() == 1)

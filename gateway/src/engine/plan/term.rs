@@ -119,6 +119,16 @@ impl Term {
         Self::test(Operation::Is(truth), [self])
     }
 
+    /// For a cast that the engine is known to have.
+    pub fn cast(self, ty: Type) -> Self {
+        Self::known(Operation::Cast(ty), vec![self], ty)
+    }
+
+    /// A count, with another in the place of NULL.
+    pub fn or_count(self, otherwise: i64) -> Self {
+        Self::known(Operation::Function("coalesce".to_owned()), vec![self, Self::bigint(otherwise)], Type::Int8)
+    }
+
     /// The term where the condition holds, and elsewhere NULL without computing it.
     pub fn only_if(self, condition: Option<Self>) -> Self {
         let (Some(condition), collation, ty) = (condition, self.collation.clone(), self.ty) else { return self };
