@@ -1,4 +1,5 @@
-//! What the gateway knows: plugins, servers, user mappings, schemas, nicknames, views, users and their privileges.
+//! What the gateway knows: plugins, servers, user mappings, schemas, nicknames, views, queues, subscriptions, users and
+//! their privileges.
 //!
 //! Readers take an immutable [`Snapshot`] and never wait. A transaction collects [`Change`]s in a [`Draft`], which
 //! shows them to that transaction alone. [`Catalog::commit`] applies them again to the newest snapshot, writes the
@@ -7,6 +8,7 @@
 mod change;
 mod objects;
 mod privilege;
+mod replication;
 mod secrets;
 mod snapshot;
 mod store;
@@ -21,9 +23,10 @@ use std::sync::Arc;
 use fedgate_api::{Error, Result, SqlState};
 use parking_lot::{Mutex, RwLock};
 
-pub use change::{Change, Draft, Existing, Granting, Membership, Name, OptionEdit, Revocation};
+pub use change::{Change, Draft, Existing, Granting, Membership, Name, OptionEdit, ReplicationChange, Revocation};
 pub use objects::{Id, ListedColumn, Mapping, Nickname, Plugin, Schema, Server};
 pub use privilege::{Grant, Part, Privilege, Properties};
+pub use replication::{Queue, Subscription, Tables};
 pub use secrets::Keyring;
 pub use snapshot::{DATABASE, DATABASE_ID, Snapshot};
 pub use user::{ADMIN, User, UserEdit, Verifier};

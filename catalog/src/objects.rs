@@ -8,7 +8,7 @@ use fedgate_api::types::Type;
 use fedgate_api::{Column, Error, Login, OptionKind, OptionSpec, Options, Result, SqlState, Table};
 use serde::{Deserialize, Serialize};
 
-use crate::{Keyring, User, View};
+use crate::{Keyring, Queue, Subscription, User, View};
 
 /// Unique among all objects, kept across renames and restarts, and never used again.
 pub type Id = u32;
@@ -25,6 +25,8 @@ pub(crate) enum Object {
     Schema(Arc<Schema>),
     Nickname(Arc<Nickname>),
     View(Arc<View>),
+    Queue(Arc<Queue>),
+    Subscription(Arc<Subscription>),
 }
 
 /// A wrapper that `CREATE WRAPPER` made of a driver's library.

@@ -111,7 +111,10 @@ impl Snapshot {
             Some(Object::Schema(_)) => &[Privilege::Usage, Privilege::Create],
             Some(Object::Server(_)) => &[Privilege::Usage, Privilege::Passthru],
             Some(Object::Database) => &[Privilege::Create, Privilege::Connect],
-            Some(Object::User(_) | Object::Plugin(_) | Object::Mapping(_)) | None => &[],
+            Some(
+                Object::User(_) | Object::Plugin(_) | Object::Mapping(_) | Object::Queue(_) | Object::Subscription(_),
+            )
+            | None => &[],
         }
     }
 

@@ -8,7 +8,7 @@ use fedgate_api::{Error, Result, SqlState, quote_if_needed};
 use imbl::OrdMap;
 
 use crate::objects::{Id, Mapping, Nickname, Object, Plugin, Schema, Server};
-use crate::{Properties, User, View};
+use crate::{Properties, Queue, Subscription, User, View};
 
 /// PostgreSQL's first OID for users' objects, so that an [`Id`] can serve as one.
 const FIRST_ID: Id = 16_384;
@@ -26,6 +26,8 @@ pub(crate) enum Key {
     Schema(String),
     /// A nickname or a view, in a schema.
     Relation(Id, String),
+    Queue(String),
+    Subscription(String),
 }
 
 impl Object {
@@ -39,6 +41,8 @@ impl Object {
             Self::Schema(schema) => (schema.id, Key::Schema(schema.name.clone())),
             Self::Nickname(nickname) => (nickname.id, Key::Relation(nickname.schema, nickname.name.clone())),
             Self::View(view) => (view.id, Key::Relation(view.schema, view.name.clone())),
+            Self::Queue(queue) => (queue.id, Key::Queue(queue.name.clone())),
+            Self::Subscription(own) => (own.id, Key::Subscription(own.name.clone())),
         }
     }
 
@@ -48,6 +52,8 @@ impl Object {
             Self::Nickname(nickname) => ids.contains(&nickname.server) || ids.contains(&nickname.schema),
             Self::View(view) => ids.contains(&view.schema) || view.uses().any(|id| ids.contains(&id)),
             Self::Server(server) => server.plugin.is_some_and(|id| ids.contains(&id)),
+            Self::Queue(queue) => ids.contains(&queue.source) || ids.contains(&queue.target),
+            Self::Subscription(subscription) => subscription.uses().any(|id| ids.contains(&id)),
             Self::Database | Self::User(_) | Self::Plugin(_) | Self::Schema(_) => false,
         }
     }
@@ -234,6 +240,43 @@ impl Snapshot {
         }
     }
 
+    pub fn queue(&self, name: &str) -> Result<&Arc<Queue>> {
+        match self.find(&Key::Queue(name.to_owned())) {
+            Some(Object::Queue(queue)) => Ok(queue),
+            _ => Err(Error::new(SqlState::UNDEFINED_OBJECT, format!("queue \"{name}\" does not exist"))
+                .with_hint("Check the name, or make it with CREATE QUEUE.")),
+        }
+    }
+
+    pub fn queue_by_id(&self, id: Id) -> Result<&Arc<Queue>> {
+        match self.objects.get(&id) {
+            Some(Object::Queue(queue)) => Ok(queue),
+            _ => Err(dropped("queue")),
+        }
+    }
+
+    pub fn queues(&self) -> impl Iterator<Item = &Arc<Queue>> {
+        let ids = self.names.range(Key::Queue(String::new())..Key::Subscription(String::new()));
+        ids.filter_map(|(_, id)| self.queue_by_id(*id).ok())
+    }
+
+    pub fn subscription(&self, name: &str) -> Result<&Arc<Subscription>> {
+        match self.find(&Key::Subscription(name.to_owned())) {
+            Some(Object::Subscription(subscription)) => Ok(subscription),
+            _ => Err(Error::new(SqlState::UNDEFINED_OBJECT, format!("subscription \"{name}\" does not exist"))
+                .with_hint("Check the name, or make it with CREATE SUBSCRIPTION.")),
+        }
+    }
+
+    pub fn subscriptions(&self) -> impl Iterator<Item = &Arc<Subscription>> {
+        let all = self.names.range(Key::Subscription(String::new())..).filter_map(|(_, id)| self.objects.get(id));
+        all.filter_map(|object| if let Object::Subscription(own) = object { Some(own) } else { None })
+    }
+
+    pub fn subscriptions_of(&self, queue: Id) -> impl Iterator<Item = &Arc<Subscription>> {
+        self.subscriptions().filter(move |own| own.queue == queue)
+    }
+
     fn relation(&self, schema: &str, name: &str) -> Option<&Object> {
         let (schema, _) = self.find(&Key::Schema(schema.to_owned()))?.identity();
         self.find(&Key::Relation(schema, name.to_owned()))
@@ -279,6 +322,8 @@ impl Snapshot {
             Some(Object::Schema(schema)) => ("SCHEMA", vec![&schema.name]),
             Some(Object::Nickname(nickname)) => ("TABLE", vec![within(nickname.schema), &nickname.name]),
             Some(Object::View(view)) => ("TABLE", vec![within(view.schema), &view.name]),
+            Some(Object::Queue(queue)) => ("QUEUE", vec![&queue.name]),
+            Some(Object::Subscription(subscription)) => ("SUBSCRIPTION", vec![&subscription.name]),
             Some(Object::Mapping(_)) | None => return Err(dropped("object")),
         })
     }
@@ -306,6 +351,8 @@ impl Snapshot {
             Key::Plugin(name) => format!("wrapper \"{name}\""),
             Key::Server(name) => format!("server \"{name}\""),
             Key::Schema(name) => format!("schema \"{name}\""),
+            Key::Queue(name) => format!("queue \"{name}\""),
+            Key::Subscription(name) => format!("subscription \"{name}\""),
             Key::Relation(schema, own_name) => {
                 let kind = match self.find(key) {
                     Some(Object::View(_)) => "view",

@@ -37,6 +37,8 @@ const MIGRATIONS: &[&str] = &[
     ",
     // Format 3 only adds: plugins, and tables with a definition.
     "",
+    // So does format 4: queues and subscriptions.
+    "",
 ];
 
 pub struct Store {

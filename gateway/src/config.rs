@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
-use clap::{Args, ValueEnum, value_parser};
+use clap::{ArgAction, Args, ValueEnum, value_parser};
 
 const LEAST_MEMORY: u64 = 32 << 20;
+const LEAST_TRAIL: u64 = 1 << 20;
 /// PostgreSQL keeps 63 bytes of an application name, and ours starts with `fedgate `.
 const LONGEST_NAME: usize = 55;
 
@@ -42,6 +43,13 @@ pub struct Config {
     /// Memory for the sorts, groupings, joins and windows of all statements together
     #[arg(long, env = "FEDGATE_MEMORY_LIMIT", value_name = "SIZE", default_value = "1GB", value_parser = memory)]
     pub memory_limit: usize,
+    /// Disk for the changes of one source that its queues have yet to apply
+    #[arg(long, env = "FEDGATE_TRAIL_LIMIT", value_name = "SIZE", default_value = "10GB", value_parser = trail)]
+    trail_limit: u64,
+    /// Whether queues that an error has stopped are tried again at the start
+    #[arg(long, env = "FEDGATE_START_ALL_QUEUES", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, default_value_t = true, default_missing_value = "true")]
+    start_all_queues: bool,
     /// How long a client's or a source's machine may leave packets unanswered
     #[arg(long, env = "FEDGATE_TCP_TIMEOUT", value_name = "SECONDS", default_value_t = 30)]
     #[arg(value_parser = value_parser!(u64).range(1..=120))]
@@ -87,6 +95,11 @@ impl Config {
         Duration::from_secs(self.tcp_timeout)
     }
 
+    pub fn replication(&self, data_dir: &Path) -> fedgate_replication::Settings {
+        let Self { trail_limit, start_all_queues, .. } = *self;
+        fedgate_replication::Settings { dir: data_dir.join("replication"), trail_limit, start_all_queues }
+    }
+
     pub fn application_name(&self, port: u16) -> String {
         let of_machine = || format!("{:.49}:{port}", whoami::hostname().unwrap_or_default());
         format!("fedgate {}", self.name.clone().unwrap_or_else(of_machine))
@@ -104,8 +117,16 @@ fn directory(text: &str) -> Result<PathBuf, &'static str> {
     std::path::absolute(text).ok().filter(|path| path.is_dir()).ok_or("give a directory that exists")
 }
 
-/// Units are powers of 1024, as in PostgreSQL.
 fn memory(text: &str) -> Result<usize, &'static str> {
-    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok().filter(|bytes| *bytes >= LEAST_MEMORY);
+    let bytes = size(text).filter(|bytes| *bytes >= LEAST_MEMORY);
     bytes.and_then(|bytes| bytes.try_into().ok()).ok_or("give 32MB or more, with a unit, as in 512MB or 4GB")
+}
+
+fn trail(text: &str) -> Result<u64, &'static str> {
+    size(text).filter(|bytes| *bytes >= LEAST_TRAIL).ok_or("give 1MB or more, with a unit, as in 512MB or 40GB")
+}
+
+/// Units are powers of 1024, as in PostgreSQL.
+fn size(text: &str) -> Option<u64> {
+    parse_size::Config::new().with_binary().parse_size(text).ok()
 }

@@ -1,6 +1,6 @@
 //! `fedgate dump`: the catalog as a script that restores it, and the reading of that script's DESCRIBED BY clauses.
 //!
-//! Those hold what the catalog has recorded of each nickname and view. So a restore asks no source, and shows no column
+//! Those hold what the catalog has recorded of each object. So a restore asks no source, and shows no column
 //! that a remote table has gained since.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use fedgate_api::types::{Type, Value, Zone};
 use fedgate_api::{Error, Options, Result, SqlState, Table, TableName, postgres_literal, quote_identifier};
 use fedgate_catalog::{
-    ADMIN, Binding, DATABASE_ID, Id, Keyring, ListedColumn, Mapping, Nickname, Snapshot, Target, User, View, ViewColumn,
+    ADMIN, Binding, DATABASE_ID, Id, Keyring, ListedColumn, Mapping, Nickname, Queue, Snapshot, Subscription, Tables,
+    Target, User, View, ViewColumn,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -41,6 +42,11 @@ struct DescribedView {
     tables: Vec<(Binding, Vec<String>)>,
 }
 
+#[derive(Serialize, Deserialize)]
+struct DescribedQueue {
+    is_stopped: bool,
+}
+
 /// With a `keyring`, remote passwords are in clear. Otherwise they stay encrypted with the gateway's key.
 ///
 /// It goes by names, not ids, so a restored catalog gives the same script.
@@ -71,6 +77,8 @@ pub fn script(catalog: &Snapshot, keyring: Option<&Keyring>) -> Result<String> {
     objects.iter().filter_map(|id| catalog.nickname_by_id(*id).ok()).try_for_each(|own| script.nickname(own))?;
     let mut written = BTreeSet::new();
     objects.iter().filter_map(|id| catalog.view_by_id(*id).ok()).try_for_each(|own| script.view(own, &mut written))?;
+    catalog.queues().try_for_each(|queue| script.queue(queue))?;
+    catalog.subscriptions().try_for_each(|subscription| script.subscription(subscription))?;
     script.lines.push(format!("REVOKE ALL ON DATABASE {} FROM PUBLIC", script.name(DATABASE_ID)?));
     objects.into_iter().try_for_each(|id| script.properties(id))?;
     let heading =
@@ -152,6 +160,31 @@ impl Script<'_> {
         Ok(())
     }
 
+    fn queue(&mut self, Queue { id, source, target, options, is_stopped, .. }: &Queue) -> Result<()> {
+        let (name, source, target) = (self.name(*id)?, self.name(*source)?, self.name(*target)?);
+        let rest = format!("{}\n  {}", clause(options), described(DescribedQueue { is_stopped: *is_stopped })?);
+        self.lines.push(format!("CREATE QUEUE {name} FROM SERVER {source} TO SERVER {target}{rest}"));
+        Ok(())
+    }
+
+    fn subscription(&mut self, own: &Subscription) -> Result<()> {
+        let (Tables { target, columns, .. }, queue) = (&own.tables, self.catalog.queue_by_id(own.queue)?);
+        let target = match own.target_nickname {
+            Some(nickname) => self.name(nickname)?,
+            None => {
+                [self.name(queue.target)?, quote_identifier(&target.schema), quote_identifier(&target.name)].join(".")
+            }
+        };
+        let item =
+            |(source, name): &(String, String)| format!("{} AS {}", quote_identifier(source), quote_identifier(name));
+        let list =
+            columns.as_ref().map_or("*".to_owned(), |columns| Vec::from_iter(columns.iter().map(item)).join(", "));
+        let (name, queue, read) = (self.name(own.id)?, self.name(queue.id)?, self.name(own.nickname)?);
+        let rest = format!("{}\n  {}\n  AS SELECT {list} FROM {read}", clause(&own.options), described(&own.tables)?);
+        self.lines.push(format!("CREATE SUBSCRIPTION {name} ON QUEUE {queue} INTO {target}{rest}"));
+        Ok(())
+    }
+
     fn properties(&mut self, id: Id) -> Result<()> {
         let (properties, name) = (self.catalog.properties(id), self.name(id)?);
         let (object, owner) = (format!("{} {name}", self.catalog.naming(id)?.0), self.role(properties.owner)?);
@@ -225,6 +258,14 @@ pub fn nickname(text: &str, server: Id, name: TableName, context: &Context) -> R
     }
     let name = if table.name.definition.is_some() { table.name.clone() } else { name };
     Ok(Nickname { local_types, listed, ..Nickname::unnamed(server, Table { name, ..table }) })
+}
+
+pub fn is_stopped(text: &str, context: &Context) -> Result<bool> {
+    read(text, context).map(|DescribedQueue { is_stopped }| is_stopped)
+}
+
+pub fn tables(text: &str, context: &Context) -> Result<Tables> {
+    read(text, context)
 }
 
 pub fn view(text: &str, context: &Context) -> Result<(Vec<ViewColumn>, Vec<Binding>)> {

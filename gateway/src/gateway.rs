@@ -1,11 +1,12 @@
 //! What all connections share.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use fedgate_api::{Caller, Error, Ledger, PoolHost, Result, Scope, WrapperDir};
-use fedgate_catalog::{Catalog, Draft};
+use fedgate_api::{Caller, Error, Ledger, PoolHost, Result, Scope, SqlState, WrapperDir};
+use fedgate_catalog::{Catalog, Draft, Snapshot, Subscription};
+use fedgate_replication::{Replication, Settings};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio_util::task::TaskTracker;
@@ -15,6 +16,7 @@ use crate::compute::Threads;
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::metrics::Metrics;
+use crate::replicas::GatewayHost;
 use crate::session::Texts;
 use crate::sources::Sources;
 use crate::system::{Applications, Loads, Stop};
@@ -44,6 +46,8 @@ pub struct Gateway {
     pub tcp_timeout: Duration,
     /// The root of all scopes. It fires at shutdown.
     pub scope: Scope,
+    /// From when the catalog is set up.
+    replication: OnceLock<Arc<Replication>>,
     /// Makes the sources follow the catalog's commits in their order.
     committing: Mutex<()>,
 }
@@ -84,11 +88,27 @@ impl Gateway {
             started,
             tcp_timeout,
             scope: Scope::default(),
+            replication: OnceLock::new(),
             committing: Mutex::default(),
         }))
     }
 
-    pub async fn commit(self: &Arc<Self>, draft: Draft) -> Result<()> {
+    pub fn start_replication(self: &Arc<Self>, settings: Settings) -> Result<()> {
+        let (host, runtime) = (Arc::new(GatewayHost(self.clone())), self.threads.0.clone());
+        let replication = Replication::start(host, self.catalog.snapshot(), settings, runtime, &self.scope)?;
+        self.replication.get_or_init(|| replication);
+        Ok(())
+    }
+
+    pub fn replication(&self) -> Result<&Arc<Replication>> {
+        self.replication.get().ok_or_else(|| {
+            Error::new(SqlState::WRONG_STATE, "replication starts only after the start-up script")
+                .with_hint("Run this from a client.")
+        })
+    }
+
+    /// Returns warnings about what replication could not follow. The scope can end only the wait for that.
+    pub async fn commit(self: &Arc<Self>, draft: Draft, scope: &Scope) -> Result<Vec<Error>> {
         let gateway = self.clone();
         let committing = tokio::task::spawn_blocking(move || {
             let _turn = gateway.committing.lock();
@@ -98,8 +118,31 @@ impl Gateway {
             gateway.sources.follow(&before, &after);
             let orphans = gateway.applications.all().into_iter().filter(|own| after.user_by_id(own.user.id).is_err());
             orphans.for_each(|application| application.stop(Stop::Connection));
-            Ok(())
+            let following = gateway.replication.get().map(|replication| replication.follow(after.clone()));
+            Ok::<_, Error>((following, before, after))
         });
-        committing.await.map_err(|_| Error::panicked())?
+        let (Some(following), before, after) = committing.await.map_err(|_| Error::panicked())?? else {
+            return Ok(Vec::new());
+        };
+        let mut warnings = scope.run(async { Ok(following.await) }).await.unwrap_or_default();
+        warnings.extend(self.await_starts(&before, &after, scope).await);
+        Ok(warnings)
+    }
+
+    /// A new subscription without a refresh must have every change that follows its statement.
+    async fn await_starts(&self, before: &Snapshot, after: &Snapshot, scope: &Scope) -> Vec<Error> {
+        let is_new = |own: &&Arc<Subscription>| before.subscriptions().all(|old| old.id != own.id);
+        let mut warnings = Vec::new();
+        for own in Vec::from_iter(after.subscriptions().filter(|own| !own.loads() && !own.is_restored).filter(is_new)) {
+            if let Err(error) = scope.run(async { self.replication()?.wait(own.queue, Some(own.id)).await }).await {
+                let message =
+                    format!("subscription \"{}\" is created, but has not started: {}", own.name, error.message);
+                warnings.push(
+                    Error::new(SqlState::WARNING, message)
+                        .with_hint("Changes before its start do not reach the target."),
+                );
+            }
+        }
+        warnings
     }
 }

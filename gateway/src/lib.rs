@@ -16,6 +16,7 @@ mod password;
 mod plan;
 mod readers;
 mod relay;
+mod replicas;
 mod server;
 mod session;
 mod sources;

@@ -4,13 +4,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fedgate_replication::{QueueReport, SubscriptionReport};
 use hyper::header::CONTENT_TYPE;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use prometheus::core::Collector;
-use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{GaugeVec, Histogram, HistogramOpts, IntCounterVec, Opts, Registry, TextEncoder};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
@@ -53,10 +54,8 @@ impl Metrics {
 fn exposition(gateway: &Gateway) -> prometheus::Result<String> {
     let (registry, Metrics { logins, statements, errors }) =
         (Registry::new_custom(Some("fedgate".into()), None)?, &gateway.metrics);
-    let gauge = |name, help, labels: &[&str]| {
-        let gauge = IntGaugeVec::new(Opts::new(name, help), labels)?;
-        registry.register(Box::new(gauge.clone()))?;
-        prometheus::Result::Ok(move |labels: &[&str], value: usize| gauge.with_label_values(labels).set(value as i64))
+    let gauge = |name, help, labels| {
+        gauge(&registry, name, help, labels).map(|set| move |labels: &[&str], value: usize| set(labels, value as f64))
     };
     gauge("build_info", "Always 1", &["version"])?(&[env!("CARGO_PKG_VERSION")], 1);
     gauge("start_time_seconds", "When it started, since 1970", &[])?(&[], gateway.started.as_second() as usize);
@@ -71,20 +70,66 @@ fn exposition(gateway: &Gateway) -> prometheus::Result<String> {
     let connections = gauge("pool_connections", "Connections to sources", &["server", "mapping", "state"])?;
     let size = gauge("pool_max_connections", "The option MAX_CONNECTIONS", &["server", "mapping"])?;
     let waiting = gauge("pool_waiting", "Statements that wait for a connection", &["server", "mapping"])?;
-    let abandoned = Opts::new("abandoned_cancels_total", "Cancels that a source never confirmed");
-    let abandoned = IntCounterVec::new(abandoned, &["server", "mapping"])?;
+    let abandoned =
+        counter(&registry, "abandoned_cancels_total", "Cancels that a source never confirmed", &["server", "mapping"])?;
     for pool in gateway.sources.report() {
         let labels @ [server, mapping] = [&pool.server, pool.mapping.as_deref().unwrap_or_default()];
         connections(&[server, mapping, "in_use"], pool.in_use);
         connections(&[server, mapping, "idle"], pool.idle);
         size(&labels, pool.size);
         waiting(&labels, pool.waiting);
-        abandoned.with_label_values(&labels).inc_by(pool.abandoned);
+        abandoned(&labels, pool.abandoned);
     }
+    replication(&gateway.replication().and_then(|own| own.report()).unwrap_or_default(), &registry)?;
     let counted: [Box<dyn Collector>; _] =
-        [Box::new(logins.clone()), Box::new(statements.clone()), Box::new(errors.clone()), Box::new(abandoned)];
+        [Box::new(logins.clone()), Box::new(statements.clone()), Box::new(errors.clone())];
     counted.into_iter().try_for_each(|collector| registry.register(collector))?;
     TextEncoder::new().encode_to_string(&registry.gather())
+}
+
+fn replication(queues: &[QueueReport], registry: &Registry) -> prometheus::Result<()> {
+    let state = gauge(registry, "queue_state", "1 for the state that it is in", &["queue", "state"])?;
+    let lag = gauge(registry, "queue_lag_seconds", "How old the target may be", &["queue"])?;
+    let trail = gauge(registry, "trail_bytes", "A source's changes on the gateway's disk", &["server"])?;
+    let own_state = gauge(registry, "subscription_state", "1 for the state that it is in", &["subscription", "state"])?;
+    let transactions = counter(registry, "queue_transactions_total", "Source transactions applied", &["queue"])?;
+    let changes = counter(registry, "subscription_changes_total", "Changes of rows applied", &["subscription"])?;
+    for queue in queues {
+        let name = queue.queue.name.as_str();
+        QueueReport::STATES.iter().for_each(|own| state(&[name, own], (*own == queue.state).into()));
+        queue.lag.iter().for_each(|own| lag(&[name], own.as_secs_f64()));
+        queue.source.iter().for_each(|source| trail(&[&source.server], source.trail_bytes as f64));
+        transactions(&[name], queue.transactions);
+        for report in &queue.subscriptions {
+            let name = report.subscription.name.as_str();
+            SubscriptionReport::STATES.iter().for_each(|own| own_state(&[name, own], (*own == report.state).into()));
+            changes(&[name], report.changes);
+        }
+    }
+    Ok(())
+}
+
+/// Registers it, and returns what sets it. So does the next.
+fn gauge(
+    registry: &Registry,
+    name: &str,
+    help: &str,
+    labels: &[&str],
+) -> prometheus::Result<impl Fn(&[&str], f64) + use<>> {
+    let gauge = GaugeVec::new(Opts::new(name, help), labels)?;
+    registry.register(Box::new(gauge.clone()))?;
+    Ok(move |labels: &[&str], value| gauge.with_label_values(labels).set(value))
+}
+
+fn counter(
+    registry: &Registry,
+    name: &str,
+    help: &str,
+    labels: &[&str],
+) -> prometheus::Result<impl Fn(&[&str], u64) + use<>> {
+    let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
+    registry.register(Box::new(counter.clone()))?;
+    Ok(move |labels: &[&str], value| counter.with_label_values(labels).inc_by(value))
 }
 
 /// Until the gateway stops.

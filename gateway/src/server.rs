@@ -53,6 +53,9 @@ impl Server {
         {
             return Err(error);
         }
+        if gateway.catalog.is_set_up()? {
+            gateway.start_replication(config.replication(data_dir))?;
+        }
         Ok(Self { gateway, listener, address, metrics })
     }
 
@@ -114,6 +117,8 @@ pub async fn accept(listener: &TcpListener, scope: &Scope) -> Option<(TcpStream,
 }
 
 fn stop_on_signal(gateway: &Gateway) -> std::io::Result<()> {
+    // A file that reaches the process's limit is then an error like a full disk, and not the end of the gateway.
+    drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let (mut signals, scope) = (signal(kind)?, gateway.scope.clone());
         tokio::spawn(async move {
@@ -133,7 +138,7 @@ async fn set_up(gateway: &Arc<Gateway>, first_start: FirstStart) -> Result<()> {
     let given = first_start.password.map_or_else(password::from_environment, |own| Ok(Some(own)))?;
     let password = given.clone().unwrap_or_else(password::generate);
     let verifier = password::verifier(&password);
-    gateway.commit(Draft::first(gateway.catalog.snapshot(), verifier.clone())?).await?;
+    gateway.commit(Draft::first(gateway.catalog.snapshot(), verifier.clone())?, &gateway.scope).await?;
     if let Some(path) = &first_start.script {
         let outcome = run_script(gateway, path).await;
         outcome

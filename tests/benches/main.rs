@@ -10,6 +10,7 @@ mod figures;
 mod load;
 mod lookups;
 mod mariadb;
+mod replication;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../system/rig/mod.rs"]
 mod rig;
@@ -19,7 +20,7 @@ mod trino;
 
 use tokio::sync::OnceCell;
 
-const PARTS: [&str; 7] = ["tpch", "lookups", "rows", "cancel", "load", "refresh", "mariadb"];
+const PARTS: [&str; 8] = ["tpch", "lookups", "rows", "cancel", "load", "refresh", "replication", "mariadb"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -36,6 +37,7 @@ async fn main() {
             "cancel" => cancel::run().await,
             "load" => load::beside_peers(data().await).await,
             "refresh" => load::at_length(data().await).await,
+            "replication" => replication::run().await,
             _ => mariadb::run().await,
         }
     }

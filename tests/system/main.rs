@@ -36,6 +36,7 @@ mod properties;
 mod protocol;
 mod pushdown;
 mod replace;
+mod replication;
 mod rig;
 mod session;
 mod spellings;

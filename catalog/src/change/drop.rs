@@ -99,6 +99,9 @@ impl Draft {
                 break;
             }
         }
+        let replicates =
+            |id: &&Id| matches!(self.snapshot.objects.get(*id), Some(Object::Queue(_) | Object::Subscription(_)));
+        doomed.iter().filter(replicates).try_for_each(|id| self.require_owner(*id))?;
         match (dependents.is_empty(), cascade) {
             (true, _) => {}
             (false, true) => self.notice(format!("drop cascades to {}", listed(dependents))),

@@ -4,6 +4,7 @@
 mod drop;
 mod grant;
 mod options;
+mod replication;
 mod user;
 
 use std::collections::BTreeSet;
@@ -15,6 +16,7 @@ use fedgate_api::{Error, OptionSpec, Result, SqlState, Table};
 
 pub use grant::{Granting, Revocation};
 pub use options::OptionEdit;
+pub use replication::ReplicationChange;
 pub use user::Membership;
 
 use crate::objects::{Id, Nickname, Object, Plugin, Schema, Server};
@@ -33,6 +35,8 @@ pub enum Name {
         user: Option<String>,
     },
     Schema(String),
+    Queue(String),
+    Subscription(String),
     /// With whether it is a view or a nickname, if that is said.
     Relation {
         schema: String,
@@ -70,6 +74,7 @@ pub enum Change {
     SetOwner { object: Name, owner: String },
     Comment { object: Name, column: Option<String>, text: String },
     Grant(Granting),
+    Replication(ReplicationChange),
     Membership(Membership),
     Reassign { users: Vec<String>, to: String },
     DropOwned { users: Vec<String>, cascade: bool },
@@ -207,6 +212,7 @@ impl Draft {
                 Ok(())
             }
             Change::Grant(granting) => self.grant(&granting),
+            Change::Replication(change) => self.change_replication(change, id),
             Change::Membership(membership) => self.change_membership(&membership),
             Change::Reassign { users, to } => self.reassign(&users, &to),
             Change::DropOwned { users, cascade } => self.drop_owned(&self.represented(&users)?, cascade),
@@ -233,7 +239,7 @@ impl Draft {
             }
             _ => {
                 self.free(&key)?;
-                if !matches!(new, Object::User(_) | Object::Plugin(_) | Object::Mapping(_)) {
+                if !matches!(new, Object::User(_) | Object::Plugin(_) | Object::Mapping(_) | Object::Subscription(_)) {
                     self.properties(id).owner = Some(self.author);
                 }
                 self.put(new)
@@ -260,6 +266,8 @@ impl Draft {
             Object::Schema(schema) => Arc::make_mut(schema).name = to,
             Object::Nickname(nickname) => Arc::make_mut(nickname).name = to,
             Object::View(view) => Arc::make_mut(view).name = to,
+            Object::Queue(queue) => Arc::make_mut(queue).name = to,
+            Object::Subscription(subscription) => Arc::make_mut(subscription).name = to,
             Object::Database | Object::Plugin(_) | Object::Mapping(_) => {
                 return Err(Error::unsupported("renaming this object"));
             }
@@ -305,6 +313,9 @@ impl Draft {
             Some(Object::User(_)) => self.require_superuser("to change a role"),
             Some(Object::Plugin(_)) => self.require_superuser("to change a wrapper"),
             Some(Object::Server(_)) => self.require_superuser("to change a server"),
+            Some(Object::Queue(_) | Object::Subscription(_)) => {
+                self.require_superuser("to change a queue or a subscription")
+            }
             Some(Object::Mapping(mapping)) => self.require_mapping_rights(mapping.server, mapping.user),
             _ if self.snapshot.owns(self.author, object) => Ok(()),
             _ => {
@@ -365,6 +376,8 @@ impl Draft {
             Name::User(name) => return self.snapshot.user(name).cloned().map(Object::User),
             Name::Server(name) => return self.snapshot.server(name).cloned().map(Object::Server),
             Name::Schema(name) => return self.snapshot.schema(name).cloned().map(Object::Schema),
+            Name::Queue(name) => return self.snapshot.queue(name).cloned().map(Object::Queue),
+            Name::Subscription(name) => return self.snapshot.subscription(name).cloned().map(Object::Subscription),
             Name::Plugin(name) => (Key::Plugin(name.clone()), SqlState::UNDEFINED_OBJECT),
             Name::Relation { schema, name, .. } => {
                 let schema = self.snapshot.schema(schema)?.id;

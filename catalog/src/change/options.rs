@@ -75,7 +75,7 @@ impl Draft {
     }
 
     /// SET also adds an option that was left at its default, since the user means the same by it.
-    fn edited(
+    pub(super) fn edited(
         &self,
         owner: &Key,
         mut options: Options,

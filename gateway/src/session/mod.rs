@@ -9,6 +9,7 @@ mod named;
 mod notices;
 mod origins;
 mod output;
+mod oversight;
 mod passthru;
 mod prepared;
 mod query;
@@ -39,7 +40,7 @@ use crate::context::Context;
 use crate::gateway::Gateway;
 use crate::plan::Plan;
 use crate::readers::Readers;
-use crate::sql::{Motion, Query, Script, Statement};
+use crate::sql::{Motion, Oversight, Query, Script, Statement};
 use crate::system::{self, Application, Peer, Registration, State, Stop, View};
 use crate::write::{self, ChangePlan};
 use cursor::Cursor;
@@ -170,6 +171,7 @@ impl Session {
             Statement::Fetch { cursor, moves: false, .. } => Some(self.cursor_columns(cursor, scope).await?),
             Statement::Explain { .. } => Some(output::columns(&EXPLAIN_COLUMNS)),
             Statement::Load(_) => Some(output::columns(&load::COLUMNS)),
+            Statement::Oversee(Oversight::Verify(_)) => Some(output::columns(&oversight::COLUMNS)),
             Statement::ListApplications => Some(output::columns(&applications()?.layout())),
             Statement::Show(None) => Some(output::columns(&SHOW_ALL_COLUMNS)),
             Statement::Show(Some(name)) => Some(output::columns(&[(self.settings.show(name)?.0, Type::Text)])),
@@ -267,6 +269,7 @@ impl Session {
                 self.prepared.remove(name).ok_or_else(|| missing_statement(name)).and_then(|_| done("DEALLOCATE"))
             }
             Statement::ListApplications => output::system_view("LIST APPLICATIONS", applications()?, formats, &context),
+            Statement::Oversee(statement) => Box::pin(self.oversee(statement, formats, scope)).await,
             Statement::Force(handles) => force(handles.as_deref(), &context).and_then(|()| done("FORCE APPLICATION")),
             Statement::Set { name, value, local } => {
                 let value = value.as_ref().map(|items| Settings::joined(name, items));

@@ -39,7 +39,7 @@ pub struct Entry {
 }
 
 impl Shared {
-    pub(super) fn new(login: Arc<Settings>) -> Self {
+    pub fn new(login: Arc<Settings>) -> Self {
         Self { login, statements: Listed::default(), cursors: Listed::default(), assigned: Arc::default() }
     }
 

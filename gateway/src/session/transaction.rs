@@ -267,7 +267,8 @@ impl Session {
         let remote = self.transaction.as_ref().is_some_and(|transaction| !transaction.branches.is_empty());
         let context = (commit && remote).then(|| self.context(scope));
         let Some(mut transaction) = self.transaction.take() else { return Ok(()) };
-        let outcome = if commit { Box::pin(self.commit(transaction.draft.take(), context)).await } else { Ok(()) };
+        let outcome =
+            if commit { Box::pin(self.commit(transaction.draft.take(), context, scope)).await } else { Ok(()) };
         transaction.audited.drain(..).filter(|_| commit).for_each(|pending| pending.end(outcome.as_ref().err()));
         self.finish(&mut transaction, commit && outcome.is_ok());
         outcome
@@ -275,7 +276,7 @@ impl Session {
 
     /// The catalog and a source cannot commit together. The source goes first, once the catalog has been seen to take
     /// the draft, so that only a race or a failing disk can part them.
-    async fn commit(&mut self, draft: Option<Draft>, context: Option<Context>) -> Result<()> {
+    async fn commit(&mut self, draft: Option<Draft>, context: Option<Context>, scope: &Scope) -> Result<()> {
         let written = context.as_ref().is_some_and(|context| context.branches.has_written());
         if let Some(context) = context {
             self.cursors.retain(|cursor| cursor.is_held());
@@ -283,10 +284,11 @@ impl Session {
             context.branches.commit(&context).await?;
         }
         let Some(draft) = draft else { return Ok(()) };
-        self.gateway.commit(draft).await.map_err(|error| match written {
+        let warnings = self.gateway.commit(draft, scope).await.map_err(|error| match written {
             true => error.about("the writes to the source are committed, but the changes to the catalog are not"),
             false => error,
-        })
+        });
+        warnings.map(|all| all.into_iter().for_each(|warning| self.notices.push(warning)))
     }
 
     fn finish(&mut self, transaction: &mut Transaction, committed: bool) {

@@ -161,7 +161,7 @@ fn create_nickname(existing: Existing, tokens: &mut Tokens) -> Result<Definition
     Ok(Definition::CreateNickname { name, server, table, described: described(tokens)?, existing })
 }
 
-fn described(tokens: &mut Tokens) -> Result<Option<String>> {
+pub fn described(tokens: &mut Tokens) -> Result<Option<String>> {
     tokens.eat("DESCRIBED BY").then(|| tokens.string()).transpose()
 }
 
@@ -248,8 +248,8 @@ fn alter_nickname(tokens: &mut Tokens) -> Result<Definition> {
     Ok(Definition::RetypeColumn { name, column, ty })
 }
 
-fn alter(object: Object, tokens: &mut Tokens) -> Result<Definition> {
-    let is_relation = !matches!(object, Object::Database(_) | Object::Server(_) | Object::Schema(_));
+pub fn alter(object: Object, tokens: &mut Tokens) -> Result<Definition> {
+    let is_relation = !matches!(object, Object::Database(_) | Object::Server(_) | Object::Schema(_) | Object::Queue(_));
     if tokens.eat("OWNER TO") {
         return Ok(Definition::SetOwner { object, owner: role(tokens)? });
     } else if is_relation && tokens.eat("SET SCHEMA") {
@@ -309,7 +309,7 @@ fn mapping(tokens: &mut Tokens) -> Result<(Role, String)> {
     Ok((user, tokens.identifier()?))
 }
 
-fn new_options(tokens: &mut Tokens) -> Result<Vec<OptionEdit>> {
+pub fn new_options(tokens: &mut Tokens) -> Result<Vec<OptionEdit>> {
     if tokens.peek().is_none() {
         return Ok(Vec::new());
     }
@@ -317,7 +317,7 @@ fn new_options(tokens: &mut Tokens) -> Result<Vec<OptionEdit>> {
     tokens.list(add_option)
 }
 
-fn option_edits(tokens: &mut Tokens) -> Result<Vec<OptionEdit>> {
+pub fn option_edits(tokens: &mut Tokens) -> Result<Vec<OptionEdit>> {
     tokens.expect("OPTIONS")?;
     tokens.list(|tokens| match () {
         () if tokens.eat("DROP") => option_name(tokens).map(OptionEdit::Drop),

@@ -6,7 +6,7 @@ use fedgate_api::types::Type;
 use fedgate_api::{TableName, TableSelection};
 use fedgate_catalog::{Existing, OptionEdit, Privilege, Revocation, UserEdit};
 
-use super::{Name, Query};
+use super::{Name, Query, Replicate};
 
 /// Where it has one, `described` is what `fedgate dump` recorded, so that no source need be asked.
 #[derive(Clone)]
@@ -84,6 +84,7 @@ pub enum Definition {
         options: Vec<OptionEdit>,
     },
     RefreshNickname(Name),
+    Replicate(Replicate),
     RetypeColumn {
         name: Name,
         column: String,
@@ -144,6 +145,8 @@ pub enum Object {
     Server(String),
     Mapping(Role, String),
     Schema(String),
+    Queue(String),
+    Subscription(String),
     Nickname(Name),
     /// A nickname by PostgreSQL's word for it.
     ForeignTable(Name),
@@ -211,6 +214,7 @@ impl Definition {
             Self::Rename { object, .. } | Self::Move { relation: object, .. } | Self::SetOwner { object, .. } => {
                 ("ALTER", object.noun())
             }
+            Self::Replicate(replicate) => return replicate.tag().to_owned(),
             Self::Comment { .. } => return "COMMENT".to_owned(),
             Self::Grant { revocation, .. } => return grant(revocation.is_some()).to_owned(),
             Self::Membership { revokes, .. } => (grant(*revokes), "ROLE"),
@@ -231,6 +235,8 @@ impl Object {
             Self::Server(_) => "SERVER",
             Self::Mapping(..) => "USER MAPPING",
             Self::Schema(_) => "SCHEMA",
+            Self::Queue(_) => "QUEUE",
+            Self::Subscription(_) => "SUBSCRIPTION",
             Self::Nickname(_) => "NICKNAME",
             Self::ForeignTable(_) => "FOREIGN TABLE",
             Self::View(_) => "VIEW",

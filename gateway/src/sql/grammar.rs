@@ -4,7 +4,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use fedgate_api::{Error, Isolation, Result};
 
 use super::tokens::{Tokens, string_value};
-use super::{Modes, Statement, access, copy, cursors, ddl, writes};
+use super::{Modes, Statement, access, copy, cursors, ddl, replication, writes};
 
 /// PostgreSQL's other statements. They are refused as unsupported, not as bad syntax.
 const OTHER_STATEMENTS: &[&str] = &[
@@ -45,7 +45,7 @@ const RULES: &[Rule<Statement>] = &[
             .map(|_| Statement::Vacuous("UNLISTEN"))
     }),
     ("BEGIN", "BEGIN [ISOLATION LEVEL {READ COMMITTED | REPEATABLE READ}] [READ ONLY]", begin),
-    ("START", "START TRANSACTION [ISOLATION LEVEL {READ COMMITTED | REPEATABLE READ}] [READ ONLY]", begin),
+    ("START TRANSACTION", "START TRANSACTION [ISOLATION LEVEL {READ COMMITTED | REPEATABLE READ}] [READ ONLY]", begin),
     ("SAVEPOINT", "SAVEPOINT name", |tokens| tokens.identifier().map(Statement::Savepoint)),
     ("RELEASE", "RELEASE [SAVEPOINT] name", |tokens| savepoint(tokens).map(Statement::Release)),
     ("COMMIT", "COMMIT", |tokens| end(tokens, Statement::Commit)),
@@ -55,10 +55,11 @@ const RULES: &[Rule<Statement>] = &[
 ];
 
 pub fn statement(tokens: &mut Tokens) -> Result<Statement> {
-    let (start, rules) = (tokens.clone(), [RULES, cursors::RULES, copy::RULES, writes::RULES]);
+    let (start, rules) = (tokens.clone(), [RULES, cursors::RULES, copy::RULES, writes::RULES, replication::STATEMENTS]);
+    let definitions = [ddl::RULES, access::RULES, replication::DEFINITIONS];
     let statement = if let Some(statement) = rules.into_iter().find_map(|rules| apply(rules, tokens)) {
         statement?
-    } else if let Some(definition) = apply(ddl::RULES, tokens).or_else(|| apply(access::RULES, tokens)) {
+    } else if let Some(definition) = definitions.into_iter().find_map(|rules| apply(rules, tokens)) {
         Statement::Define(definition?, start.redacted())
     } else if tokens.at("ALTER DEFAULT PRIVILEGES") {
         return Err(Error::unsupported("ALTER DEFAULT PRIVILEGES")
@@ -67,7 +68,8 @@ pub fn statement(tokens: &mut Tokens) -> Result<Statement> {
         return Err(match *verb {
             "CREATE" | "ALTER" | "DROP" => {
                 Error::unsupported(format!("{verb} of this kind of object")).with_hint(format!(
-                    "{verb} takes SERVER, USER MAPPING, SCHEMA, NICKNAME, VIEW or USER. For a source's objects, SET PASSTHRU."
+                    "{verb} takes SERVER, USER MAPPING, SCHEMA, NICKNAME, VIEW, QUEUE, SUBSCRIPTION or USER. \
+                     For a source's objects, SET PASSTHRU."
                 ))
             }
             "MERGE" => Error::unsupported(verb).with_hint("Use INSERT ... ON CONFLICT, or SET PASSTHRU."),

@@ -16,6 +16,7 @@ mod names;
 mod native;
 mod operators;
 mod prefix;
+mod replication;
 mod script;
 mod shape;
 mod spelling;
@@ -37,6 +38,7 @@ pub use grammar::isolation;
 pub use keywords::{RESERVED, quote_ident};
 pub use names::{Name, TableReference, factors, fold, function_name, may_be_same, may_use, mentions, table_references};
 pub use operators::opens_comment;
+pub use replication::{NewSubscription, Oversight, Replicate};
 pub use script::{HIDDEN, MAX_DEPTH, Script, hints_at_password, name_needs_escaping, needs_escaping};
 pub use shape::Shape;
 pub use spelling::Mark;
@@ -94,6 +96,7 @@ pub enum Statement {
         parameters: usize,
     },
     ListApplications,
+    Oversee(Oversight),
     /// A `value` of `None` is DEFAULT.
     Set {
         name: String,
@@ -238,6 +241,7 @@ impl Statement {
     pub fn may_write(&self) -> bool {
         use Statement::{Change, Copy, CreateTable, Define, Load, Native, Truncate};
         matches!(self, Change(_) | Load(_) | Copy(_) | CreateTable(_) | Truncate { .. } | Native { .. } | Define(..))
+            || matches!(self, Self::Oversee(Oversight::Switch(..)))
     }
 
     /// Whether a text would also be read as this under SET PASSTHRU.

@@ -16,6 +16,7 @@ mod information;
 mod loads;
 mod privileges;
 mod relations;
+mod replication;
 mod roles;
 mod routines;
 mod session;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use fedgate_api::types::{Alias, Type, Value};
 use fedgate_api::{Error, Result};
 
-use super::{Contents, activity, federation, information, privileges, relations, roles, session, types};
+use super::{Contents, activity, federation, information, privileges, relations, replication, roles, session, types};
 use crate::context::Context;
 
 /// The system's schemas, with their OIDs.
@@ -50,6 +50,7 @@ impl View {
             information::VIEWS,
             privileges::VIEWS,
             relations::VIEWS,
+            replication::VIEWS,
             roles::VIEWS,
             session::VIEWS,
             types::VIEWS,

@@ -61,7 +61,7 @@ pub async fn create_table(create: &CreateTable, plan: Plan, context: &Context) -
         }
         let mut columns = feed.columns.clone();
         columns.iter_mut().zip(&create.columns).for_each(|((name, _), given)| name.clone_from(given));
-        feed.target().create(NewTable { name: name.clone(), columns }).await?;
+        feed.target().create(NewTable { name: name.clone(), columns, key: Vec::new() }).await?;
         if !create.with_data {
             return Ok(WriteCounts::default());
         }

@@ -41,7 +41,7 @@ fn column<'a>(target: &'a Nickname, name: &str) -> Result<&'a Column> {
     target.table.columns.iter().find(|column| column.name == name).ok_or_else(|| missing_column(target, name))
 }
 
-fn missing_column(target: &Nickname, name: &str) -> Error {
+pub fn missing_column(target: &Nickname, name: &str) -> Error {
     let message = format!("column \"{name}\" of nickname \"{}\" does not exist", target.name);
     Error::new(SqlState::UNDEFINED_COLUMN, message)
         .with_hint("Check the name. If the remote table has changed, run ALTER NICKNAME ... REFRESH.")

@@ -69,7 +69,7 @@ impl Gateway {
     pub async fn launch(&mut self, command: &mut Command, mark: &str) {
         let log = std::fs::File::create(self.path("log")).unwrap();
         let mut process = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-        let port = || self.log().split_once(mark)?.1.split_once(|c: char| !c.is_ascii_digit())?.0.parse().ok();
+        let port = || self.announced(mark);
         until("listening", async || {
             assert!(process.try_wait().unwrap().is_none(), "the gateway ended:\n{}", self.log());
             port().is_some()
@@ -84,6 +84,15 @@ impl Gateway {
         let kill = format!("kill -{signal} {}", process.id().unwrap());
         assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
         patiently(process.wait()).await.unwrap()
+    }
+
+    /// The port that follows `mark` in its output.
+    pub fn announced(&self, mark: &str) -> Option<u16> {
+        self.log().split_once(mark)?.1.split_once(|c: char| !c.is_ascii_digit())?.0.parse().ok()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().unwrap().id().unwrap()
     }
 
     pub async fn connect(&self) -> Client {
@@ -130,7 +139,7 @@ impl Gateway {
 
     /// Waits until none of its threads is running or ready to, several times in a row.
     pub async fn until_resting(&self) {
-        let (threads, mut rested) = (format!("/proc/{}/task", self.process.as_ref().unwrap().id().unwrap()), 0);
+        let (threads, mut rested) = (format!("/proc/{}/task", self.pid()), 0);
         until("resting", async || {
             let mut states = std::fs::read_dir(&threads).unwrap().flatten().map(|thread| thread.path().join("stat"));
             let runs = states.any(|state| std::fs::read_to_string(state).is_ok_and(|state| state.contains(") R ")));
@@ -146,7 +155,7 @@ impl Gateway {
     }
 
     fn process_file(&self, name: &str) -> String {
-        std::fs::read_to_string(format!("/proc/{}/{name}", self.process.as_ref().unwrap().id().unwrap())).unwrap()
+        std::fs::read_to_string(format!("/proc/{}/{name}", self.pid())).unwrap()
     }
 
     /// Defines a server for the source. `options` is empty or starts with a comma.

@@ -15,25 +15,32 @@ use super::{Client, PASSWORD, until};
 /// PostgreSQL and PgBouncer refuse to run as root, so root runs them as this user.
 const NOBODY: u32 = 65_534;
 
-/// Each line of input names a signal that stops the server, which then starts again.
+/// Each line of input names a signal that stops the server, and may go on with a command to run before it starts again.
 const POSTGRES: &str = r#"
     mkdir locales
     localedef -i en_US -f UTF-8 locales/en_US.UTF-8
     export LOCPATH="$PWD/locales" LC_ALL=C
-    "$PG_BIN/initdb" --no-sync -A trust -U postgres -E UTF8 --locale=C data >/dev/null
-    printf 'host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n' >data/pg_hba.conf
+    $PREPARE
     trap '' INT
     while
         "$PG_BIN/postgres" -D data -h 127.0.0.1 -p "$1" -k '' \
             -c fsync=off -c timezone=UTC -c max_connections=300 -c max_prepared_transactions=10 2>>log &
-        read -r signal
+        read -r signal meanwhile
     do
         kill -"$signal" $!
         wait
+        eval "$meanwhile"
     done
     # A server that has only just started still ignores the signal.
     while kill -INT $! 2>/dev/null; do sleep 0.1; done
 "#;
+
+const NEW: &str = r#"
+    "$PG_BIN/initdb" --no-sync -A trust -U postgres -E UTF8 --locale=C data >/dev/null
+    printf 'host all,replication postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n' >data/pg_hba.conf
+"#;
+const LOGICAL: &str =
+    r"printf 'wal_level = logical\nmax_replication_slots = 200\nmax_wal_senders = 50\n' >>data/postgresql.conf";
 
 /// A shell script that runs a server on the port `$1`, in a directory of its own. The script is to stop the server when
 /// its input closes, which is however the tests end.
@@ -71,10 +78,32 @@ static LOCALES: LazyLock<PathBuf> = LazyLock::new(|| CLUSTER.0.dir.join("locales
 impl Cluster {
     /// One apart from that which the tests share.
     pub fn start() -> Self {
-        Self(Supervised::start(POSTGRES))
+        Self::prepared(NEW)
     }
 
-    /// Returns when the server takes connections again.
+    /// The same, with a log that can be replicated.
+    pub fn logical() -> Self {
+        Self::prepared(&[NEW, LOGICAL].concat())
+    }
+
+    /// A streaming standby of this one, with a superuser's connection.
+    pub async fn standby(&self) -> (Self, Client) {
+        let copy =
+            format!("\"$PG_BIN/pg_basebackup\" -h 127.0.0.1 -p {} -U postgres -D data -R -N -c fast", self.0.port);
+        let standby = Self::prepared(&copy);
+        let client = standby.connect().await;
+        (standby, client)
+    }
+
+    fn prepared(script: &str) -> Self {
+        Self(Supervised::start(&POSTGRES.replace("$PREPARE", script)))
+    }
+
+    pub fn port(&self) -> u16 {
+        self.0.port
+    }
+
+    /// Returns when the server takes connections again. A command may follow the signal.
     pub async fn restart(&mut self, signal: &str) {
         let witness = self.connect().await;
         writeln!(self.0.shell.stdin.as_mut().unwrap(), "{signal}").unwrap();
@@ -116,7 +145,7 @@ impl Cluster {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let (name, port) = (format!("db{}", COUNT.fetch_add(1, Ordering::Relaxed)), self.0.port);
         let cluster = self.connect().await;
-        cluster.run(&format!("CREATE USER {name} PASSWORD '{PASSWORD}'")).await;
+        cluster.run(&format!("CREATE USER {name} PASSWORD '{PASSWORD}' REPLICATION")).await;
         cluster.run(&format!("CREATE DATABASE {name} OWNER {name} TEMPLATE template0 {options}")).await;
         let admin = Client::connect(port, &name, "postgres", "").await.unwrap();
         admin.run(&format!("SET ROLE {name}; {script}; RESET ROLE")).await;
@@ -146,6 +175,17 @@ impl Source {
     /// `options` are those of CREATE DATABASE.
     pub async fn with_options(options: &str, script: &str) -> Self {
         CLUSTER.source(options, script).await
+    }
+
+    /// One whose log can be replicated. A new slot waits for every open writer of its cluster, so that is another.
+    pub async fn logical(script: &str) -> Self {
+        static SHARED: LazyLock<Cluster> = LazyLock::new(Cluster::logical);
+        SHARED.source("", script).await
+    }
+
+    /// Runs statements as the database's owner.
+    pub async fn run(&self, sql: &str) -> String {
+        self.admin.run(&format!("SET LOCAL ROLE {}; {sql}", self.name)).await
     }
 
     /// The statements that make it a server. `options` is empty or starts with a comma.

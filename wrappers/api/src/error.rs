@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Deref;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A five-character PostgreSQL error code.
@@ -123,6 +125,7 @@ states! {
     IO_ERROR = b"58030",
     UNDEFINED_FILE = b"58P01",
     CONFIGURATION = b"F0000",
+    NO_DATA_FOUND = b"P0002",
     SOURCE_ERROR = b"HV000",
     INVALID_OPTION_NAME = b"HV00D",
     INVALID_OPTION_VALUE = b"HV024",
@@ -134,6 +137,12 @@ impl SqlState {
     /// Whether it finds fault with a statement's text, names or values, and not with the state of a server.
     pub fn is_about_the_statement(self) -> bool {
         matches!(&self.0[..2], b"0A" | b"22" | b"26" | b"42")
+    }
+
+    /// Whether the same work may succeed later with nothing mended: a connection, a lock or a resource was lacking.
+    pub fn is_passing(self) -> bool {
+        matches!(&self.0[..2], b"08" | b"40" | b"53" | b"57" | b"58")
+            || matches!(self, Self::OBJECT_IN_USE | Self::LOCK_NOT_AVAILABLE | Self::READ_ONLY_TRANSACTION)
     }
 
     /// The code that a source reported, if it has the form of one.
@@ -180,6 +189,43 @@ pub enum Place {
 /// A boxed [`Report`], which keeps `Result` small on the paths that run once per value.
 #[derive(Clone, Debug)]
 pub struct Error(Box<Report>);
+
+/// What is kept of an error that outlasts the process.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Stored {
+    state: String,
+    message: String,
+    detail: Option<String>,
+    hint: Option<String>,
+}
+
+impl Stored {
+    fn of(error: &Error) -> Self {
+        let Report { state, message, detail, hint, .. } = Report::clone(error);
+        Self { state: state.code().to_owned(), message, detail, hint }
+    }
+}
+
+impl Serialize for Error {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Stored::of(self).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Error {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Stored { state, message, detail, hint } = Stored::deserialize(deserializer)?;
+        let mut error = Self::new(SqlState::parse(&state).unwrap_or(SqlState::INTERNAL), message);
+        (error.0.detail, error.0.hint) = (detail, hint);
+        Ok(error)
+    }
+}
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        Stored::of(self) == Stored::of(other)
+    }
+}
 
 impl Error {
     pub fn new(state: SqlState, message: impl Into<String>) -> Self {

@@ -4,16 +4,19 @@
 //! [`RemoteQuery`] and gets Arrow batches of the [`types`] that PostgreSQL would use. Nor does it manage lifetimes: a
 //! [`Pool`] owns every [`Connection`], and stops its work when the statement's [`Scope`] fires.
 
+mod apply;
 mod blocking;
 pub mod bridge;
 mod dialect;
 mod error;
 mod libraries;
+mod log;
 mod options;
 mod panics;
 mod pool;
 mod query;
 mod relay;
+mod row;
 mod scope;
 pub mod subset;
 mod table;
@@ -24,10 +27,14 @@ pub mod types;
 mod wrapper;
 mod write;
 
+pub use apply::{Apply, CLAIM_PATIENCE, Edit, EditKind, Reference, Shape};
 pub use blocking::{Blocking, Outlet, Stop};
 pub use dialect::{Dialect, Fidelity, column_list, postgres_literal, quote_identifier, quote_if_needed};
 pub use error::{Error, Place, Report, Result, SqlState};
 pub use libraries::WrapperDir;
+pub use log::{
+    Bound, Log, LogEvent, LogStream, Part, Slot, SourceColumn, SourceTable, Stamp, Survey, Visibility, Wanted,
+};
 pub use options::{OptionKind, OptionSpec, Options};
 pub use panics::{catch_panic, failpoint};
 pub use pool::{
@@ -42,6 +49,7 @@ pub use relay::{
     Answer, Format, Parameter, Relay, RelayEvent, RelayRequest, ResultColumn, Reuse, Rows, RowsStream, Signature,
     TextRows,
 };
+pub use row::{Field, Row};
 pub use scope::{Scope, ScopeGuard};
 pub use table::{Collation, Column, Table, TableDefinition, TableName, TableSelection};
 pub use transaction::{Backend, Isolation, Savepoint, TransactionRequest, Watch, Writer};

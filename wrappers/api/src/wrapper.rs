@@ -9,9 +9,10 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 
 use crate::{
-    Backend, BatchSink, Chunk, Column, Dialect, Error, Monitor, NewTable, OptionSpec, Options, Relay, RelayRequest,
-    RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Spool, Table, TableDefinition, TableName,
-    TableSelection, TransactionRequest, TruncateRequest, Watch, WrapperDir, WriteCounts, WriteRequest, Writer,
+    Apply, Backend, BatchSink, Chunk, Column, Dialect, Error, Log, LogStream, Monitor, NewTable, OptionSpec, Options,
+    Relay, RelayRequest, RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Slot, Spool, Table,
+    TableDefinition, TableName, TableSelection, TransactionRequest, TruncateRequest, Visibility, Watch, WrapperDir,
+    WriteCounts, WriteRequest, Writer,
 };
 
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
@@ -82,6 +83,16 @@ pub trait Wrapper: Send + Sync {
         false
     }
 
+    /// Whether it can be the source of a queue, which takes [`Connector::log`] and [`Connection::copy`].
+    fn has_log(&self) -> bool {
+        false
+    }
+
+    /// The schema for the position table, if it can be the target of a queue. That takes [`Connection::applier`].
+    fn position_schema<'a>(&self, _options: &'a Options) -> Option<&'a str> {
+        None
+    }
+
     /// Whether a scan can deliver a column as any type, so that a nickname may override the declared one.
     fn converts_types(&self) -> bool {
         false
@@ -125,6 +136,22 @@ pub trait Connector: Send + Sync {
     /// The pool applies the time limit and may drop the future. Errors name the server and the mend. After 57P03,
     /// which says that the source is starting, the pool tries again.
     async fn connect(&self, login: Option<&Login>, caller: &Caller) -> Result<Box<dyn Connection>>;
+
+    /// As [`Self::connect`], and so is the next.
+    async fn log(&self, _login: Option<&Login>, _caller: &Caller) -> Result<Box<dyn Log>> {
+        Err(no_log())
+    }
+
+    /// It starts with the first transaction that is neither before `from` nor confirmed.
+    async fn log_stream(
+        &self,
+        _login: Option<&Login>,
+        _caller: &Caller,
+        _slot: &Slot,
+        _from: u64,
+    ) -> Result<Box<dyn LogStream>> {
+        Err(no_log())
+    }
 }
 
 /// One session at a source. It runs one operation at a time.
@@ -246,6 +273,20 @@ pub trait Connection: Send {
         None
     }
 
+    /// Starts a transaction for copies of these [parts](crate::Part), whose definitions then cannot change.
+    async fn begin_copy(&mut self, _parts: &[TableName]) -> Result<Visibility> {
+        Err(no_log())
+    }
+
+    /// Sends all rows of a part, with each value as the log would have it.
+    async fn copy(&mut self, _part: &TableName, _columns: &[String], _rows: &RelaySink) -> Result<()> {
+        Err(no_log())
+    }
+
+    fn applier(&mut self) -> Option<&mut dyn Apply> {
+        None
+    }
+
     /// Whether the source may still be working on an operation that failed or was dropped. That stays so if the
     /// connection is lost, unless the source said that it was ending the session, or the operation was a commit.
     fn is_busy(&self) -> bool;
@@ -300,4 +341,8 @@ fn cannot_write() -> Error {
 
 fn no_passthru() -> Error {
     Error::unsupported("SET PASSTHRU for this kind of server")
+}
+
+fn no_log() -> Error {
+    Error::unsupported("replicating from this kind of server")
 }

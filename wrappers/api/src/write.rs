@@ -116,6 +116,33 @@ pub struct TruncateRequest {
 pub struct NewTable {
     pub name: TableName,
     pub columns: Vec<(String, Type)>,
+    /// The names of those in its primary key. Only replication asks for one.
+    pub key: Vec<String>,
+}
+
+impl NewTable {
+    /// What follows its columns in standard SQL, with names as `quote` writes them.
+    pub fn key_clause(&self, quote: fn(&str) -> String) -> String {
+        let names = Vec::from_iter(self.key.iter().map(|name| quote(name)));
+        if names.is_empty() { String::new() } else { format!(", PRIMARY KEY ({})", names.join(", ")) }
+    }
+}
+
+impl CopyOptions {
+    /// Those of the lines that [`crate::Row::write_line`] writes.
+    pub fn text() -> Self {
+        Self {
+            format: CopyFormat::Text,
+            delimiter: b'\t',
+            null: "\\N".to_owned(),
+            header: CopyHeader::None,
+            quote: b'"',
+            escape: b'"',
+            force_null: Vec::new(),
+            force_not_null: Vec::new(),
+            encoding: None,
+        }
+    }
 }
 
 impl Chunk {

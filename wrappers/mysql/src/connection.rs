@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use fedgate_api::{
-    Backend, BatchSink, Canceller, Chunk, Column, Connection, Monitor, NewTable, ReadRequest, RelayRequest, RelaySink,
-    RemoteQuery, Result, Savepoint, Scope, Signature, Spool, Table, TableName, TableSelection, TransactionRequest,
-    TruncateRequest, Watch, WriteCounts, WriteRequest, Writer,
+    Apply, Backend, BatchSink, Canceller, Chunk, Column, Connection, Monitor, NewTable, ReadRequest, RelayRequest,
+    RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Spool, Table, TableName, TableSelection,
+    TransactionRequest, TruncateRequest, Watch, WriteCounts, WriteRequest, Writer,
 };
 use futures::stream::BoxStream;
 
@@ -93,6 +93,10 @@ impl Connection for Session {
 
     async fn pass_through(&mut self, request: &RelayRequest, events: &RelaySink) -> Result<()> {
         self.run_native(request, events).await
+    }
+
+    fn applier(&mut self) -> Option<&mut dyn Apply> {
+        Some(self)
     }
 
     fn is_busy(&self) -> bool {

@@ -5,7 +5,7 @@ use fedgate_api::types::Type;
 use fedgate_api::{Caller, Error, Isolation, NewTable, Result, SqlState, Table, TableName, TableSelection};
 
 use crate::session::Session;
-use crate::types::declaration;
+use crate::types::{declaration, key_declaration};
 use crate::wire::Wire;
 use crate::{describe, text};
 
@@ -34,7 +34,8 @@ pub async fn drop_leftovers(wire: &mut Wire, caller: &Caller) -> Result<()> {
 }
 
 impl Session {
-    pub async fn create_table(&mut self, NewTable { name, columns }: &NewTable) -> Result<()> {
+    pub async fn create_table(&mut self, table: &NewTable) -> Result<()> {
+        let NewTable { name, columns, key } = table;
         self.require_transaction().await?;
         if self.transaction.has_changes || self.transaction.isolation != Some(Isolation::ReadCommitted) {
             return Err(self.not_alone());
@@ -43,13 +44,17 @@ impl Session {
             return Err(Error::new(SqlState::DUPLICATE_TABLE, message));
         }
         self.transaction.types = columns.iter().map(|(_, ty)| *ty).collect();
-        let column = |(name, ty): &(String, Type)| format!("{} {}", text::name(name), declaration(*ty));
+        let column = |(name, ty): &(String, Type)| {
+            let ty = if key.contains(name) { key_declaration(*ty, key.len()) } else { declaration(*ty) };
+            format!("{} {ty}", text::name(name))
+        };
         let (columns, now) =
             (Vec::from_iter(columns.iter().map(column)), TableName::new(&name.schema, &self.working_name));
         let sql = format!(
-            "CREATE TABLE {} ({}) ENGINE InnoDB CHARSET utf8mb4 COLLATE utf8mb4_bin",
+            "CREATE TABLE {} ({}{}) ENGINE InnoDB CHARSET utf8mb4 COLLATE utf8mb4_bin",
             text::table(&now),
-            columns.join(", ")
+            columns.join(", "),
+            table.key_clause(text::name)
         );
         self.transaction.created = Some([name.clone(), now]);
         self.transaction.has_changes = true;

@@ -2,6 +2,7 @@
 //!
 //! Each session sets all that an answer could depend on, such as `sql_mode` and the time zone. Values travel as text.
 
+mod apply;
 mod cancel;
 mod connect;
 mod connection;
@@ -66,6 +67,10 @@ impl Wrapper for Mysql {
 
     fn login_use(&self) -> LoginUse {
         LoginUse::Required
+    }
+
+    fn position_schema<'a>(&self, options: &'a Options) -> Option<&'a str> {
+        options.get("DBNAME")
     }
 
     fn waits(&self) -> bool {

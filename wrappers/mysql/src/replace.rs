@@ -65,6 +65,16 @@ impl Session {
         Ok((keys, deleted))
     }
 
+    /// Deletes all rows as a client would, but for the order among them that a key to the table itself would demand.
+    pub async fn delete_checked(&mut self, table: &TableName) -> Result<u64> {
+        let keys = self.foreign_keys(table, PARENT).await?;
+        if keys.is_empty() || keys.iter().any(|key| key.child != key.parent) {
+            return Ok(self.wire.watched(&format!("DELETE FROM {}", text::table(table))).await?.affected);
+        }
+        let deleted = self.delete_all(table, &keys).await?;
+        self.wire.pin().await.map(|()| deleted)
+    }
+
     /// No foreign key refuses it or acts on it, nor on what follows until the settings are pinned again.
     async fn delete_all(&mut self, table: &TableName, known: &[ForeignKey]) -> Result<u64> {
         let sql = format!("DELETE FROM {}", text::table(table));

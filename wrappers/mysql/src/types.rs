@@ -115,6 +115,16 @@ pub fn declaration(ty: Type) -> String {
     }
 }
 
+/// The same for one of so many columns of a key, which together may have 3072 bytes.
+pub fn key_declaration(ty: Type, columns: usize) -> String {
+    match declaration(ty).as_str() {
+        _ if ty == Type::Uuid => "varchar(36)".to_owned(),
+        "longtext" | "json" => format!("varchar({})", 750 / columns),
+        "longblob" => format!("varbinary({})", 3000 / columns),
+        other => other.to_owned(),
+    }
+}
+
 /// `None` for what MySQL has no value for.
 pub fn constant(value: &Value, ty: Type) -> Option<String> {
     let shown = |ty: Type| ty.to_text(value, &Zone::utc()).ok();

@@ -111,7 +111,7 @@ impl Session {
     }
 
     /// `before` is the number of the rows that came before these.
-    async fn insert(&mut self, start: &str, rows: Vec<Vec<String>>, mut before: u64) -> Result<u64> {
+    pub async fn insert(&mut self, start: &str, rows: Vec<Vec<String>>, mut before: u64) -> Result<u64> {
         let (mut rows, mut written) = (rows.into_iter().map(|row| row.join(",")).peekable(), 0);
         while let Some(first) = rows.next() {
             let (mut sql, mut count) = (format!("{start}({first})"), 1);

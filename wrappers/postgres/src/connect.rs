@@ -8,8 +8,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use async_trait::async_trait;
-use fedgate_api::{Caller, Connection, Connector, Error, Login, Result, SqlState, tcp};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use bytes::BytesMut;
+use fedgate_api::{Caller, Connection, Connector, Error, Log, LogStream, Login, Result, Slot, SqlState, tcp};
+use postgres_protocol::message::frontend;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_postgres::NoTls;
 use tokio_postgres::config::{Config, SslMode};
@@ -17,6 +19,7 @@ use tokio_util::either::Either;
 
 use crate::cancel::CancelRequest;
 use crate::connection::PostgresConnection;
+use crate::log::{Decoder, Keeper};
 use crate::tls::{self, Route, Socket};
 use crate::wire::Wire;
 
@@ -33,9 +36,33 @@ pub struct Address {
 
 #[async_trait]
 impl Connector for Address {
+    async fn connect(&self, login: Option<&Login>, caller: &Caller) -> Result<Box<dyn Connection>> {
+        let (wire, canceller) = self.open(login, caller, false).await?;
+        Ok(Box::new(PostgresConnection::new(wire, canceller).await?))
+    }
+
+    async fn log(&self, login: Option<&Login>, caller: &Caller) -> Result<Box<dyn Log>> {
+        let (wire, canceller) = self.open(login, caller, false).await?;
+        Ok(Box::new(Keeper::new(PostgresConnection::new(wire, canceller).await?).await?))
+    }
+
+    async fn log_stream(
+        &self,
+        login: Option<&Login>,
+        caller: &Caller,
+        slot: &Slot,
+        from: u64,
+    ) -> Result<Box<dyn LogStream>> {
+        Ok(Box::new(Decoder::start(self.open(login, caller, true).await?.0, slot, from).await?))
+    }
+}
+
+type Opened = (Wire, Arc<CancelRequest>);
+
+impl Address {
     /// A second attempt follows only where the first may have failed for its use of TLS. The first one's error counts,
     /// unless the second gets further.
-    async fn connect(&self, login: Option<&Login>, caller: &Caller) -> Result<Box<dyn Connection>> {
+    async fn open(&self, login: Option<&Login>, caller: &Caller, replicates: bool) -> Result<Opened> {
         let login = login.ok_or_else(|| Error::internal("no login for a PostgreSQL server"))?;
         let (attempts, mut failure) = (self.tls.attempts(), None::<Error>);
         for (index, wants_tls) in attempts.iter().enumerate() {
@@ -44,7 +71,7 @@ impl Connector for Address {
             if *wants_tls && !encrypts && index + 1 == attempts.len() {
                 return Err(failure.unwrap_or_else(|| self.insecure("it does not offer TLS")));
             }
-            let error = match self.log_in(socket, encrypts, login, caller).await {
+            let error = match self.log_in(socket, encrypts, login, caller, replicates).await {
                 Ok(connection) => {
                     if let Some(cause) = failure.filter(|_| !encrypts) {
                         tracing::warn!(server = self.server, %cause, "connected without TLS, as SSLMODE 'prefer' allows");
@@ -61,9 +88,7 @@ impl Connector for Address {
         }
         Err(failure.unwrap_or_else(|| Error::internal("no attempt to connect was made")))
     }
-}
 
-impl Address {
     async fn reach(&self, caller: &Caller) -> io::Result<TcpStream> {
         let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
         tcp::configure(&socket, caller.tcp_timeout).map(|()| socket)
@@ -75,7 +100,8 @@ impl Address {
         encrypts: bool,
         login: &Login,
         caller: &Caller,
-    ) -> Result<Box<dyn Connection>> {
+        replicates: bool,
+    ) -> Result<Opened> {
         let peer = socket.peer_addr().map_err(|cause| self.unreachable(cause))?;
         let encryption = encrypts.then(|| tls::encryption(&self.tls, &self.host)).transpose();
         let encryption = encryption.map_err(|cause| self.insecure(cause))?;
@@ -89,8 +115,11 @@ impl Address {
         if let Some(password) = &login.password {
             config.password(password);
         }
+        if replicates {
+            self.start_replicating(&mut socket, login, caller).await.map_err(|cause| self.unreachable(cause))?;
+        }
         let mut opening = Vec::new();
-        let lent = Lent { socket: &mut socket, opening: &mut opening };
+        let lent = Lent { socket: &mut socket, opening: &mut opening, has_started: replicates };
         let (client, _) = config.connect_raw(lent, NoTls).await.map_err(|cause| self.refused(&cause))?;
         if login.password_required && opening == AUTHENTICATION_OK {
             return Err(self.failure(SqlState::PASSWORD_REQUIRED, "it asks for no password").with_hint(
@@ -99,7 +128,21 @@ impl Address {
         }
         let route = Route { peer, tcp_timeout: caller.tcp_timeout, encryption };
         let canceller = Arc::new(CancelRequest::new(route, &client.cancel_token()).await?);
-        Ok(Box::new(PostgresConnection::new(Wire::new(&self.server, socket, caller.tcp_timeout), canceller).await?))
+        Ok((Wire::new(&self.server, socket, caller.tcp_timeout), canceller))
+    }
+
+    /// Sends the first message in the place of tokio-postgres, which cannot ask for a replication connection.
+    async fn start_replicating(&self, socket: &mut Socket, login: &Login, caller: &Caller) -> io::Result<()> {
+        let mut message = BytesMut::new();
+        let parameters = [
+            ("user", login.user.as_str()),
+            ("database", &self.database),
+            ("application_name", &caller.application_name),
+            ("client_encoding", "UTF8"),
+            ("replication", "database"),
+        ];
+        frontend::startup_message(parameters, &mut message)?;
+        socket.write_all(&message).await
     }
 
     fn insecure(&self, cause: impl Display) -> Error {
@@ -149,6 +192,8 @@ impl Address {
 struct Lent<'a> {
     socket: &'a mut Socket,
     opening: &'a mut Vec<u8>,
+    /// Whether the first message has been sent for it, so that its own is dropped.
+    has_started: bool,
 }
 
 impl AsyncRead for Lent<'_> {
@@ -162,6 +207,9 @@ impl AsyncRead for Lent<'_> {
 
 impl AsyncWrite for Lent<'_> {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        if self.has_started && self.opening.is_empty() {
+            return Poll::Ready(Ok(bytes.len()));
+        }
         Pin::new(&mut *self.socket).poll_write(context, bytes)
     }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use fedgate_api::tcp::Keepalive;
 use fedgate_api::{
-    Backend, BatchSink, Canceller, Chunk, Column, Connection, Dialect, Division, Error, Isolation, Monitor, NewTable,
-    ReadRequest, Relay, RelayRequest, RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Spool, SqlState,
-    Table, TableName, TableSelection, TransactionRequest, TruncateRequest, Watch, WriteCounts, WriteRequest, Writer,
+    Apply, Backend, BatchSink, Canceller, Chunk, Column, Connection, Dialect, Division, Error, Isolation, Monitor,
+    NewTable, ReadRequest, Relay, RelayRequest, RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Spool,
+    SqlState, Table, TableName, TableSelection, TransactionRequest, TruncateRequest, Visibility, Watch, WriteCounts,
+    WriteRequest, Writer,
 };
 use futures::stream::BoxStream;
 
@@ -102,7 +103,7 @@ impl PostgresConnection {
         Target::read(&mut self.wire, &settings, table).await
     }
 
-    async fn execute(&mut self, sql: &str) -> Result<()> {
+    pub(crate) async fn execute(&mut self, sql: &str) -> Result<()> {
         self.stop_reading().await?;
         write::execute(&mut self.wire, sql).await.map(drop)
     }
@@ -279,6 +280,18 @@ impl Connection for PostgresConnection {
     }
 
     fn relay(&mut self) -> Option<&mut dyn Relay> {
+        Some(self)
+    }
+
+    async fn begin_copy(&mut self, parts: &[TableName]) -> Result<Visibility> {
+        self.lock_and_snapshot(parts).await
+    }
+
+    async fn copy(&mut self, part: &TableName, columns: &[String], rows: &RelaySink) -> Result<()> {
+        self.read_part(part, columns, rows).await
+    }
+
+    fn applier(&mut self) -> Option<&mut dyn Apply> {
         Some(self)
     }
 

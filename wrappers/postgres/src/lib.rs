@@ -9,6 +9,7 @@
 //! stand in between. Only without a pooler does a session have settings of its own: those that watch the connection,
 //! and those that `reuse` keeps.
 
+mod apply;
 mod cancel;
 mod connect;
 mod connection;
@@ -18,6 +19,7 @@ mod dialect;
 mod divide;
 mod drift;
 mod error;
+mod log;
 mod message;
 mod relay;
 mod replace;
@@ -94,5 +96,13 @@ impl Wrapper for Postgres {
 
     fn relays(&self) -> bool {
         true
+    }
+
+    fn has_log(&self) -> bool {
+        true
+    }
+
+    fn position_schema<'a>(&self, _options: &'a Options) -> Option<&'a str> {
+        Some("public")
     }
 }

@@ -23,6 +23,7 @@ use crate::tls::{Socket, underlying};
 
 pub const BIND_COMPLETE: u8 = b'2';
 pub const COMMAND_COMPLETE: u8 = b'C';
+pub const COPY_BOTH: u8 = b'W';
 pub const COPY_DATA: u8 = b'd';
 pub const COPY_IN: u8 = b'G';
 pub const DATA_ROW: u8 = b'D';
@@ -228,6 +229,12 @@ impl Wire {
                 None => self.exchange().await?,
             }
         }
+    }
+
+    /// Sends what is queued, and leaves the input alone.
+    pub async fn send(&mut self) -> Result<()> {
+        let sending = async { self.socket.write_all_buf(&mut self.output).await.and(self.socket.flush().await) };
+        sending.await.map_err(|cause| Error::lost(&self.server, cause))
     }
 
     /// Discards messages until every request is answered.

@@ -223,13 +223,19 @@ pub fn truncate(TruncateRequest { tables, restart_identity }: &TruncateRequest) 
 }
 
 /// A type of another database's users becomes text.
+pub fn declaration(name: &str, ty: Type) -> String {
+    format!("{} {}", quote_identifier(name), type_name(ty).unwrap_or_else(|| "text".to_owned()))
+}
+
 pub fn create(table: &NewTable) -> Result<String> {
     if let Some((name, _)) = table.columns.iter().find(|(_, ty)| ty.internal_name().as_deref() == Some("record")) {
         return Err(Error::unsupported(format!("column \"{name}\" of type record")).with_hint("Cast it to text."));
     }
-    let column = |(name, ty): &(String, Type)| {
-        format!("{} {}", quote_identifier(name), type_name(*ty).unwrap_or_else(|| "text".to_owned()))
-    };
-    let columns: Vec<_> = table.columns.iter().map(column).collect();
-    Ok(format!("CREATE TABLE {} ({})", PostgresDialect.table(&table.name), columns.join(", ")))
+    let columns: Vec<_> = table.columns.iter().map(|(name, ty)| declaration(name, *ty)).collect();
+    Ok(format!(
+        "CREATE TABLE {} ({}{})",
+        PostgresDialect.table(&table.name),
+        columns.join(", "),
+        table.key_clause(quote_identifier)
+    ))
 }

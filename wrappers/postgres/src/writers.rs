@@ -114,6 +114,6 @@ async fn relations(wire: &mut Wire, opening: &str, tables: &[TableName]) -> Resu
     Ok(known.then(|| oids.join(", ")))
 }
 
-fn text_array(items: impl Iterator<Item = String>) -> String {
+pub fn text_array(items: impl Iterator<Item = String>) -> String {
     format!("ARRAY[{}]::text[]", items.map(|item| postgres_literal(&item)).collect::<Vec<_>>().join(", "))
 }

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use fedgate_api::types::Type;
 use fedgate_api::{
-    Backend, BatchSink, Blocking, Caller, Canceller, Chunk, Column, Connection, Connector, Error, Login, Monitor,
-    NewTable, ReadRequest, RelayRequest, RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Spool, Table,
-    TableName, TableSelection, TransactionRequest, TruncateRequest, Watch, WriteCounts, WriteRequest, Writer,
+    Apply, Backend, BatchSink, Blocking, Caller, Canceller, Chunk, Column, Connection, Connector, Edit, Error, Login,
+    Monitor, NewTable, ReadRequest, Reference, RelayRequest, RelaySink, RemoteQuery, Result, Savepoint, Scope,
+    Signature, Spool, Table, TableName, TableSelection, TransactionRequest, TruncateRequest, Watch, WriteCounts,
+    WriteRequest, Writer,
 };
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -16,7 +18,7 @@ use tokio::sync::mpsc;
 
 use crate::session::Session;
 use crate::write::Write;
-use crate::{describe, native, scan, write, writers};
+use crate::{apply, describe, native, scan, write, writers};
 
 pub struct File {
     pub server: String,
@@ -177,6 +179,10 @@ impl Connection for SqliteConnection {
         self.session.pass_through(events, move |session, send| native::run(session, &request, send)).await
     }
 
+    fn applier(&mut self) -> Option<&mut dyn Apply> {
+        Some(self)
+    }
+
     fn is_busy(&self) -> bool {
         self.session.is_busy()
     }
@@ -191,5 +197,27 @@ impl Connection for SqliteConnection {
 
     fn is_usable(&mut self) -> bool {
         identity(&self.path) == self.identity
+    }
+}
+
+#[async_trait]
+impl Apply for SqliteConnection {
+    /// The file's lock is the claim, and ends with the process that has it.
+    async fn claim(&mut self, _name: &str) -> Result<()> {
+        self.run(|session| session.execute("PRAGMA defer_foreign_keys = ON")).await
+    }
+
+    async fn edit(&mut self, edits: &[Edit]) -> Result<Vec<u64>> {
+        let edits = edits.to_vec();
+        self.run(move |session| edits.iter().map(|edit| apply::edit(session, edit)).collect()).await
+    }
+
+    async fn add_column(&mut self, table: &TableName, name: &str, ty: Type) -> Result<()> {
+        let sql = apply::column_addition(table, name, ty);
+        self.run(move |session| session.change(&sql).map(drop)).await
+    }
+
+    async fn references(&mut self) -> Result<Vec<Reference>> {
+        self.run(apply::references).await
     }
 }

@@ -3,6 +3,7 @@
 //! SQLite stores any value in any column. The wrapper holds each column to its declared type: a value that does not
 //! fit is an error that names the column, never a silent conversion.
 
+mod apply;
 mod connection;
 mod describe;
 mod dialect;
@@ -34,6 +35,10 @@ impl Wrapper for Sqlite {
 
     fn connector(&self, server: &str, options: &Options) -> Result<Box<dyn Connector>> {
         Ok(Box::new(connection::File { server: server.to_owned(), path: options.require("PATH")?.into() }))
+    }
+
+    fn position_schema<'a>(&self, _options: &'a Options) -> Option<&'a str> {
+        Some("main")
     }
 
     fn waits(&self) -> bool {

@@ -45,6 +45,12 @@ fn refuse_view(session: &Session, table: &TableName) -> Result<()> {
     if defined_as(session, table, "CREATE VIEW%")? { Err(table.is_a_view(&session.server)) } else { Ok(()) }
 }
 
+/// A table's ON CONFLICT IGNORE or REPLACE would drop rows silently. OR ABORT overrules it, but also the conflict
+/// clauses in the table's triggers, so it is used only where it is needed.
+pub fn conflict_clause(session: &Session, table: &TableName) -> Result<&'static str> {
+    Ok(if defined_as(session, table, "%CONFLICT%")? { " OR ABORT" } else { "" })
+}
+
 /// The rowid, since a key that was stored in an unusual form would not be found by its value.
 pub fn row_identity(session: &Session, table: &TableName) -> Result<Vec<Column>> {
     let sql = "SELECT 1 FROM pragma_table_list WHERE schema = 'main' AND lower(name) = ?1 AND wr";
@@ -67,9 +73,7 @@ impl Write {
             (SqliteDialect.table(&request.table), describe::columns(session, &request.table.name)?);
         let declared = |name: &str| Some(&*columns.iter().find(|column| column.name == name)?.declared);
         request.check_types(&session.server, declared)?;
-        // A table's ON CONFLICT IGNORE or REPLACE would drop rows silently. OR ABORT overrules it, but also the
-        // conflict clauses in the table's triggers, so it is used only where it is needed.
-        let on_conflict = if defined_as(session, &request.table, "%CONFLICT%")? { " OR ABORT" } else { "" };
+        let on_conflict = conflict_clause(session, &request.table)?;
         let marks = vec!["?"; request.fields().count()].join(", ");
         let values = match column_list(&request.columns) {
             names if names.is_empty() => "DEFAULT VALUES".to_owned(),
@@ -259,12 +263,13 @@ fn referrers(session: &Session, table: &TableName) -> Result<Vec<(String, bool)>
 }
 
 fn clear(session: &Session, request: &WriteRequest, table: &str) -> Result<u64> {
-    if let Some((other, _)) =
-        referrers(session, &request.table)?.iter().find(|(other, acts)| *acts && *other != request.table.name)
-    {
-        return Err(request
-            .would_cascade(&session.server, other, "has a foreign key to it with an ON DELETE action")
-            .with_hint("Use INSERT ... ON CONFLICT, or drop the ON DELETE action of that foreign key."));
+    for (other, acts) in referrers(session, &request.table)? {
+        let first = format!("(SELECT 1 FROM main.{} LIMIT 1)", quote_identifier(&other));
+        if acts && other != request.table.name && count(session, &first)? > 0 {
+            return Err(request
+                .would_cascade(&session.server, &other, "has a foreign key to it with an ON DELETE action")
+                .with_hint("Use INSERT ... ON CONFLICT, or drop the ON DELETE action of that foreign key."));
+        }
     }
     session.change(&format!("DELETE FROM {table}"))
 }
@@ -292,7 +297,8 @@ pub fn create(session: &Session, table: &NewTable) -> Result<()> {
     session.require_transaction()?;
     let column = |(name, ty): &(String, Type)| format!("{} {}", quote_identifier(name), declaration(*ty));
     let columns: Vec<_> = table.columns.iter().map(column).collect();
-    session.change(&format!("CREATE TABLE {} ({})", SqliteDialect.table(&table.name), columns.join(", "))).map(drop)
+    let (name, key) = (SqliteDialect.table(&table.name), table.key_clause(quote_identifier));
+    session.change(&format!("CREATE TABLE {name} ({}{key})", columns.join(", "))).map(drop)
 }
 
 /// Whether the statement that created the table is LIKE the pattern.

@@ -2,6 +2,7 @@
 //! [`Change`]s in the transaction's draft.
 
 mod foreign;
+mod replication;
 mod users;
 mod wrappers;
 
@@ -27,7 +28,10 @@ impl Session {
                 _ => (Vec::new(), None),
             };
             let draft = self.transaction().draft.get_or_insert_with(|| Draft::new(context.catalog.clone()));
-            let notices = [notices, draft.apply(change, context.user.id)?].concat();
+            let mut notices = [notices, draft.apply(change, context.user.id)?].concat();
+            if let Definition::Replicate(replicate) = definition {
+                notices.extend(context.scope.run(replication::check(replicate, draft.snapshot(), context)).await?);
+            }
             // Only the wrapper knows which of its options go together.
             if let Some(server) = server.and_then(|own| draft.snapshot().server(&own).ok()) {
                 let about = |error: Error| error.about(format_args!("server \"{}\"", server.name));
@@ -134,6 +138,7 @@ async fn changes(definition: &Definition, context: &Context) -> Result<Vec<Chang
             let table = context.describe_table(server, &nickname.table.name).await?;
             Change::RefreshNickname { nickname: catalog_name(Object::Nickname(name), context)?, table }
         }
+        Definition::Replicate(replicate) => Change::Replication(replication::change(replicate, context).await?),
         Definition::RetypeColumn { name, column, ty } => {
             let server = catalog.server_by_id(context.nickname(&name)?.1.server)?;
             if !sources::wrapper(&server.wrapper)?.converts_types() {
@@ -254,6 +259,8 @@ fn catalog_name(object: Object, context: &Context) -> Result<CatalogName> {
         Object::Wrapper(name) => wrappers::require_own(&name).map(|()| CatalogName::Plugin(name)),
         Object::Server(name) => Ok(CatalogName::Server(name)),
         Object::Schema(name) => Ok(CatalogName::Schema(name)),
+        Object::Queue(name) => Ok(CatalogName::Queue(name)),
+        Object::Subscription(name) => Ok(CatalogName::Subscription(name)),
         Object::Mapping(user, server) => Ok(CatalogName::Mapping { server, user: grantee(user, context) }),
         Object::Nickname(name) | Object::ForeignTable(name) => relation(name, Some(false)),
         Object::View(name) => relation(name, Some(true)),

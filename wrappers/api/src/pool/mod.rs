@@ -11,6 +11,7 @@ mod ledger;
 mod look_up;
 mod monitor;
 mod quota;
+mod replicating;
 mod sink;
 mod spool;
 mod worker;
@@ -36,7 +37,10 @@ pub use quota::Quota;
 pub use sink::{BatchSink, RelaySink};
 pub use spool::{Spool, Spooled};
 
-use crate::{Caller, Connection, Connector, Error, Login, OptionKind, OptionSpec, Options, Result, Scope, SqlState};
+use crate::{
+    Caller, Connection, Connector, Error, Log, LogStream, Login, OptionKind, OptionSpec, Options, Result, Scope, Slot,
+    SqlState,
+};
 use ledger::{Deadlock, Entry};
 use worker::Worker;
 
@@ -240,11 +244,26 @@ impl Pool {
         }
     }
 
+    /// It takes no place in the quota, and nor does the next.
+    pub async fn log(&self) -> Result<Box<dyn Log>> {
+        let login = (self.endpoint.login)()?;
+        self.reach(|| self.endpoint.connector.log(login.as_ref(), &self.host.caller)).await
+    }
+
+    pub async fn log_stream(&self, slot: &Slot, from: u64) -> Result<Box<dyn LogStream>> {
+        let login = (self.endpoint.login)()?;
+        self.reach(|| self.endpoint.connector.log_stream(login.as_ref(), &self.host.caller, slot, from)).await
+    }
+
     async fn connect(&self) -> Result<Box<dyn Connection>> {
-        let Endpoint { server, connector, login, .. } = &self.endpoint;
-        let (login, deadline) = (login()?, Instant::now() + self.connect_timeout);
+        let login = (self.endpoint.login)()?;
+        self.reach(|| self.endpoint.connector.connect(login.as_ref(), &self.host.caller)).await
+    }
+
+    async fn reach<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
+        let (server, deadline) = (&self.endpoint.server, Instant::now() + self.connect_timeout);
         let mut starting = None;
-        while let Ok(outcome) = timeout_at(deadline, connector.connect(login.as_ref(), &self.host.caller)).await {
+        while let Ok(outcome) = timeout_at(deadline, attempt()).await {
             match outcome {
                 Err(error) if error.state == SqlState::CANNOT_CONNECT_NOW => starting = Some(error),
                 outcome => return outcome.inspect(|_| tracing::debug!(server = &**server, "connected to a source")),

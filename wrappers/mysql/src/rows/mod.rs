@@ -25,7 +25,7 @@ const VERSION: &str = "row version ";
 /// Stands for the table in the expression that a version is declared as. No name has it.
 const QUALIFIER: char = '\0';
 /// To a round trip.
-const MOST_STATEMENTS: usize = 500;
+pub const MOST_STATEMENTS: usize = 500;
 
 pub fn is_version(column: &Column) -> bool {
     column.name == VERSION

@@ -1,0 +1,224 @@
+//! One queue's applier. It alone moves the queue's position, so it is also where a finished load joins the stream.
+//!
+//! It keeps nothing that matters: after any fault it starts again from what the target says.
+
+mod review;
+mod start;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use fedgate_api::{Error, Result, Scope, SqlState, catch_panic, failpoint};
+use fedgate_catalog::Id;
+
+use crate::capture::{Epoch, View};
+use crate::host::Link;
+use crate::journal::told;
+use crate::position::{self, Position, PositionTable, Replicas};
+use crate::refresh::{Load, Loads};
+use crate::replay::{Piece, Replay};
+use crate::route::Route;
+use crate::standing::Standing;
+use crate::target::{Step, Writing};
+use crate::ties::Ties;
+
+struct Applier<'a> {
+    standing: &'a Arc<Standing>,
+    link: Link,
+    epoch: Arc<Epoch>,
+    table: PositionTable,
+    /// As the target has it.
+    position: Position,
+    replay: Replay,
+    routes: HashMap<Id, Arc<Route>>,
+    ties: Arc<Ties>,
+    /// What the replicas were last compared with.
+    reviewed: Option<review::Basis>,
+    /// When the last transaction that it has passed committed.
+    time: Option<i64>,
+}
+
+/// It goes on until an error stops the queue. Returns that error, and the definitions that it came under.
+pub async fn run(standing: &Arc<Standing>, scope: &Scope) -> Result<(Error, Link)> {
+    let (mut failures, mut doubted, mut catalogs) = (0, None, standing.shared.catalog.subscribe());
+    loop {
+        let Err(error) = catch_panic(session(standing, scope)).await.flatten() else { continue };
+        let known = standing.status.borrow().fault.as_ref().map(|fault| fault.state);
+        catalogs.mark_unchanged();
+        let link = scope.check().and_then(|()| standing.shared.link(standing.id, scope))?;
+        let place = Some((standing.status.borrow().committed, link.catalog.version));
+        if !error.state.is_passing() {
+            // The target's tables or the definitions may have changed under it, so it first looks again.
+            if std::mem::replace(&mut doubted, place) == place {
+                return Ok((error, link));
+            }
+            continue;
+        }
+        failures = if known.is_some() { failures + 1 } else { 0 };
+        if known != Some(error.state) {
+            standing.record(None, "fault", &format!("The queue is interrupted, and will try again: {}", told(&error)));
+        }
+        standing.status.send_modify(|status| status.fault = Some(error));
+        drop(tokio::time::timeout(crate::backoff(failures), catalogs.changed()).await);
+    }
+}
+
+/// It ends without an error if the capture has another trail.
+async fn session(standing: &Arc<Standing>, scope: &Scope) -> Result<()> {
+    let (mut views, mut catalogs) = (standing.capture.view.subscribe(), standing.shared.catalog.subscribe());
+    let epoch = views.wait_for(|view| view.epoch.is_some()).await.map_err(Error::internal)?.epoch.clone();
+    let epoch = epoch.ok_or_else(|| Error::internal("a capture has no trail"))?;
+    let (mut ends, mut loads) = (epoch.trail.end.subscribe(), Loads::new(standing));
+    let mut applier = Applier::start(standing, standing.shared.link(standing.id, scope)?, epoch).await?;
+    loop {
+        // In this order, so that the view and the definitions are as new as anything that is read.
+        let until = ends.borrow_and_update().position;
+        let view = views.borrow_and_update().clone();
+        catalogs.mark_unchanged();
+        if view.epoch.as_ref().is_none_or(|epoch| !Arc::ptr_eq(epoch, &applier.epoch)) {
+            return Ok(());
+        }
+        applier.link = standing.shared.link(standing.id, scope)?;
+        applier.review(&view, &mut loads).await?;
+        let ready = loads.take_ready(&applier.link);
+        applier.publish(&view, &loads, until);
+        if let Some(load) = ready {
+            applier.take_over(load, &mut loads).await?;
+        } else if applier.replay.position() < until {
+            let link = applier.link.clone();
+            tokio::select! {
+                outcome = applier.advance(until) => outcome?,
+                never = loads.give_way(&link) => never,
+            }
+        } else {
+            tokio::select! {
+                _ = ends.changed() => {}
+                _ = views.changed() => {}
+                _ = catalogs.changed() => {}
+                () = loads.changed(&applier.link) => {}
+            }
+        }
+    }
+}
+
+impl Applier<'_> {
+    /// By one batch, or else to where another can be tried.
+    async fn advance(&mut self, until: u64) -> Result<()> {
+        let mut writing = None;
+        loop {
+            let (steps, is_last) = match self.replay.gather(until) {
+                Ok(Piece::Steps(steps, is_last)) => (steps, is_last),
+                Ok(Piece::Outdated(subscription, cause)) => {
+                    drop(writing);
+                    self.replay.rewind();
+                    return self.outdate(|id| id == subscription, cause).await;
+                }
+                Err(error) if error.state == SqlState::DATA_CORRUPTED => {
+                    drop(writing);
+                    return self.skip_to(until, &error.message).await;
+                }
+                Err(error) => return Err(error),
+            };
+            match self.write(&mut writing, steps, is_last).await {
+                Ok(()) if is_last => break,
+                Ok(()) => {}
+                Err(error) => return self.replay.failed(error),
+            }
+        }
+        let tally = self.replay.succeeded();
+        self.time = tally.time.or(self.time);
+        self.standing.count(&tally);
+        self.standing.status.send_if_modified(|status| status.fault.take().is_some());
+        Ok(())
+    }
+
+    /// `open` has the batch's transaction, and the position that it has set. A batch that changes nothing has none,
+    /// unless the old position keeps a segment of the trail.
+    async fn write(&mut self, open: &mut Option<(Writing, Position)>, steps: Vec<Step>, is_last: bool) -> Result<()> {
+        let reached = self.replay.position();
+        let frees = is_last && self.position.trx_id < reached.min(self.epoch.trail.last_floor());
+        let (writing, position) = match open {
+            Some(open) => open,
+            None if steps.is_empty() && !frees => return Ok(()),
+            None => {
+                let from = Position { replicas: Replicas::new(), slot: self.position.slot.clone(), ..self.position };
+                open.insert((Writing::begin(&self.link, position::ROLE).await?, from))
+            }
+        };
+        let moving = self.table.advance(position, reached, None)?;
+        position.trx_id = reached;
+        writing.run(std::iter::once(moving).chain(steps).collect()).await?;
+        failpoint("batch_written");
+        if let Some((writing, _)) = open.take_if(|_| is_last) {
+            writing.commit().await?;
+            failpoint("batch_committed");
+            self.moved(reached, None)?;
+        }
+        Ok(())
+    }
+
+    async fn take_over(&mut self, mut load: Box<Load>, loads: &mut Loads) -> Result<()> {
+        let (job, reached, mut replicas) = (load.job.clone(), self.replay.position(), self.position.replicas.clone());
+        let mut catalogs = self.standing.shared.catalog.subscribe();
+        let finished = tokio::select! {
+            finished = load.finish(reached) => finished,
+            _ = catalogs.wait_for(|catalog| !job.is_defined_in(catalog)) => Err(Error::stopped()),
+        };
+        let committed = match finished {
+            Ok(writing) => {
+                load.install(&mut replicas);
+                match self.commit(writing, Vec::new(), replicas).await {
+                    Err(error) if error.state.is_passing() => return Err(error),
+                    outcome => outcome,
+                }
+            }
+            Err(error) => Err(error),
+        };
+        failpoint("handed_over");
+        match committed {
+            Ok(()) => load.announce(),
+            Err(error) => loads.failed(&job, error, &self.link),
+        }
+        self.reviewed = None;
+        Ok(())
+    }
+
+    /// Ends a transaction with the steps, the position and the replicas.
+    async fn commit(&mut self, writing: Writing, steps: Vec<Step>, replicas: Replicas) -> Result<()> {
+        let reached = self.replay.position();
+        let moving = self.table.advance(&self.position, reached, Some(&replicas))?;
+        writing.run(std::iter::once(moving).chain(steps).collect()).await?;
+        failpoint("replicas_written");
+        writing.commit().await?;
+        self.moved(reached, Some(replicas))
+    }
+
+    /// After a commit. The journal is written only when that may free a segment, or the replicas have changed.
+    fn moved(&mut self, trx_id: u64, replicas: Option<Replicas>) -> Result<()> {
+        self.position.trx_id = trx_id;
+        self.standing.pin.set(trx_id);
+        if replicas.is_none() && self.standing.memory.lock().position >= self.epoch.trail.last_floor() {
+            return Ok(());
+        }
+        self.position.replicas = replicas.unwrap_or_else(|| std::mem::take(&mut self.position.replicas));
+        let subscriptions = self.position.replicas.iter().map(|(id, replica)| (*id, replica.refreshes)).collect();
+        self.standing.remember(|memory| (memory.position, memory.subscriptions) = (trx_id, subscriptions))
+    }
+
+    fn publish(&self, view: &View, loads: &Loads, until: u64) {
+        let (reached, subscriptions) = (self.replay.position(), self.conditions(view, loads));
+        let is_current = view.is_current && reached >= until;
+        let time = if is_current {
+            Some(jiff::Timestamp::now())
+        } else {
+            self.time.and_then(|time| jiff::Timestamp::from_microsecond(time).ok())
+        };
+        self.standing.status.send_modify(|status| {
+            status.slot.clone_from(&self.position.slot);
+            (status.reached, status.committed, status.subscriptions) = (reached, self.position.trx_id, subscriptions);
+            (status.version, status.answered, status.as_of) =
+                (self.link.catalog.version, view.answered, status.as_of.max(time));
+            status.fault.take_if(|_| reached >= until);
+        });
+    }
+}

@@ -1,0 +1,189 @@
+//! Which slot a capture reads, and what becomes of it.
+//!
+//! A slot's name is in the journal before the slot is at the source, and until it is gone there. So no crash leaves one
+//! that nobody knows of.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fedgate_api::{Log, Result, Slot, failpoint};
+use fedgate_catalog::Id;
+use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
+
+use super::{Capture, Epoch, Tables};
+use crate::journal::{Note, failed};
+use crate::trail::Trail;
+
+/// By the id of the server.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Stored {
+    pub slot: Slot,
+    /// For when the catalog no longer has them.
+    pub server_name: String,
+    pub user: Id,
+    pub succession: Option<Succession>,
+    /// The slot that a switchover has made. It counts once the server is found to have it.
+    pub next: Option<(Slot, Succession)>,
+    pub tables: Arc<Tables>,
+}
+
+/// That a slot carries on from another with no change between them.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Succession {
+    pub old_slot: String,
+    /// By queue, the position in the old one at which it had all changes.
+    pub drained: BTreeMap<Id, u64>,
+    /// In the new one.
+    pub start: u64,
+}
+
+/// A slot that is still to be removed from its source, by its name.
+#[derive(Serialize, Deserialize)]
+pub struct Dropped {
+    pub server: Id,
+    pub server_name: String,
+    pub user: Id,
+    pub slot: Slot,
+}
+
+impl Note for Stored {
+    const KIND: &str = "source";
+}
+
+impl Note for Dropped {
+    const KIND: &str = "dropped";
+}
+
+impl Stored {
+    /// One that shares its publication.
+    pub fn another_slot(&self) -> Slot {
+        Slot { name: new_name(), ..self.slot.clone() }
+    }
+}
+
+fn new_name() -> String {
+    format!("fedgate_{}", crate::token())
+}
+
+impl Capture {
+    /// Shows the trail that is on the disk, so that queues can go on while the source is down.
+    pub(super) fn recover(&self) -> Result<Option<Stored>> {
+        let Some(stored) = self.shared.journal.get::<Stored>(self.server)? else { return Ok(None) };
+        if self.trail_of(&stored).is_none()
+            && let Some(trail) = block_in_place(|| Trail::open(&self.dir().join(&stored.slot.name)))?
+        {
+            self.show(&stored, Some(trail));
+        }
+        Ok(Some(stored))
+    }
+
+    /// Returns a slot that the source has, a trail that reaches to where that can be read from, and that position.
+    pub(super) async fn attach(
+        &self,
+        log: &mut dyn Log,
+        stored: Option<Stored>,
+        user: Id,
+    ) -> Result<(Stored, Arc<Trail>, u64)> {
+        log.check(false).await?;
+        let (is_first, server_name) = (stored.is_none(), self.server_name());
+        let first = || {
+            let name = new_name();
+            let (server_name, succession, next, tables) = Default::default();
+            Stored { slot: Slot { publication: name.clone(), name }, server_name, user, succession, next, tables }
+        };
+        let mut stored = Stored { server_name, user, ..stored.unwrap_or_else(first) };
+        if let Some((slot, succession)) = stored.next.take() {
+            if log.find(&slot, 0).await?.is_some() {
+                (stored.slot, stored.succession) = (slot, Some(succession));
+            } else {
+                let message =
+                    format!("A switchover was not completed. Its successor may still have the slot {}.", slot.name);
+                self.record("fault", &message);
+            }
+            self.save(&stored)?;
+        }
+        let trail = self.trail_of(&stored);
+        let end = trail.as_ref().map_or(0, |trail| trail.end.borrow().position);
+        let floor = match (log.find(&stored.slot, end).await?, trail) {
+            (Some(confirmed), Some(trail)) if confirmed <= end => return Ok((stored, trail, confirmed)),
+            (Some(confirmed), trail) => {
+                if trail.is_some() {
+                    self.record(
+                        "fault",
+                        "The trail has lost its end. Queues that had not got past it will be refreshed.",
+                    );
+                }
+                confirmed
+            }
+            (None, trail) => {
+                if !is_first {
+                    self.renew(log, &mut stored, trail.is_some()).await?;
+                }
+                log.check(true).await?;
+                self.save(&stored)?;
+                let floor = log.create(&stored.slot).await?;
+                failpoint("slot_created");
+                floor
+            }
+        };
+        let trail = block_in_place(|| Trail::create(&self.dir().join(&stored.slot.name), floor))?;
+        self.show(&stored, Some(trail.clone()));
+        self.sweep(&stored).map(|()| (stored, trail, floor))
+    }
+
+    async fn renew(&self, log: &mut dyn Log, stored: &mut Stored, was_read: bool) -> Result<()> {
+        log.remove(&stored.slot, true).await?;
+        if was_read {
+            let message = format!(
+                "The slot {} is lost, or the source has been turned back. A new one is made.",
+                stored.slot.name
+            );
+            self.record("fault", &message);
+        }
+        (stored.slot, stored.succession) = (stored.another_slot(), None);
+        self.save(stored).map(|()| self.show(stored, None))
+    }
+
+    pub(super) fn save(&self, stored: &Stored) -> Result<()> {
+        self.shared.journal.put(self.server, stored)
+    }
+
+    fn trail_of(&self, stored: &Stored) -> Option<Arc<Trail>> {
+        self.view
+            .borrow()
+            .epoch
+            .as_ref()
+            .filter(|epoch| epoch.slot == stored.slot.name)
+            .map(|epoch| epoch.trail.clone())
+    }
+
+    fn show(&self, stored: &Stored, trail: Option<Arc<Trail>>) {
+        let epoch =
+            trail.map(|trail| Epoch { slot: stored.slot.name.clone(), trail, succession: stored.succession.clone() });
+        self.view.send_modify(|view| (view.epoch, view.tables) = (epoch.map(Arc::new), stored.tables.clone()));
+    }
+
+    /// Removes the trails of earlier slots.
+    fn sweep(&self, stored: &Stored) -> Result<()> {
+        let removing = || {
+            std::fs::read_dir(self.dir())?.try_for_each(|entry| match entry? {
+                own if own.file_name() == *stored.slot.name => Ok(()),
+                other => std::fs::remove_dir_all(other.path()),
+            })
+        };
+        block_in_place(removing).map_err(|cause| failed(&self.dir(), cause))
+    }
+
+    /// For a capture that has ended for good. Its slot becomes [`Dropped`].
+    pub fn retire(&self) -> Result<()> {
+        self.view.send_modify(|view| *view = super::View { answered: view.answered, ..Default::default() });
+        let journal = &self.shared.journal;
+        let Some(Stored { slot, server_name, user, .. }) = journal.get(self.server)? else { return Ok(()) };
+        journal.put(slot.name.clone(), &Dropped { server: self.server, server_name, user, slot })?;
+        if self.dir().exists() {
+            block_in_place(|| std::fs::remove_dir_all(self.dir())).map_err(|cause| failed(&self.dir(), cause))?;
+        }
+        journal.remove::<Stored>(self.server)
+    }
+}

@@ -1,0 +1,264 @@
+//! One load, from its snapshot to the applier.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use fedgate_api::types::{BatchBuilder, Zone};
+use fedgate_api::{
+    Action, Chunk, CopyOptions, Error, Field, Layout as ChunkLayout, LoadMode, Result, Row, Savepoint, SourceTable,
+    SqlState, TableName, WriteRequest, failpoint,
+};
+use futures::StreamExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::Moment;
+use super::job::{Job, Task, Work, changed};
+use crate::CursorLoad;
+use crate::capture::Tables;
+use crate::host::Link;
+use crate::position::{self, Replicas};
+use crate::replay::{Lane, Piece, Replay};
+use crate::replica::{Layout, State, same_part};
+use crate::route::Route;
+use crate::standing::Standing;
+use crate::target::{Step, Writing};
+use crate::ties::Ties;
+
+/// A load that has caught up within this time is near enough for the applier to wait for the rest.
+const NEAR: Duration = Duration::from_millis(50);
+
+pub struct Load {
+    pub job: Arc<Job>,
+    link: Link,
+    standing: Arc<Standing>,
+    ties: Arc<Ties>,
+    moment: Moment,
+    /// For each task.
+    routes: Vec<Arc<Route>>,
+    replay: Replay,
+    /// Once the snapshot's rows are in it.
+    writing: Option<Writing>,
+    began: Instant,
+    _turn: OwnedSemaphorePermit,
+}
+
+impl Load {
+    /// Returns when only the applier can take it further. One that `is_exclusive` has then not written yet.
+    pub async fn prepare(
+        job: Arc<Job>,
+        link: Link,
+        standing: Arc<Standing>,
+        ties: Arc<Ties>,
+        turns: Arc<Semaphore>,
+        is_exclusive: bool,
+    ) -> Result<Box<Self>> {
+        let (capture, began) = (&standing.capture, Instant::now());
+        let pick = |tables: &Tables| job.0.iter().map(|task| task.table(tables)).collect::<Result<Vec<SourceTable>>>();
+        let approach = Moment::approach(&link, capture, pick, true).await?;
+        let turn = turns.acquire_owned().await.map_err(Error::internal)?;
+        let moment = approach.arrive(&link, capture, pick).await?;
+        let (mut routes, mut lanes) = (Vec::new(), Vec::new());
+        for (task, table) in job.0.iter().zip(&moment.tables) {
+            let route = Arc::new(Route::bind(&link, &task.subscription, table, |_| task.work == Work::Refresh).await?);
+            let is_whole = !matches!(task.work, Work::Parts(..));
+            lanes.push(Lane::new(route.clone(), &Layout::new(table.clone()), is_whole, &task.kept, &ties));
+            routes.push(route);
+        }
+        let mut replay = Replay::new(moment.reader.clone(), Some(moment.visibility.clone()));
+        replay.set_lanes(lanes);
+        // From there on the other tables have all that the snapshot has, so its rows find those that they refer to.
+        let mut statuses = standing.status.subscribe();
+        statuses.wait_for(|status| status.reached >= moment.head).await.map_err(Error::internal)?;
+        let mut load =
+            Box::new(Self { job, link, standing, ties, moment, routes, replay, writing: None, began, _turn: turn });
+        if !is_exclusive {
+            let writing = load.write().await?;
+            loop {
+                let (started, reached) = (Instant::now(), statuses.borrow().reached);
+                load.catch_up(&writing, reached).await?;
+                if started.elapsed() < NEAR {
+                    break;
+                }
+            }
+            load.writing = Some(writing);
+        }
+        Ok(load)
+    }
+
+    /// Returns its transaction, with all changes before the position.
+    pub async fn finish(&mut self, reached: u64) -> Result<Writing> {
+        let writing = match self.writing.take() {
+            Some(writing) => writing,
+            None => self.write().await?,
+        };
+        self.catch_up(&writing, reached).await?;
+        // A partition's changes after its detaching may be outside its bound, where nothing would remove them again.
+        if self.replay.position() != reached || self.has_lost(|part| self.replay.has_met(part)) {
+            return Err(changed());
+        }
+        writing.claim(position::ROLE).await.map(|()| writing)
+    }
+
+    pub fn install(&self, replicas: &mut Replicas) {
+        for (task, table) in self.job.0.iter().zip(&self.moment.tables) {
+            match (replicas.get_mut(&task.subscription.id).map(|replica| &mut replica.state), &task.work) {
+                (Some(State::Flowing(layout)), Work::Parts(..)) => {
+                    layout.table.parts.extend(layout.pending.drain(..).map(|pending| pending.part));
+                }
+                (Some(state), _) => *state = State::Flowing(Layout::new(table.clone())),
+                (None, _) => {}
+            }
+        }
+    }
+
+    pub fn announce(&self) {
+        for Task { subscription, work, .. } in &self.job.0 {
+            let (rows, seconds) =
+                (self.standing.counters(subscription.id).loaded.load(Relaxed), self.began.elapsed().as_secs_f64());
+            let message = match work {
+                Work::Refresh => format!("The full refresh has loaded {rows} rows in {seconds:.1} s."),
+                Work::Start => "Changes are applied from now on, without a refresh.".to_owned(),
+                Work::Parts(_, pending) => {
+                    let names = Vec::from_iter(pending.iter().map(|own| own.part.name.to_string())).join(", ");
+                    format!("Loaded {rows} rows of {names} in {seconds:.1} s.")
+                }
+            };
+            self.standing.record(Some(&subscription.name), "loaded", &message);
+        }
+    }
+
+    /// Whether a part that `matters` is no longer in its table.
+    fn has_lost(&self, matters: impl Fn(u32) -> bool) -> bool {
+        let tables = self.standing.capture.view.borrow().tables.clone();
+        self.job.subscriptions().zip(&self.moment.tables).any(|(subscription, table)| {
+            let now = tables.get(&subscription.tables.source).and_then(|found| found.as_ref().ok());
+            table
+                .parts
+                .iter()
+                .any(|part| matters(part.id) && now.is_none_or(|now| same_part(part, &now.parts).is_none()))
+        })
+    }
+
+    async fn write(&mut self) -> Result<Writing> {
+        let first = self.job.subscriptions().map(|own| own.id).min().unwrap_or_default();
+        let writing = Writing::begin(&self.link, &format!("load {first}")).await?;
+        let mut modes = Vec::new();
+        for (index, task) in self.job.0.iter().enumerate().rev() {
+            let (step, mode) = self.clearing(index, task)?;
+            writing.run(Vec::from_iter(step)).await?;
+            modes.push((index, mode));
+        }
+        for (index, mode) in modes.into_iter().rev().filter(|(index, _)| self.job.0[*index].work != Work::Start) {
+            let name = &self.job.0[index].subscription.name;
+            self.copy(&writing, index, mode)
+                .await
+                .map_err(|error| error.about(format_args!("subscription \"{name}\"")))?;
+        }
+        self.moment.release();
+        failpoint("rows_loaded");
+        Ok(writing)
+    }
+
+    /// What removes a task's old rows before any table is loaded, and how its table is loaded then.
+    fn clearing(&self, index: usize, Task { kept, work, .. }: &Task) -> Result<(Option<Step>, LoadMode)> {
+        let route = &self.routes[index];
+        let condition = match work {
+            Work::Start => return Ok((None, LoadMode::Insert)),
+            Work::Parts(_, pending) => {
+                let stale = Vec::from_iter(pending.iter().filter(|own| own.has_rows).map(|own| &own.part));
+                let condition = (!stale.is_empty()).then(|| route.rows_of(stale).ok_or_else(changed)).transpose()?;
+                return Ok((condition.map(|own| Step::clear(route, Some(own))), LoadMode::Insert));
+            }
+            Work::Refresh => route.all_rows(&self.moment.tables[index].parts, kept)?,
+        };
+        let is_child = self.routes.iter().any(|other| self.ties.refers(&route.target, &other.target));
+        if condition.is_none() && !is_child {
+            return Ok((None, LoadMode::Replace));
+        }
+        // REPLACE refuses this by itself.
+        let is_outside = |table: &TableName| self.routes.iter().all(|other| other.target != *table);
+        if let Some(key) =
+            self.ties.0.iter().find(|key| key.acts && key.parent == route.target && is_outside(&key.child))
+        {
+            let message = format!("a refresh of {} would change rows of {}", route.target, key.child);
+            return Err(Error::new(SqlState::DEPENDENT_OBJECTS, message).with_hint(
+                "Replicate that table in the same queue, or make its foreign key NO ACTION and DEFERRABLE.",
+            ));
+        }
+        let mode = if condition.is_none() { LoadMode::Replace } else { LoadMode::Insert };
+        Ok((Some(Step::clear(route, condition)), mode))
+    }
+
+    async fn copy(&self, writing: &Writing, index: usize, mode: LoadMode) -> Result<()> {
+        let (route, takes_lines) = (self.routes[index].clone(), self.link.target_wrapper()?.relays());
+        let request = WriteRequest {
+            table: route.target.clone(),
+            columns: route.columns.clone(),
+            action: Action::Load(mode),
+            layout: if takes_lines { ChunkLayout::Copy(CopyOptions::text()) } else { ChunkLayout::Batches },
+            returning: None,
+            time_zone: "UTC".to_owned(),
+        };
+        let loaded = self.standing.counters(route.subscription.id).loaded.clone();
+        loaded.store(0, Relaxed);
+        let rows = self.moment.rows(index, &route);
+        let chunks = rows.map(move |rows| {
+            let rows = rows?;
+            loaded.fetch_add(rows.len() as u64, Relaxed);
+            chunk(&route, &rows, takes_lines)
+        });
+        let (chunks, target) = (chunks.boxed(), writing.lease.clone());
+        CursorLoad { chunks, target, request, reads_target_server: false, rows_read: Arc::default() }
+            .run()
+            .await
+            .map(drop)
+    }
+
+    async fn catch_up(&mut self, writing: &Writing, until: u64) -> Result<()> {
+        while self.replay.position() < until {
+            let before = self.replay.position();
+            writing.lease.savepoint(Savepoint::Set(0)).await?;
+            match self.batch(writing, until).await? {
+                Ok(()) if self.replay.position() == before => return Err(changed()),
+                Ok(()) => drop(self.replay.succeeded()),
+                Err(_) if self.has_lost(|_| true) => return Err(changed()),
+                Err(error) => {
+                    self.replay.failed(error)?;
+                    writing.lease.savepoint(Savepoint::RollBackTo(0)).await?;
+                }
+            }
+            writing.lease.savepoint(Savepoint::Release(0)).await?;
+            self.moment.pin.set(self.replay.position());
+        }
+        Ok(())
+    }
+
+    /// The inner error is the target's.
+    async fn batch(&mut self, writing: &Writing, until: u64) -> Result<Result<()>> {
+        loop {
+            let again = |cause: &str| Error::new(SqlState::SERIALIZATION_FAILURE, cause);
+            match self.replay.gather(until).map_err(|error| again(&error.message))? {
+                Piece::Outdated(_, cause) => return Err(again(cause)),
+                Piece::Steps(steps, is_last) => match writing.run(steps).await {
+                    Ok(()) if !is_last => {}
+                    outcome => return Ok(outcome),
+                },
+            }
+        }
+    }
+}
+
+fn chunk(route: &Route, rows: &[Row], as_lines: bool) -> Result<Chunk> {
+    if as_lines {
+        let mut lines = Vec::new();
+        rows.iter().for_each(|row| row.write_line(&mut lines));
+        return Ok(Chunk::Copy(lines.into()));
+    }
+    let (mut batch, utc) = (BatchBuilder::new(route.columns.iter().map(|own| (&*own.name, own.ty))), Zone::utc());
+    for row in rows {
+        let mut fields = row.fields();
+        batch.push_row(|place, _| fields.next().unwrap_or(Field::Null).value(&route.columns[place], &utc))?;
+    }
+    batch.finish().map(Chunk::Batch)
+}

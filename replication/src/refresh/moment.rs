@@ -1,0 +1,114 @@
+//! A snapshot of some tables, and the place in the trail from which all that it lacks can be read.
+//!
+//! The order matters. The tables are published, so the log has every writer that begins later. The trail is pinned.
+//! The writers that are open then are waited for, since the log may have only some of their rows. Only then comes the
+//! snapshot. Its place in the log is not a position, because a commit can be in the log before others see it; so
+//! transactions are told apart by whether the snapshot sees them.
+
+use std::sync::Arc;
+
+use fedgate_api::{Error, Lease, Part, RelayEvent, Result, Row, SourceTable, Visibility, failpoint};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use super::job::changed;
+use crate::capture::{Capture, Pin, Tables};
+use crate::host::{Client, Link};
+use crate::route::Route;
+use crate::trail::Reader;
+
+/// The first half: the trail is pinned.
+pub struct Approach {
+    client: Box<dyn Client>,
+    tables: Vec<SourceTable>,
+    reader: Reader,
+    pin: Pin,
+}
+
+pub struct Moment {
+    /// As the snapshot has them.
+    pub tables: Vec<SourceTable>,
+    pub visibility: Visibility,
+    /// All transactions that the snapshot sees are before this.
+    pub head: u64,
+    pub reader: Reader,
+    pub pin: Pin,
+    source: Option<(Lease, Box<dyn Client>)>,
+}
+
+impl Moment {
+    /// `pick` gives the tables, each with the parts that are to be read. If it `waits`, they are published and their
+    /// open writers have ended.
+    pub async fn approach(
+        link: &Link,
+        capture: &Capture,
+        pick: impl Fn(&Tables) -> Result<Vec<SourceTable>>,
+        waits: bool,
+    ) -> Result<Approach> {
+        let (mut views, mut view) = (capture.view.subscribe(), capture.renewed().await?);
+        while waits && parts(&pick(&view.tables)?).any(|part| part.membership.is_none()) {
+            views.changed().await.map_err(Error::internal)?;
+            view = views.borrow_and_update().clone();
+        }
+        let (tables, trail) = (pick(&view.tables)?, &view.epoch.ok_or_else(changed)?.trail);
+        let (pin, client) = (capture.pin(0), link.client()?);
+        let reader = Reader::new(trail, trail.end.borrow().position);
+        pin.set(reader.position());
+        if waits {
+            client.await_writers(link.queue.source, parts(&tables).map(|part| part.name.clone()).collect()).await?;
+        }
+        Ok(Approach { client, tables, reader, pin })
+    }
+
+    /// The rows of one of its tables, in the route's columns.
+    pub fn rows(&self, table: usize, route: &Arc<Route>) -> BoxStream<'static, Result<Vec<Row>>> {
+        let (lease, route) = (self.source.as_ref().map(|(lease, _)| lease.clone()), route.clone());
+        let columns = Vec::from_iter(route.sources.iter().map(|column| column.name.clone()));
+        let copy = move |part: Part| match &lease {
+            Some(lease) => lease.copy(part.name, columns.clone()),
+            None => stream::iter([Err(Error::internal("a snapshot is read after its end"))]).boxed(),
+        };
+        let rows = move |event| match event {
+            RelayEvent::Rows(rows) => Row::all(&rows).map(|row| route.adapt_row(&row)).collect(),
+            _ => Vec::new(),
+        };
+        stream::iter(self.tables[table].parts.clone()).flat_map(copy).map_ok(rows).boxed()
+    }
+
+    /// Ends the transaction at the source.
+    pub fn release(&mut self) {
+        self.source = None;
+    }
+}
+
+impl Approach {
+    /// `pick` is as before.
+    pub async fn arrive(
+        self,
+        link: &Link,
+        capture: &Capture,
+        pick: impl Fn(&Tables) -> Result<Vec<SourceTable>>,
+    ) -> Result<Moment> {
+        let Self { client, tables: before, reader, pin } = self;
+        let lease = client.lease(link.queue.source).await?;
+        let visibility = lease.begin_copy(parts(&before).map(|part| part.name.clone()).collect()).await;
+        failpoint("snapshot_taken");
+        // The parts are locked now, so this survey shows them as they are in the snapshot.
+        let view = capture.renewed().await?;
+        let mut tables = pick(&view.tables)?;
+        let is_same = |a: &Part, b: &Part| {
+            (a.id, &a.name, &a.attachment, a.membership) == (b.id, &b.name, &b.attachment, b.membership)
+        };
+        for (now, before) in tables.iter_mut().zip(&before) {
+            now.parts.retain(|part| before.parts.iter().any(|own| is_same(own, part)));
+            if now.id != before.id || now.parts.len() != before.parts.len() {
+                return Err(changed());
+            }
+        }
+        Ok(Moment { tables, visibility: visibility?, head: view.head, reader, pin, source: Some((lease, client)) })
+    }
+}
+
+fn parts(tables: &[SourceTable]) -> impl Iterator<Item = &Part> {
+    tables.iter().flat_map(|table| &table.parts)
+}

@@ -1,0 +1,148 @@
+//! From a full refresh to the log.
+
+use super::{FILLED, Kind, Pair, TABLE, for_each_target};
+
+for_each_target!(
+    an_open_writer_is_waited_for_while_the_other_tables_flow,
+    a_refresh_removes_only_the_rows_that_it_owns
+);
+
+const LATE: &str = "; CREATE TABLE late (id int PRIMARY KEY)";
+const STATES: &str = "SELECT name, state FROM syscat.subscriptions ORDER BY 1";
+
+async fn an_open_writer_is_waited_for_while_the_other_tables_flow(kind: Kind) {
+    let pair = Pair::of(kind, &[FILLED, LATE].concat(), &[TABLE, LATE].concat()).await;
+    pair.subscribe("t", "").await;
+    pair.agrees("t").await;
+    let writer = pair.source.connect().await;
+    writer.run("BEGIN; INSERT INTO late VALUES (1)").await;
+    pair.subscribe("late", "").await;
+    pair.admin.until("SELECT count(blockers) FROM syscat.remote_queries", "1").await;
+    pair.source.run("UPDATE t SET n = 7").await;
+    crate::rig::until("flowing", async || pair.target.run("SELECT sum(n) FROM t").await == "700").await;
+    assert_eq!(pair.admin.run(STATES).await, "late|loading\nt|active");
+    writer.run("INSERT INTO late VALUES (2); COMMIT").await;
+    assert_eq!(pair.settled("late").await, "1\n2");
+}
+
+#[tokio::test]
+async fn what_changes_during_a_load_arrives_with_it_and_the_other_tables_flow() {
+    let keyless =
+        "; CREATE TABLE late (id int); ALTER TABLE late REPLICA IDENTITY FULL; INSERT INTO late VALUES (1), (2)";
+    let pair = Pair::new(&[FILLED, keyless].concat(), &[TABLE, LATE, "; INSERT INTO late VALUES (99)"].concat()).await;
+    pair.subscribe("t", "").await;
+    pair.agrees("t").await;
+    let holder = pair.target.postgres().connect().await;
+    holder.run("BEGIN; SELECT FROM late FOR UPDATE").await;
+    pair.subscribe("late", "").await;
+    pair.target.postgres().until_waiting("transactionid").await;
+    pair.source.run("INSERT INTO late VALUES (3); DELETE FROM late WHERE id = 1; UPDATE t SET n = 7").await;
+    pair.target.postgres().admin.until("SELECT sum(n), (TABLE late) FROM t", "700|99").await;
+    holder.run("COMMIT").await;
+    assert_eq!(pair.settled("late").await, "2\n3");
+}
+
+/// A commit that waits for a standby is in the log, and in no snapshot.
+#[tokio::test]
+async fn a_commit_that_is_logged_but_not_visible_is_applied_once() {
+    let cluster = crate::rig::Cluster::logical();
+    let source = cluster.source("", "CREATE TABLE t (id int); ALTER TABLE t REPLICA IDENTITY FULL").await;
+    let pair = Pair::with(Kind::Postgres, source, "CREATE TABLE t (id int)", &[]).await;
+    pair.subscribe("t", "").await;
+    pair.agrees("t").await;
+    let (admin, writer) = (&pair.source.admin, pair.source.connect().await);
+    admin.run("ALTER SYSTEM SET synchronous_standby_names = 'absent'").await;
+    admin.run("SELECT pg_reload_conf()").await;
+    writer.until("SHOW synchronous_standby_names", "absent").await;
+    let waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    // The checkpointer takes the setting up in its own time.
+    let mut inserting = writer.start("INSERT INTO t VALUES (1)");
+    crate::rig::until("waiting for the standby", async || {
+        if inserting.is_finished() {
+            inserting = writer.start("INSERT INTO t VALUES (1)");
+        }
+        admin.run(&format!("SELECT count(*) {waiting}")).await == "1"
+    })
+    .await;
+    pair.admin.run("WAIT FOR QUEUE q; REFRESH SUBSCRIPTION t").await;
+    pair.admin.until("SELECT count(blockers) FROM syscat.remote_queries", "1").await;
+    admin.run(&format!("SELECT pg_cancel_backend(pid) {waiting}")).await;
+    inserting.await.unwrap().unwrap();
+    pair.agrees("t").await;
+}
+
+#[tokio::test]
+async fn load_types_are_as_specified() {
+    let pair =
+        Pair::new(&[FILLED, LATE].concat(), &[TABLE, LATE, "; INSERT INTO t VALUES (1, 100), (500, 0)"].concat()).await;
+    let cursor = Pair::subscription("late", "LOAD_TYPE 'cursor'");
+    pair.admin.fails(&cursor).await.is("55000", &["ALTER SERVER src OPTIONS (SET CONCURRENT_ACCESS_RESOLUTION 'W')"]);
+    pair.admin
+        .run(&format!("ALTER SERVER src OPTIONS (SET CONCURRENT_ACCESS_RESOLUTION 'W'); {cursor}; STOP QUEUE q"))
+        .await;
+    pair.admin.fails(&Pair::subscription("t", "LOAD_TYPE 'NONE'")).await.is("55000", &["START QUEUE q"]);
+    pair.admin.run("START QUEUE q").await;
+    pair.subscribe("t", "LOAD_TYPE 'NONE'").await;
+    pair.source.run("UPDATE t SET n = 1 WHERE id = 1").await;
+    assert_eq!(pair.settled("t").await, "1|1|∅\n500|0|∅");
+    pair.source.run("ALTER TABLE t ALTER n TYPE bigint USING n + 1").await;
+    pair.is_stopped().await.is("55000", &["stale", "rewritten", "REFRESH SUBSCRIPTION t"]);
+    pair.admin.run("REFRESH SUBSCRIPTION t").await;
+    pair.agrees("t").await;
+}
+
+#[tokio::test]
+async fn a_load_that_fails_leaves_the_old_rows_and_stops_only_its_subscription() {
+    let strict = "; CREATE TABLE late (id int CONSTRAINT small CHECK (id < 5)); INSERT INTO late VALUES (0)";
+    let pair =
+        Pair::new(&[FILLED, LATE, "; INSERT INTO late VALUES (1), (7)"].concat(), &[TABLE, strict].concat()).await;
+    pair.subscribe("t", "").await;
+    pair.subscribe("late", "").await;
+    pair.is_stopped().await.is("55000", &["subscription \"late\" is stopped", "small"]);
+    pair.source.run("UPDATE t SET n = 7").await;
+    pair.target.postgres().admin.until("SELECT sum(n), (TABLE late) FROM t", "700|0").await;
+    assert_eq!(pair.admin.run(STATES).await, "late|stopped\nt|active");
+    pair.target.run("ALTER TABLE late DROP CONSTRAINT small").await;
+    pair.admin.run("START QUEUE q").await;
+    pair.agrees("late").await;
+}
+
+async fn a_refresh_removes_only_the_rows_that_it_owns(kind: Kind) {
+    let pair = Pair::of(
+        kind,
+        &format!("{TABLE}; INSERT INTO t VALUES (1)"),
+        &format!("{TABLE}; INSERT INTO t (id) VALUES (3), (-1)"),
+    )
+    .await;
+    let other = crate::rig::Source::logical(&format!("{TABLE}; INSERT INTO t VALUES (2)")).await;
+    pair.gateway.attach("other", &other, "").await;
+    pair.subscribe("t", "OWNS 'id % 2 = 1 -- odd'").await;
+    let second =
+        |options: &str| format!("CREATE SUBSCRIPTION u ON QUEUE r INTO dst.t {options} AS SELECT * FROM other.t");
+    pair.admin.run("CREATE QUEUE r FROM SERVER other TO SERVER dst").await;
+    pair.admin.fails(&second("")).await.is("42P17", &["Give u the option OWNS"]);
+    for (owns, state) in
+        [("true) OR (true", "42601"), ("true; DELETE FROM dst.t", "42601"), ("nothing = 1", "42703"), ("id", "42804")]
+    {
+        pair.admin.fails(&second(&format!("OPTIONS (OWNS '{owns}')"))).await.is(state, &["option OWNS"]);
+    }
+    pair.admin.run(&format!("{}; WAIT FOR QUEUE r", second("OPTIONS (OWNS 'id % 2 = 0')"))).await;
+    pair.admin.fails("ALTER SUBSCRIPTION t OPTIONS (DROP OWNS)").await.is("42P17", &["OWNS"]);
+    assert_eq!(pair.settled("t").await, "-1|∅|∅\n1|∅|∅\n2|∅|∅");
+    pair.source.run("TRUNCATE t; INSERT INTO t VALUES (5)").await;
+    assert_eq!(pair.settled("t").await, "-1|∅|∅\n2|∅|∅\n5|∅|∅");
+    assert_eq!(pair.admin.run("VERIFY SUBSCRIPTION t; VERIFY SUBSCRIPTION u").await, "");
+    assert_eq!(pair.target.run("SELECT count(*) FROM fedgate_position WHERE trx_id > 0").await, "2");
+}
+
+#[tokio::test]
+async fn a_refresh_spares_the_targets_own_tables() {
+    let own = "; INSERT INTO t VALUES (1), (500); CREATE TABLE own (id int REFERENCES t ON DELETE CASCADE); INSERT INTO own VALUES (1), (500)";
+    let pair = Pair::new(FILLED, &[TABLE, own].concat()).await;
+    pair.subscribe("t", "").await;
+    pair.is_stopped().await.is("55000", &["would change rows of"]);
+    pair.target.run("DELETE FROM own WHERE id = 500").await;
+    pair.admin.run("REFRESH SUBSCRIPTION t").await;
+    pair.agrees("t").await;
+    assert_eq!(pair.target.run("TABLE own").await, "1");
+}

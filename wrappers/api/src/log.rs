@@ -1,0 +1,176 @@
+//! What replication asks of a source: its log of committed changes, and how its tables are laid out.
+//!
+//! A *position* is a place in the log. A transaction is before a position if its [`Stamp::position`] is less.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::types::Type;
+use crate::{Result, Row, TableName};
+
+/// A session that looks after what the source keeps for a reader of its log. It belongs to no pool, and any operation
+/// may be dropped together with it.
+#[async_trait]
+pub trait Log: Send {
+    /// Fails, with the mend, unless the log can be read. If it `needs_slot`, there must be room for one more reader.
+    async fn check(&mut self, needs_slot: bool) -> Result<()>;
+
+    /// The position from which the source can still give the log, or `None` if it has lost the slot or has been
+    /// turned back to before `read`.
+    async fn find(&mut self, slot: &Slot, read: u64) -> Result<Option<u64>>;
+
+    /// Returns the position at which the slot starts. It may wait for open transactions.
+    async fn create(&mut self, slot: &Slot) -> Result<u64>;
+
+    /// Removes the slot if it is there. The publication stays if another slot `is_to_follow`.
+    async fn remove(&mut self, slot: &Slot, is_to_follow: bool) -> Result<()>;
+
+    /// It waits for no lock unless a table's partitions have changed.
+    async fn survey(&mut self, publication: &str, wanted: &[Wanted]) -> Result<Survey>;
+
+    /// Has the log show the tables that the last survey found fit, and no others. Returns whether that took a change.
+    /// A table that is locked for long is left for the next time.
+    async fn publish(&mut self) -> Result<bool>;
+
+    /// A position that all transactions committed so far are before, and that a stream will reach.
+    async fn head(&mut self) -> Result<u64>;
+
+    /// What the source has in common with its standbys, and with no other.
+    async fn lineage(&mut self) -> Result<String>;
+
+    /// For a promoted standby. It fails if that may lack changes before the position, or has written these parts.
+    async fn check_successor(&mut self, position: u64, parts: &[u32]) -> Result<()>;
+}
+
+/// The committed transactions of a slot, in their order.
+#[async_trait]
+pub trait LogStream: Send {
+    /// Waits for at least one event. Nothing is lost if the future is dropped.
+    async fn read(&mut self) -> Result<Vec<LogEvent>>;
+
+    /// Lets the source forget what is before the position. It is also a sign of life.
+    async fn confirm(&mut self, position: u64) -> Result<()>;
+}
+
+/// The names under which a source keeps its log for one reader, and the list of that reader's tables.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slot {
+    pub name: String,
+    pub publication: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum LogEvent {
+    Begin(Stamp),
+    /// Names the fields of a part's rows from here on. It comes before the first, and after any change to the table.
+    Columns(u32, Arc<[String]>),
+    /// An insert has no old row, and a delete no new one. An update may lack the old row if the key is the same. An
+    /// old row has at least its key.
+    Change {
+        part: u32,
+        old: Option<Row>,
+        new: Option<Row>,
+        is_update: bool,
+    },
+    Truncate(Vec<u32>),
+    /// With a position that the transaction is before, and no later one.
+    Commit(u64),
+    /// Between transactions: all before this position have come.
+    Progress(u64),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Stamp {
+    pub position: u64,
+    /// What [`Visibility`] knows it by.
+    pub id: u32,
+    /// When it committed, in microseconds since 1970.
+    pub time: i64,
+}
+
+/// Which committed transactions a snapshot has. Ids wrap around.
+#[derive(Clone, Debug)]
+pub struct Visibility {
+    pub first_unborn: u32,
+    pub open: Vec<u32>,
+}
+
+impl Visibility {
+    pub fn sees(&self, transaction: &Stamp) -> bool {
+        transaction.id.wrapping_sub(self.first_unborn).cast_signed() < 0 && !self.open.contains(&transaction.id)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wanted {
+    pub table: TableName,
+    /// Whether the log must leave a partition at the very moment of its detaching.
+    pub exactly: bool,
+}
+
+pub struct Survey {
+    /// For each that is wanted, its layout or why it cannot be followed.
+    pub tables: Vec<Result<SourceTable>>,
+    pub visibility: Visibility,
+    /// All transactions that it sees are before this.
+    pub position: u64,
+    /// A stream that keeps up soon reaches this one.
+    pub flushed: u64,
+}
+
+/// The serde form of this and the following is a stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceTable {
+    /// Another table that takes its name has another.
+    pub id: u32,
+    pub columns: Vec<SourceColumn>,
+    /// Columns that are unique and in every old row. Without any, old rows are whole.
+    pub key: Vec<String>,
+    pub is_partitioned: bool,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceColumn {
+    pub name: String,
+    /// Another column that takes its name has another.
+    pub number: i32,
+    #[serde(rename = "type")]
+    pub ty: Type,
+    pub declared: String,
+    /// The log does not have its values.
+    pub generated: bool,
+    /// Whether the rows that were there when it was added got a value.
+    pub backfilled: bool,
+}
+
+/// What holds rows: a partition that has none of its own, or else the table itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    pub id: u32,
+    pub name: TableName,
+    /// Changes if it is detached and attached again.
+    pub attachment: String,
+    /// `None` unless the log shows it. It changes if the log did not for a while.
+    pub membership: Option<u32>,
+    /// Whether the source keeps it from being taken out of the log, other than by a new `membership`.
+    pub is_guarded: bool,
+    /// Changes when it is rewritten or truncated.
+    pub file: u32,
+    /// Changes with the definition of any column.
+    pub definition: i64,
+    pub bound: Bound,
+}
+
+/// Which of a table's rows belong to a part.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bound {
+    /// A condition in PostgreSQL's SQL that means the same in any database, and the columns in it.
+    Where(String, Vec<String>),
+    /// Those of no other part.
+    Rest,
+    Unknown,
+}

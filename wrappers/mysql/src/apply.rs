@@ -1,0 +1,124 @@
+//! MySQL as the target of a queue. Inserts go many to a statement, and other rows a statement each, many to a round trip.
+
+use async_trait::async_trait;
+use fedgate_api::types::{Type, Zone};
+use fedgate_api::{Apply, CLAIM_PATIENCE, Column, Edit, EditKind, Reference, Result, Row, Shape, TableName};
+
+use crate::replace::lock_name;
+use crate::rows::MOST_STATEMENTS;
+use crate::session::Session;
+use crate::text;
+use crate::types::{Declared, declaration, stored};
+use crate::write::{STATEMENT_BYTES, require_room};
+
+const REFERENCES: &str = "
+SELECT k.TABLE_SCHEMA, k.TABLE_NAME, k.CONSTRAINT_NAME, k.REFERENCED_TABLE_SCHEMA, k.REFERENCED_TABLE_NAME,
+    LOWER(k.REFERENCED_COLUMN_NAME), CONCAT(r.DELETE_RULE, r.UPDATE_RULE) REGEXP 'CASCADE|SET'
+FROM information_schema.KEY_COLUMN_USAGE k JOIN information_schema.REFERENTIAL_CONSTRAINTS r
+    ON (r.CONSTRAINT_SCHEMA, r.TABLE_NAME, r.CONSTRAINT_NAME) = (k.TABLE_SCHEMA, k.TABLE_NAME, k.CONSTRAINT_NAME)
+WHERE k.REFERENCED_TABLE_NAME IS NOT NULL ORDER BY 1, 2, 3";
+
+#[async_trait]
+impl Apply for Session {
+    async fn claim(&mut self, name: &str) -> Result<()> {
+        let claim = TableName::new("", name);
+        let lock = lock_name(&claim);
+        self.transaction.locked.push((claim, None));
+        let take = format!("SELECT GET_LOCK({lock}, {}), IS_USED_LOCK({lock})", CLAIM_PATIENCE.as_secs());
+        while let Some([_, holder]) = self.wire.rows(&take).await?.pop().filter(|[taken, _]| taken != "1") {
+            if let Ok(holder) = holder.parse::<u64>() {
+                self.wire.attempt(&format!("KILL {holder}")).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn edit(&mut self, edits: &[Edit]) -> Result<Vec<u64>> {
+        self.require_transaction().await?;
+        self.wire.pin().await?;
+        let (mut counts, utc) = (Vec::new(), Zone::utc());
+        for Edit { shape, rows } in edits {
+            let (table, rows) = (text::table(&shape.table), rows.iter().map(|row| constants(shape, row, &utc)));
+            let rows: Vec<_> = rows.collect::<Result<_>>()?;
+            counts.push(match shape.kind {
+                EditKind::Clear => self.delete_checked(&shape.table).await?,
+                EditKind::Insert => {
+                    let start =
+                        format!("INSERT INTO {table} ({}) VALUES ", text::names(shape.fields().map(|own| &own.name)));
+                    self.wire.monitor.running(&format!("{start}..."));
+                    self.insert(&start, rows, 0).await?
+                }
+                _ => {
+                    let verb = if shape.kind == EditKind::Update { "UPDATE" } else { "DELETE FROM" };
+                    let start = format!("{verb} {table}");
+                    self.wire.monitor.running(&format!("{start} ..."));
+                    self.run_each(rows.iter().map(|row| statement(&start, shape, row)).collect()).await?
+                }
+            });
+        }
+        Ok(counts)
+    }
+
+    async fn add_column(&mut self, table: &TableName, name: &str, ty: Type) -> Result<()> {
+        let sql = format!("ALTER TABLE {} ADD COLUMN {} {}", text::table(table), text::name(name), declaration(ty));
+        self.wire.all(&[&sql, "START TRANSACTION"]).await.map(drop)
+    }
+
+    async fn references(&mut self) -> Result<Vec<Reference>> {
+        self.wire.pin().await?;
+        let rows: Vec<[String; 7]> = self.wire.rows(REFERENCES).await?;
+        let reference = |parts: &[[String; 7]]| Reference {
+            child: TableName::new(&parts[0][0], &parts[0][1]),
+            parent: TableName::new(&parts[0][3], &parts[0][4]),
+            columns: parts.iter().map(|part| part[5].clone()).collect(),
+            acts: parts[0][6] == "1",
+        };
+        Ok(rows.chunk_by(|a, b| a[..3] == b[..3]).map(reference).collect())
+    }
+}
+
+impl Session {
+    /// Returns how many rows they found.
+    async fn run_each(&mut self, statements: Vec<String>) -> Result<u64> {
+        statements.iter().try_for_each(|sql| require_room(sql, self.longest_statement))?;
+        let (longest, mut found) = (statements.iter().map(String::len).max().unwrap_or(1), 0);
+        let together = (STATEMENT_BYTES.min(self.longest_statement / 2) / longest).clamp(1, MOST_STATEMENTS);
+        for group in statements.chunks(together) {
+            found += self.wire.all(group).await?.iter().map(|answer| answer.affected).sum::<u64>();
+        }
+        Ok(found)
+    }
+}
+
+fn constants(shape: &Shape, row: &Row, utc: &Zone) -> Result<Vec<String>> {
+    let constant = |(field, column): (fedgate_api::Field, &Column)| {
+        stored(field.value(column, utc)?, column)
+            .map_err(|error| error.about(format_args!("column \"{}\"", column.name)))
+    };
+    row.fields().zip(shape.fields()).map(constant).collect()
+}
+
+fn statement(start: &str, shape: &Shape, row: &[String]) -> String {
+    let (key, values) = row.split_at(shape.key.len());
+    let set = shape.columns.iter().zip(values).map(|(column, value)| format!("{} = {value}", text::name(&column.name)));
+    let set = if values.is_empty() { String::new() } else { format!(" SET {}", Vec::from_iter(set).join(", ")) };
+    let same = Vec::from_iter(shape.key.iter().zip(key).map(|(column, value)| is_exactly(column, value)));
+    let limit = if shape.kind == EditKind::DeleteAlike { " LIMIT 1" } else { "" };
+    format!("{start}{set} WHERE {}{limit}", same.join(" AND "))
+}
+
+/// A collation may ignore case and spaces, but only a test under it can use an index.
+fn is_exactly(column: &Column, value: &str) -> String {
+    let (name, declared) = (text::name(&column.name), Declared(&column.declared));
+    let bytes = |sql: &str| match declared.name() {
+        "char" => format!("CAST(RTRIM(CONVERT({sql} USING utf8mb4)) AS BINARY)"),
+        _ => format!("CAST(CONVERT({sql} USING utf8mb4) AS BINARY)"),
+    };
+    match declared.name() {
+        _ if value == "NULL" => format!("{name} IS NULL"),
+        "float" => format!("{name} = CAST({value} AS FLOAT)"),
+        "json" => format!("{name} = CAST({value} AS JSON)"),
+        _ if declared.ty().is_string() => format!("{name} = {value} AND {} = {}", bytes(&name), bytes(value)),
+        _ => format!("{name} = {value}"),
+    }
+}

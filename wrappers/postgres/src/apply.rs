@@ -1,0 +1,183 @@
+//! PostgreSQL as the target of a queue.
+//!
+//! An edit is one statement, whose rows come as an array of text for each column, and a run of edits is one round trip.
+//! Many inserts go by COPY.
+
+use async_trait::async_trait;
+use bytes::BufMut;
+use fedgate_api::types::Type;
+use fedgate_api::{
+    Action, Apply, CLAIM_PATIENCE, Chunk, Column, CopyOptions, Dialect, Edit, EditKind, Error, Field, Format, Layout,
+    LoadMode, Parameter, Reference, Result, Shape, TableName, WriteRequest, column_list, postgres_literal,
+    quote_identifier,
+};
+use futures::{StreamExt, stream};
+use tokio::time::{Instant, sleep};
+
+use crate::connection::PostgresConnection;
+use crate::dialect::PostgresDialect;
+use crate::error::in_statement;
+use crate::wire::COMMAND_COMPLETE;
+use crate::{copy, write};
+
+/// From so many rows on, COPY is worth its two round trips.
+const COPIED: usize = 200;
+
+/// A partition's key counts as that of the table at the top.
+const REFERENCES: &str = "
+SELECT coalesce(json_agg(json_build_array(child, parent, columns, acts)), '[]') FROM (
+    SELECT DISTINCT child.name AS child, parent.name AS parent, confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r') AS acts,
+        ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = confrelid AND attnum = ANY (confkey)) AS columns
+    FROM pg_constraint,
+        LATERAL (SELECT jsonb_build_object('schema', nspname, 'name', relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                 WHERE c.oid IN (conrelid, pg_partition_root(conrelid))) child (name),
+        LATERAL (SELECT jsonb_build_object('schema', nspname, 'name', relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                 WHERE c.oid IN (confrelid, pg_partition_root(confrelid))) parent (name)
+    WHERE contype = 'f' AND conparentid = 0) keys";
+
+#[async_trait]
+impl Apply for PostgresConnection {
+    async fn claim(&mut self, name: &str) -> Result<()> {
+        self.stop_reading().await?;
+        let key = format!("pg_catalog.hashtextextended({}, 0)", postgres_literal(name));
+        let own = [("row_security", "off"), ("jit", "off"), ("idle_in_transaction_session_timeout", "0")];
+        let settings = self.settings("UTC", &own);
+        let take =
+            format!("{settings}; SET CONSTRAINTS ALL DEFERRED; SELECT pg_catalog.pg_try_advisory_xact_lock({key})");
+        let evict = format!(
+            "SELECT pg_catalog.pg_terminate_backend(pid) FROM pg_catalog.pg_locks
+             WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND (classid::int8 << 32 | objid::int8) = {key}"
+        );
+        let deadline = Instant::now() + CLAIM_PATIENCE;
+        while self.wire.ask(&take).await?.row().is_none_or(|[taken]| taken != "t") {
+            if Instant::now() > deadline {
+                self.wire.ask(&evict).await?;
+            }
+            sleep(CLAIM_PATIENCE / 200).await;
+        }
+        Ok(())
+    }
+
+    async fn edit(&mut self, edits: &[Edit]) -> Result<Vec<u64>> {
+        self.stop_reading().await?;
+        let is_copied = |edit: &Edit| edit.shape.kind == EditKind::Insert && edit.rows.len() >= COPIED;
+        let mut counts = Vec::new();
+        for run in edits.chunk_by(|a, b| !is_copied(a) && !is_copied(b)) {
+            match run {
+                [edit] if is_copied(edit) => counts.push(self.copy_in(edit).await?),
+                _ => counts.extend(self.pipeline(run).await?),
+            }
+        }
+        Ok(counts)
+    }
+
+    async fn add_column(&mut self, table: &TableName, name: &str, ty: Type) -> Result<()> {
+        let (table, column) = (PostgresDialect.table(table), write::declaration(name, ty));
+        self.execute(&format!("ALTER TABLE {table} ADD COLUMN IF NOT EXISTS {column}")).await
+    }
+
+    async fn references(&mut self) -> Result<Vec<Reference>> {
+        let opening = self.start_reading().await?.unwrap_or_default().to_owned() + &self.read_settings("UTC", &[]);
+        let [found] =
+            self.wire.ask(&format!("{opening}; {REFERENCES}")).await?.row().ok_or_else(|| self.wire.garbled())?;
+        let found: Vec<_> = serde_json::from_str(&found).map_err(Error::internal)?;
+        Ok(found.into_iter().map(|(child, parent, columns, acts)| Reference { child, parent, columns, acts }).collect())
+    }
+}
+
+impl PostgresConnection {
+    async fn copy_in(&mut self, Edit { shape, rows }: &Edit) -> Result<u64> {
+        let mut lines = Vec::new();
+        rows.iter().for_each(|row| row.write_line(&mut lines));
+        let request = WriteRequest {
+            table: shape.table.clone(),
+            columns: Vec::new(),
+            action: Action::Load(LoadMode::Insert),
+            layout: Layout::Copy(CopyOptions::text()),
+            returning: None,
+            time_zone: String::new(),
+        };
+        let (table, chunks) = (PostgresDialect.table(&shape.table), stream::iter([Chunk::Copy(lines.into())]).boxed());
+        copy::run(&mut self.wire, &table, &column_list(&shape.columns), &request, chunks).await
+    }
+
+    async fn pipeline(&mut self, edits: &[Edit]) -> Result<Vec<u64>> {
+        let (wire, statements) = (&mut self.wire, Vec::from_iter(edits.iter().map(|edit| statement(&edit.shape))));
+        wire.monitor.running(&statements.join("; "));
+        wire.request(|request| {
+            edits.iter().zip(&statements).try_for_each(|(edit, sql)| {
+                request.bind("", sql, &arrays(edit), &[])?;
+                request.run("")
+            })
+        })?;
+        let (mut counts, server) = (Vec::new(), wire.server.clone());
+        loop {
+            let sql = statements.get(counts.len()).map_or("", String::as_str);
+            match wire.next().await.map_err(in_statement(&server, sql))? {
+                Some(message) if message.tag == COMMAND_COMPLETE => counts.push(message.row_count().unwrap_or(0)),
+                Some(_) => {}
+                None => return Ok(counts),
+            }
+        }
+    }
+}
+
+/// A `text[]` in binary form for each field.
+fn arrays(Edit { shape, rows }: &Edit) -> Vec<Parameter> {
+    let header = [1, 1, Type::Text.oid(), rows.len() as u32, 1].map(u32::to_be_bytes).concat();
+    let mut arrays = vec![header; shape.fields().count()];
+    for row in rows {
+        for (field, array) in row.fields().zip(&mut arrays) {
+            array.put_i32(if let Field::Text(text) = field { text.len() as i32 } else { -1 });
+            array.put_slice(field.bytes());
+        }
+    }
+    let oid = Type::TEXT_ARRAY.oid();
+    arrays.into_iter().map(|array| Parameter { oid, format: Format::Binary, value: Some(array.into()) }).collect()
+}
+
+/// A field as the column's type. The length is left to the assignment, since a cast would cut a longer string.
+fn typed(place: usize, column: &Column) -> String {
+    match column.ty.internal_name() {
+        Some(name) => format!("s.c{place}::pg_catalog.{}", quote_identifier(&name)),
+        None => format!("s.c{place}::{}", column.declared),
+    }
+}
+
+fn statement(shape: &Shape) -> String {
+    let list = |item: &dyn Fn(usize, &Column) -> String, places: std::ops::Range<usize>, separator: &str| {
+        let fields = shape.fields().enumerate().filter(|(place, _)| places.contains(place));
+        Vec::from_iter(fields.map(|(place, column)| item(place, column))).join(separator)
+    };
+    let (key, all) = (0..shape.key.len(), 0..shape.fields().count());
+    let (table, rest) = (PostgresDialect.table(&shape.table), key.end..all.end);
+    let rows = format!(
+        "ROWS FROM ({}) s ({})",
+        list(&|place, _| format!("pg_catalog.unnest(${})", place + 1), all.clone(), ", "),
+        list(&|place, _| format!("c{place}"), all, ", ")
+    );
+    let equals = |place, column: &Column| format!("{} = {}", quote_identifier(&column.name), typed(place, column));
+    let same = list(&|place, column| format!("t.{}", equals(place, column)), key.clone(), " AND ");
+    match shape.kind {
+        EditKind::Insert => {
+            let (names, values) = (column_list(&shape.columns), list(&typed, rest, ", "));
+            format!("INSERT INTO {table} ({names}) OVERRIDING SYSTEM VALUE SELECT {values} FROM {rows}")
+        }
+        EditKind::Update => format!("UPDATE {table} t SET {} FROM {rows} WHERE {same}", list(&equals, rest, ", ")),
+        EditKind::Delete => format!("DELETE FROM {table} t USING {rows} WHERE {same}"),
+        // Text tells 1.0 from 1.00, and compares types that have no equality.
+        EditKind::DeleteAlike => {
+            let given = list(&|place, column| format!("s.c{place}::{}", column.declared), key.clone(), ", ");
+            let stored = list(&|_, column| format!("t.{}", quote_identifier(&column.name)), key, ", ");
+            format!(
+                "DELETE FROM {table} t USING (
+                     SELECT t.tableoid, t.ctid, s.wanted, row_number() OVER (PARTITION BY s.image) AS turn
+                     FROM {table} t
+                     JOIN (SELECT ROW({given})::text COLLATE \"C\", count(*) FROM {rows} GROUP BY 1) s (image, wanted)
+                       ON ROW({stored})::text COLLATE \"C\" = s.image) s
+                 WHERE t.tableoid = s.tableoid AND t.ctid = s.ctid AND s.turn <= s.wanted"
+            )
+        }
+        EditKind::Clear => format!("DELETE FROM {table}"),
+    }
+}
