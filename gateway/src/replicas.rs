@@ -16,7 +16,8 @@ use crate::context::{Context, Reads};
 use crate::gateway::Gateway;
 use crate::plan::Plan;
 use crate::session::{Settings, Shared};
-use crate::sql::{Query, Script};
+use crate::sql::ast::{BinaryOperator, Expr, SetExpr, Value};
+use crate::sql::{Query, Script, fold};
 use crate::write::ChangePlan;
 use crate::{sources, waits};
 
@@ -52,6 +53,24 @@ impl Host for GatewayHost {
         Ok(Box::new(OwnClient { context, _scope: scope }))
     }
 
+    fn equalities(&self, condition: &str) -> Result<Vec<(String, String)>> {
+        // It is parsed by itself, so its parentheses match before it is put in others.
+        let query = only_query(&format!("SELECT 1 WHERE {condition}")).map_err(|error| error.about("option OWNS"))?;
+        let SetExpr::Select(select) = &*query.tree.body else { return Ok(Vec::new()) };
+        let (mut pending, mut found) = (Vec::from_iter(&select.selection), Vec::new());
+        while let Some(expr) = pending.pop() {
+            match expr {
+                Expr::Nested(inner) => pending.push(inner),
+                Expr::BinaryOp { left, op: BinaryOperator::And, right } => pending.extend([&**left, right]),
+                Expr::BinaryOp { left, op: BinaryOperator::Eq, right } => {
+                    found.extend(equality(left, right).or(equality(right, left)))
+                }
+                _ => {}
+            }
+        }
+        Ok(found)
+    }
+
     fn wrapper(&self, catalog: &Snapshot, server: Id) -> Result<&'static dyn Wrapper> {
         sources::wrapper(&catalog.server_by_id(server)?.wrapper)
     }
@@ -76,8 +95,17 @@ impl OwnClient {
     }
 }
 
+fn equality(column: &Expr, constant: &Expr) -> Option<(String, String)> {
+    let (Expr::Identifier(name), Expr::Value(constant)) = (column, constant) else { return None };
+    let value = match &constant.value {
+        value @ (Value::Number(..) | Value::Boolean(_)) => value.to_string(),
+        other => other.clone().into_string()?,
+    };
+    Some((fold(name), value))
+}
+
 /// An error has no position, since the text is not the client's.
-pub fn only_query(sql: &str) -> Result<Arc<Query>> {
+fn only_query(sql: &str) -> Result<Arc<Query>> {
     let script = Script::parse(sql, false).map_err(|error| Error::new(error.state, &error.message))?;
     let query = script.statements.first().filter(|_| script.statements.len() == 1).and_then(|only| only.query());
     query.cloned().ok_or_else(|| Error::new(SqlState::SYNTAX_ERROR, "syntax error at \";\""))

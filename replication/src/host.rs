@@ -10,6 +10,9 @@ pub trait Host: Send + Sync {
     /// Its work ends when it is dropped or the scope fires.
     fn client(&self, catalog: &Snapshot, user: Id, scope: &Scope) -> Result<Box<dyn Client>>;
 
+    /// The `column = constant` that a condition demands, each as a name and a value.
+    fn equalities(&self, condition: &str) -> Result<Vec<(String, String)>>;
+
     fn wrapper(&self, catalog: &Snapshot, server: Id) -> Result<&'static dyn Wrapper>;
 }
 

@@ -37,10 +37,6 @@ pub struct Edits {
     pub inserts: Option<Edit>,
 }
 
-pub fn key_of(route: &Route, row: &Row) -> Row {
-    Row::new(route.key.iter().map(|place| row.fields().nth(*place).unwrap_or(Field::Null)))
-}
-
 impl Merge {
     pub fn count(&mut self, row: Row, more: i64) {
         *self.counts.entry(row).or_default() += more;
@@ -106,9 +102,8 @@ impl Merge {
                 }
             }
         }
-        let edit = |kind, columns: Vec<usize>, rows: Vec<Row>| {
-            (!rows.is_empty()).then(|| Edit { shape: route.shape(kind, columns), rows })
-        };
+        let edit =
+            |kind, columns: Vec<usize>, rows: Vec<Row>| (!rows.is_empty()).then(|| route.edit(kind, columns, rows));
         Edits {
             deletes: edit(
                 if route.key.is_empty() { EditKind::DeleteAlike } else { EditKind::Delete },

@@ -42,7 +42,8 @@ async fn log(link: &Link, new: Option<&Subscription>) -> Result<Box<dyn Log>> {
 }
 
 async fn source_table(link: &Link, subscription: &Subscription) -> Result<SourceTable> {
-    let wanted = Wanted { table: subscription.tables.source.clone(), exactly: subscription.keeps_detached() };
+    let wanted =
+        Wanted { table: subscription.tables.source.clone(), exactly: subscription.keeps_detached(), known: None };
     let survey = log(link, Some(subscription)).await?.survey("", &[wanted]).await?;
     survey.tables.into_iter().next().unwrap_or_else(|| Err(Error::internal("a table was not surveyed")))
 }

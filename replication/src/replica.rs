@@ -14,7 +14,7 @@ use crate::journal::told;
 pub struct Replica {
     /// The subscription's, when it was last seen.
     pub refreshes: u32,
-    /// The conditions of the detached partitions whose rows are kept.
+    /// Under DETACH_ACTION 'KEEP', the conditions of all partitions that the table has been seen to have.
     pub kept: Vec<String>,
     pub state: State,
 }
@@ -99,6 +99,15 @@ pub fn needs_refresh(subscription: &Subscription, cause: &str) -> Error {
 impl Step<'_> {
     /// `found` is the table as it was at `surveyed`, and the queue has got to `reached`.
     pub fn follow(&mut self, found: Option<&Result<SourceTable>>, surveyed: u64, reached: u64) {
+        for part in
+            found.into_iter().flatten().flat_map(|now| &now.parts).filter(|_| self.subscription.keeps_detached())
+        {
+            if let Bound::Where(condition, _) = &part.bound
+                && !self.replica.kept.contains(condition)
+            {
+                self.replica.kept.push(condition.clone());
+            }
+        }
         if std::mem::replace(&mut self.replica.refreshes, self.subscription.refreshes) != self.subscription.refreshes {
             return self.enter(State::Due { loads: true }, "refresh", "A refresh was asked for.".to_owned());
         }
@@ -170,7 +179,7 @@ impl Step<'_> {
         }
         let is_new = |column: &&SourceColumn| listed.is_none() && old.columns.iter().all(|own| own.name != column.name);
         let added = Vec::from_iter(now.columns.iter().filter(is_new).filter(|column| !column.generated));
-        let mut staying = old.parts.iter().filter_map(|part| Some((part, same_part(part, &now.parts)?)));
+        let mut staying = old.parts.iter().filter_map(|part| Some((part, part.among(&now.parts)?)));
         let is_rewritten = staying.clone().any(|(old, now)| old.file != now.file && old.definition != now.definition);
         for SourceColumn { name, declared, .. } in &added {
             self.out.added.push(name.clone());
@@ -201,7 +210,7 @@ impl Step<'_> {
         let keeps = self.subscription.keeps_detached();
         let followed = table.parts.into_iter().map(|part| (part, None));
         let known = Vec::from_iter(followed.chain(pending.into_iter().map(|own| (own.part, Some(own.has_rows)))));
-        for (part, pending) in known.iter().filter(|(part, _)| same_part(part, &now.parts).is_none()) {
+        for (part, pending) in known.iter().filter(|(part, _)| part.among(&now.parts).is_none()) {
             let fate = match (keeps, pending) {
                 (true, None) => "Its rows are kept.",
                 (false, None | Some(true)) => "Its rows are deleted.",
@@ -217,11 +226,6 @@ impl Step<'_> {
             leaving.extend(
                 (pending.is_none() && now.parts.iter().all(|own| own.id != part.id)).then(|| (part.clone(), surveyed)),
             );
-            if let Bound::Where(condition, _) = &part.bound
-                && !self.replica.kept.contains(condition)
-            {
-                self.replica.kept.push(condition.clone());
-            }
         }
         let (mut parts, mut pending) = (Vec::new(), Vec::new());
         for part in now.parts.iter().cloned() {
@@ -241,9 +245,4 @@ impl Step<'_> {
         }
         Layout { table: SourceTable { parts, ..now.clone() }, pending, leaving }
     }
-}
-
-/// The part among others, unless it has been detached in between.
-pub fn same_part<'a>(part: &Part, others: &'a [Part]) -> Option<&'a Part> {
-    others.iter().find(|other| (other.id, &other.attachment) == (part.id, &part.attachment))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fedgate_api::types::Type;
 use fedgate_api::{
-    Bound, Column, EditKind, Error, Field, Part, Result, Row, Shape, SourceColumn, SourceTable, SqlState, Table,
+    Bound, Column, Edit, EditKind, Error, Field, Part, Result, Row, Shape, SourceColumn, SourceTable, SqlState, Table,
     TableName,
 };
 use fedgate_catalog::Subscription;
@@ -22,6 +22,8 @@ pub struct Route {
     pub key: Vec<usize>,
     /// Whether the target table has no other column that holds anything of its own.
     pub fills_all: bool,
+    /// The target's columns outside that to which OWNS gives one value. They tell its rows from others' with their keys.
+    fixed: Vec<(Column, String)>,
     /// What it was made for, but for its parts.
     table: SourceTable,
 }
@@ -48,7 +50,9 @@ impl Route {
         for column in &mut target.columns {
             column.ty = nickname.and_then(|own| own.local_types.get(&column.name).copied()).unwrap_or(column.ty);
         }
-        let route = Self::new(subscription, table, &target, ignores_case);
+        let fixed = subscription.owns().map_or(Ok(Vec::new()), |owns| link.host.equalities(owns))?;
+        let route =
+            Self::new(subscription, table, &target, ignores_case).and_then(|route| route.with_fixed(fixed, &target));
         route.map_err(|error| error.about(format_args!("subscription \"{}\"", subscription.name)))
     }
 
@@ -88,8 +92,37 @@ impl Route {
         }
         let fills_all = target.columns.iter().all(|column| column.generated || columns.contains(column));
         let (subscription, bare) = (subscription.clone(), SourceTable { parts: Vec::new(), ..table.clone() });
-        let route = Self { subscription, target: target.name.clone(), sources, columns, key, fills_all, table: bare };
+        let route = Self {
+            subscription,
+            target: target.name.clone(),
+            sources,
+            columns,
+            key,
+            fills_all,
+            fixed: Vec::new(),
+            table: bare,
+        };
         route.all_rows(&table.parts, &[]).map(|_| route)
+    }
+
+    fn with_fixed(mut self, fixed: Vec<(String, String)>, target: &Table) -> Result<Self> {
+        let own = Vec::from_iter(self.identity().into_iter().map(|place| &self.columns[place]));
+        let fixed = fixed.into_iter().filter_map(|(name, value)| Some((find(target, &name, false)?.clone(), value)));
+        let fixed = Vec::from_iter(fixed.filter(|(column, _)| !own.contains(&column)));
+        let key = Vec::from_iter(target.primary_key.iter().map(|place| &target.columns[*place]));
+        let open = key.iter().find(|column| !own.contains(column) && fixed.iter().all(|(own, _)| own != **column));
+        if let Some(Column { name, .. }) =
+            open.filter(|_| self.subscription.owns().is_some() && own.iter().all(|column| key.contains(column)))
+        {
+            return Err(Error::new(
+                SqlState::INVALID_DEFINITION,
+                "the source's key does not tell its rows from those of other sources",
+            )
+            .with_detail(format!("The target's key also has the column \"{name}\"."))
+            .with_hint(format!("Have OWNS give it one value: {name} = ...")));
+        }
+        self.fixed = fixed;
+        Ok(self)
     }
 
     pub fn fits(&self, subscription: &Subscription, table: &SourceTable) -> bool {
@@ -129,11 +162,37 @@ impl Route {
         if self.key.is_empty() { (0..self.columns.len()).collect() } else { self.key.clone() }
     }
 
-    pub fn shape(&self, kind: EditKind, columns: impl IntoIterator<Item = usize>) -> Arc<Shape> {
-        let key = if matches!(kind, EditKind::Insert | EditKind::Clear) { Vec::new() } else { self.identity() };
+    /// The values of a row by which it is known.
+    pub fn key_of(&self, row: &Row) -> Row {
+        if self.key.is_empty() {
+            return row.clone();
+        }
+        Row::new(self.key.iter().map(|place| row.fields().nth(*place).unwrap_or(Field::Null)))
+    }
+
+    /// Rows that name stored ones start with their keys. All have the values at the places that are `set`.
+    pub fn edit(&self, kind: EditKind, set: impl IntoIterator<Item = usize>, mut rows: Vec<Row>) -> Edit {
         let column = |place: usize| self.columns[place].clone();
-        let (key, columns) = (key.into_iter().map(column).collect(), columns.into_iter().map(column).collect());
-        Arc::new(Shape { table: self.target.clone(), kind, key, columns })
+        let mut key = Vec::new();
+        if !matches!(kind, EditKind::Insert | EditKind::Clear) {
+            key.extend(self.identity().into_iter().map(column));
+            let (own, fixed) =
+                (key.len(), Vec::from_iter(self.fixed.iter().map(|(_, value)| Field::Text(value.as_bytes()))));
+            for row in rows.iter_mut().filter(|_| !self.fixed.is_empty()) {
+                let fields = Vec::from_iter(row.fields());
+                *row = Row::new([&fields[..own], &fixed, &fields[own..]].concat());
+            }
+            key.extend(self.fixed.iter().map(|(column, _)| column.clone()));
+        }
+        Edit {
+            shape: Arc::new(Shape {
+                table: self.target.clone(),
+                kind,
+                key,
+                columns: set.into_iter().map(column).collect(),
+            }),
+            rows,
+        }
     }
 
     /// `(id)=(5)`, for a row that starts with its identity.

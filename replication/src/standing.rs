@@ -53,7 +53,7 @@ pub enum Condition {
     Active,
     /// With the fault after which it is trying again.
     Loading(Option<Error>),
-    /// It goes on by itself once the source is mended.
+    /// It is stopped, but the next survey may let it go on.
     Unfit(Error),
     Stale(Error),
     Stopped(Error),

@@ -36,9 +36,7 @@ impl Step {
     pub fn clear(route: &Route, condition: Option<String>) -> Self {
         match condition {
             Some(condition) => Self::Delete(route.target.clone(), condition),
-            None => {
-                Self::Edit(Edit { shape: route.shape(EditKind::Clear, []), rows: Vec::new() }, Expectation::Nothing)
-            }
+            None => Self::Edit(route.edit(EditKind::Clear, [], Vec::new()), Expectation::Nothing),
         }
     }
 }

@@ -17,7 +17,6 @@ use tokio::task::block_in_place;
 
 use crate::Replication;
 use crate::capture::Tables;
-use crate::merge::key_of;
 use crate::position::PositionTable;
 use crate::refresh::Moment;
 use crate::replay::{Change, Lane, Replay};
@@ -93,7 +92,10 @@ impl Replication {
         let sides = async || {
             let stored =
                 client.select(link.queue.target, &route.target, &names, condition.as_deref().unwrap_or("true")).await?;
-            Ok::<Sides, Error>([moment.rows(0, &route), stored.map_ok(|rows| Row::all(&rows).collect()).boxed()])
+            Ok::<Sides, Error>([
+                moment.rows(moment.tables[0].parts.clone(), &route),
+                stored.map_ok(|rows| Row::all(&rows).collect()).boxed(),
+            ])
         };
         let uneven = comparison.uneven(sides().await?).await?;
         let chosen = HashSet::from_iter(uneven.iter().copied().take(LISTED));
@@ -149,7 +151,7 @@ impl Comparison {
         while let Some((side, rows)) = both.try_next().await? {
             for row in rows {
                 let row = self.normal(&row, 0..);
-                let key = if self.route.key.is_empty() { row.clone() } else { key_of(&self.route, &row) };
+                let key = self.route.key_of(&row);
                 let hash = self.hasher.hash_one(&key);
                 if !self.in_flux.contains(&hash) {
                     take(side, &key, hash, self.hasher.hash_one(&row));

@@ -43,7 +43,9 @@ impl Replication {
                     Some(Condition::Active) => {}
                     Some(Condition::Stale(error)) => return Err(halted(subscription, "stale", error)),
                     Some(Condition::Stopped(error)) => return Err(halted(subscription, "stopped", error)),
-                    Some(Condition::Unfit(error)) if is_surveyed => return Err(halted(subscription, "stopped", error)),
+                    Some(Condition::Unfit(error)) if is_surveyed || view.fault.is_some() => {
+                        return Err(halted(subscription, "stopped", error));
+                    }
                     _ => is_done = false,
                 }
             }

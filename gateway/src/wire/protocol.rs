@@ -134,6 +134,8 @@ impl Protocol<'_> {
     }
 
     async fn ready(&mut self) -> Result<()> {
+        // A commit may have left warnings.
+        self.notices()?;
         let (application, settings) = (&self.session.application, &self.session.settings);
         if !self.reported.as_ref().is_some_and(|reported| Arc::ptr_eq(reported, settings)) {
             let known = self.reported.replace(settings.clone()).map(|reported| reported.reported()).unwrap_or_default();

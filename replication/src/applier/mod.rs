@@ -7,9 +7,11 @@ mod start;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fedgate_api::{Error, Result, Scope, SqlState, catch_panic, failpoint};
 use fedgate_catalog::Id;
+use tokio::time::timeout;
 
 use crate::capture::{Epoch, View};
 use crate::host::Link;
@@ -21,6 +23,9 @@ use crate::route::Route;
 use crate::standing::Standing;
 use crate::target::{Step, Writing};
 use crate::ties::Ties;
+
+/// How long a queue that is about to stop waits for a survey that may explain its error.
+const SECOND_LOOK: Duration = Duration::from_secs(2);
 
 struct Applier<'a> {
     standing: &'a Arc<Standing>,
@@ -48,10 +53,11 @@ pub async fn run(standing: &Arc<Standing>, scope: &Scope) -> Result<(Error, Link
         let link = scope.check().and_then(|()| standing.shared.link(standing.id, scope))?;
         let place = Some((standing.status.borrow().committed, link.catalog.version));
         if !error.state.is_passing() {
-            // The target's tables or the definitions may have changed under it, so it first looks again.
+            // The tables on either side or the definitions may have changed under it, so it first looks again.
             if std::mem::replace(&mut doubted, place) == place {
                 return Ok((error, link));
             }
+            drop(timeout(SECOND_LOOK, standing.capture.renewed()).await);
             continue;
         }
         failures = if known.is_some() { failures + 1 } else { 0 };
@@ -59,7 +65,7 @@ pub async fn run(standing: &Arc<Standing>, scope: &Scope) -> Result<(Error, Link
             standing.record(None, "fault", &format!("The queue is interrupted, and will try again: {}", told(&error)));
         }
         standing.status.send_modify(|status| status.fault = Some(error));
-        drop(tokio::time::timeout(crate::backoff(failures), catalogs.changed()).await);
+        drop(timeout(crate::backoff(failures), catalogs.changed()).await);
     }
 }
 
@@ -85,17 +91,13 @@ async fn session(standing: &Arc<Standing>, scope: &Scope) -> Result<()> {
         if let Some(load) = ready {
             applier.take_over(load, &mut loads).await?;
         } else if applier.replay.position() < until {
-            let link = applier.link.clone();
-            tokio::select! {
-                outcome = applier.advance(until) => outcome?,
-                never = loads.give_way(&link) => never,
-            }
+            applier.advance(until).await?;
         } else {
             tokio::select! {
                 _ = ends.changed() => {}
                 _ = views.changed() => {}
                 _ = catalogs.changed() => {}
-                () = loads.changed(&applier.link) => {}
+                () = loads.changed() => {}
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fedgate_api::Result;
 
 use super::Applier;
-use crate::capture::Epoch;
+use crate::capture::{Epoch, leftover};
 use crate::host::Link;
 use crate::position::{self, Position, PositionTable, Replicas};
 use crate::replay::Replay;
@@ -53,8 +53,11 @@ fn successor(old: Option<&Position>, standing: &Standing, link: &Link, epoch: &E
         && old.slot == succession.old_slot
         && succession.drained.get(&standing.id).is_some_and(|drained| old.trx_id >= *drained)
     {
-        let event =
-            (None, "switched", "The position of the old source is retired, and its successor carries on.".to_owned());
+        let event = (
+            None,
+            "switched",
+            format!("The old position is retired, and the successor carries on. {}", leftover(&old.slot)),
+        );
         return (Position { slot, trx_id: succession.start, replicas: old.replicas.clone() }, vec![event]);
     }
     let (known, mut replicas, mut events) =

@@ -10,13 +10,13 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use fedgate_api::{Error, Pool, Result, Scope, SourceTable, TableName, catch_panic};
+use fedgate_api::{Error, Part, Pool, Result, Scope, SourceTable, TableName, catch_panic};
 use fedgate_catalog::{Id, Snapshot};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-pub use slot::{Dropped, Stored, Succession};
+pub use slot::{Dropped, Stored, Succession, leftover};
 
 use crate::journal::{Subject, told};
 use crate::supervisor::Shared;
@@ -65,8 +65,13 @@ impl Tables {
         self.found.iter().find(|(name, _)| name == table).map(|(_, found)| found)
     }
 
-    pub fn parts(&self) -> Vec<u32> {
-        self.found.iter().flat_map(|(_, found)| found).flat_map(|table| &table.parts).map(|part| part.id).collect()
+    /// `None` also if it cannot be followed.
+    pub fn fit(&self, table: &TableName) -> Option<&SourceTable> {
+        self.get(table)?.as_ref().ok()
+    }
+
+    pub fn parts(&self) -> Vec<Part> {
+        self.found.iter().flat_map(|(_, found)| found).flat_map(|table| &table.parts).cloned().collect()
     }
 }
 

@@ -62,6 +62,13 @@ impl Stored {
     }
 }
 
+/// For an event about a slot that is no longer read.
+pub fn leftover(slot: &str) -> String {
+    format!(
+        "If an earlier address of the server still has the old slot, run there: SELECT pg_drop_replication_slot('{slot}')."
+    )
+}
+
 fn new_name() -> String {
     format!("fedgate_{}", crate::token())
 }
@@ -136,8 +143,8 @@ impl Capture {
         log.remove(&stored.slot, true).await?;
         if was_read {
             let message = format!(
-                "The slot {} is lost, or the source has been turned back. A new one is made.",
-                stored.slot.name
+                "The slot is lost, or the source has been turned back, so a new one is made. {}",
+                leftover(&stored.slot.name)
             );
             self.record("fault", &message);
         }

@@ -58,7 +58,7 @@ impl Capture {
             if !Arc::ptr_eq(&self.pool(&catalog, scope)?.1, pool) {
                 return Ok(());
             }
-            let wanted = self.wanted(&catalog);
+            let wanted = self.wanted(&catalog, &stored.tables);
             let survey = log.survey(&stored.slot.publication, &wanted).await?;
             let found = Vec::from_iter(wanted.into_iter().map(|own| own.table).zip(survey.tables));
             if found != stored.tables.found {
@@ -87,14 +87,14 @@ impl Capture {
         }
     }
 
-    fn wanted(&self, catalog: &Snapshot) -> Vec<Wanted> {
+    fn wanted(&self, catalog: &Snapshot, last: &Tables) -> Vec<Wanted> {
         let mut wanted: Vec<Wanted> = Vec::new();
         let is_own = |queue| catalog.queue_by_id(queue).is_ok_and(|queue| queue.source == self.server);
         for subscription in catalog.subscriptions().filter(|subscription| is_own(subscription.queue)) {
             let (table, exactly) = (&subscription.tables.source, subscription.keeps_detached());
             match wanted.iter_mut().find(|own| own.table == *table) {
                 Some(known) => known.exactly |= exactly,
-                None => wanted.push(Wanted { table: table.clone(), exactly }),
+                None => wanted.push(Wanted { table: table.clone(), exactly, known: last.fit(table).cloned() }),
             }
         }
         wanted

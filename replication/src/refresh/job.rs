@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use fedgate_api::{Error, Result, SourceTable, SqlState, TableName};
+use fedgate_api::{Bound, Error, Result, SourceTable, SqlState, TableName};
 use fedgate_catalog::{Snapshot, Subscription};
 
+use super::AT_ONCE;
 use crate::capture::Tables;
 use crate::host::Link;
 use crate::position::Replicas;
@@ -34,7 +35,7 @@ pub enum Work {
 pub fn plan(subscriptions: &[Arc<Subscription>], replicas: &Replicas, tables: &Tables, ties: &Ties) -> Vec<Job> {
     let task = |subscription: &Arc<Subscription>| {
         let replica = &replicas[&subscription.id];
-        tables.get(&subscription.tables.source)?.as_ref().ok()?;
+        let now = tables.fit(&subscription.tables.source)?;
         let work = match &replica.state {
             State::Due { loads: true } => Work::Refresh,
             State::Due { loads: false } => Work::Start,
@@ -43,7 +44,14 @@ pub fn plan(subscriptions: &[Arc<Subscription>], replicas: &Replicas, tables: &T
             }
             _ => return None,
         };
-        Some(Task { subscription: subscription.clone(), kept: replica.kept.clone(), work })
+        // Only the detached ones, so that a new partition does not make it another job.
+        let is_gone =
+            |kept: &&String| !now.parts.iter().any(|part| matches!(&part.bound, Bound::Where(own, _) if own == *kept));
+        Some(Task {
+            subscription: subscription.clone(),
+            kept: replica.kept.iter().filter(is_gone).cloned().collect(),
+            work,
+        })
     };
     let mut groups: Vec<Vec<Task>> = Vec::new();
     for task in subscriptions.iter().filter_map(task) {
@@ -63,8 +71,7 @@ impl Task {
 
     /// The table with the parts that it is to read.
     pub fn table(&self, tables: &Tables) -> Result<SourceTable> {
-        let now =
-            tables.get(&self.subscription.tables.source).and_then(|found| found.as_ref().ok()).ok_or_else(changed)?;
+        let now = tables.fit(&self.subscription.tables.source).ok_or_else(changed)?;
         match &self.work {
             Work::Parts(table, pending) => {
                 let parts = Vec::from_iter(pending.iter().map(|own| own.part.clone()));
@@ -95,11 +102,11 @@ impl Job {
 
     /// Whether the applier is sure to wait for it, or likely to.
     pub fn needs_target_alone(&self, link: &Link, ties: &Ties) -> bool {
-        let has_one_writer = link.target_wrapper().is_ok_and(|wrapper| wrapper.readers_block_commits())
+        let has_no_room = link.target_wrapper().is_ok_and(|wrapper| wrapper.readers_block_commits())
             || link
                 .catalog
                 .server_by_id(link.queue.target)
-                .is_ok_and(|own| own.options.get("MAX_CONNECTIONS") == Some("1"));
+                .is_ok_and(|own| own.options.number("MAX_CONNECTIONS").is_some_and(|most: usize| most <= AT_ONCE));
         let mut others = link
             .catalog
             .subscriptions_of(link.queue.id)
@@ -108,6 +115,6 @@ impl Job {
             let mut refreshed = self.0.iter().filter(|task| task.work == Work::Refresh).map(Task::target);
             refreshed.any(|own| *own == other.tables.target || ties.bind(own, &other.tables.target))
         };
-        has_one_writer || others.any(meets)
+        has_no_room || others.any(meets)
     }
 }

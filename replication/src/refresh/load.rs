@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use fedgate_api::types::{BatchBuilder, Zone};
 use fedgate_api::{
-    Action, Chunk, CopyOptions, Error, Field, Layout as ChunkLayout, LoadMode, Result, Row, Savepoint, SourceTable,
-    SqlState, TableName, WriteRequest, failpoint,
+    Action, Bound, Chunk, CopyOptions, EditKind, Error, Field, Layout as ChunkLayout, LoadMode, Result, Row, Savepoint,
+    SourceTable, SqlState, TableName, WriteRequest, failpoint,
 };
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
 
 use super::Moment;
 use super::job::{Job, Task, Work, changed};
@@ -19,14 +20,17 @@ use crate::capture::Tables;
 use crate::host::Link;
 use crate::position::{self, Replicas};
 use crate::replay::{Lane, Piece, Replay};
-use crate::replica::{Layout, State, same_part};
+use crate::replica::{Layout, State};
 use crate::route::Route;
 use crate::standing::Standing;
-use crate::target::{Step, Writing};
+use crate::target::{Expectation, Step, Writing};
 use crate::ties::Ties;
 
 /// A load that has caught up within this time is near enough for the applier to wait for the rest.
 const NEAR: Duration = Duration::from_millis(50);
+
+/// How long it keeps its locks at the source while it can only wait for the applier.
+const LOCKED_IDLE: Duration = Duration::from_secs(60);
 
 pub struct Load {
     pub job: Arc<Job>,
@@ -56,6 +60,8 @@ impl Load {
         let (capture, began) = (&standing.capture, Instant::now());
         let pick = |tables: &Tables| job.0.iter().map(|task| task.table(tables)).collect::<Result<Vec<SourceTable>>>();
         let approach = Moment::approach(&link, capture, pick, true).await?;
+        let mut statuses = standing.status.subscribe();
+        statuses.wait_for(|status| status.reached >= approach.head).await.map_err(Error::internal)?;
         let turn = turns.acquire_owned().await.map_err(Error::internal)?;
         let moment = approach.arrive(&link, capture, pick).await?;
         let (mut routes, mut lanes) = (Vec::new(), Vec::new());
@@ -68,8 +74,11 @@ impl Load {
         let mut replay = Replay::new(moment.reader.clone(), Some(moment.visibility.clone()));
         replay.set_lanes(lanes);
         // From there on the other tables have all that the snapshot has, so its rows find those that they refer to.
-        let mut statuses = standing.status.subscribe();
-        statuses.wait_for(|status| status.reached >= moment.head).await.map_err(Error::internal)?;
+        let passing = async { statuses.wait_for(|status| status.reached >= moment.head).await.map(drop) };
+        timeout(LOCKED_IDLE, passing)
+            .await
+            .map_err(|_| again("the queue's other tables do not keep up"))?
+            .map_err(Error::internal)?;
         let mut load =
             Box::new(Self { job, link, standing, ties, moment, routes, replay, writing: None, began, _turn: turn });
         if !is_exclusive {
@@ -132,11 +141,8 @@ impl Load {
     fn has_lost(&self, matters: impl Fn(u32) -> bool) -> bool {
         let tables = self.standing.capture.view.borrow().tables.clone();
         self.job.subscriptions().zip(&self.moment.tables).any(|(subscription, table)| {
-            let now = tables.get(&subscription.tables.source).and_then(|found| found.as_ref().ok());
-            table
-                .parts
-                .iter()
-                .any(|part| matters(part.id) && now.is_none_or(|now| same_part(part, &now.parts).is_none()))
+            let now = tables.fit(&subscription.tables.source);
+            table.parts.iter().any(|part| matters(part.id) && now.is_none_or(|now| part.among(&now.parts).is_none()))
         })
     }
 
@@ -147,6 +153,7 @@ impl Load {
         for (index, task) in self.job.0.iter().enumerate().rev() {
             let (step, mode) = self.clearing(index, task)?;
             writing.run(Vec::from_iter(step)).await?;
+            self.clear_latecomers(&writing, index).await?;
             modes.push((index, mode));
         }
         for (index, mode) in modes.into_iter().rev().filter(|(index, _)| self.job.0[*index].work != Work::Start) {
@@ -190,6 +197,19 @@ impl Load {
         Ok((Some(Step::clear(route, condition)), mode))
     }
 
+    /// A default partition takes the late rows of a range that is kept, and only their keys tell them from the history.
+    async fn clear_latecomers(&self, writing: &Writing, index: usize) -> Result<()> {
+        let (task, route) = (&self.job.0[index], &self.routes[index]);
+        let may_have = task.work == Work::Refresh && task.subscription.keeps_detached() && !task.kept.is_empty();
+        let rest = self.moment.tables[index].parts.iter().filter(|part| may_have && part.bound == Bound::Rest);
+        let mut chunks = self.moment.rows(rest.cloned().collect(), route);
+        while let Some(rows) = chunks.try_next().await? {
+            let edit = route.edit(EditKind::Delete, [], rows.iter().map(|row| route.key_of(row)).collect());
+            writing.run(vec![Step::Edit(edit, Expectation::Nothing)]).await?;
+        }
+        Ok(())
+    }
+
     async fn copy(&self, writing: &Writing, index: usize, mode: LoadMode) -> Result<()> {
         let (route, takes_lines) = (self.routes[index].clone(), self.link.target_wrapper()?.relays());
         let request = WriteRequest {
@@ -202,7 +222,7 @@ impl Load {
         };
         let loaded = self.standing.counters(route.subscription.id).loaded.clone();
         loaded.store(0, Relaxed);
-        let rows = self.moment.rows(index, &route);
+        let rows = self.moment.rows(self.moment.tables[index].parts.clone(), &route);
         let chunks = rows.map(move |rows| {
             let rows = rows?;
             loaded.fetch_add(rows.len() as u64, Relaxed);
@@ -237,7 +257,6 @@ impl Load {
     /// The inner error is the target's.
     async fn batch(&mut self, writing: &Writing, until: u64) -> Result<Result<()>> {
         loop {
-            let again = |cause: &str| Error::new(SqlState::SERIALIZATION_FAILURE, cause);
             match self.replay.gather(until).map_err(|error| again(&error.message))? {
                 Piece::Outdated(_, cause) => return Err(again(cause)),
                 Piece::Steps(steps, is_last) => match writing.run(steps).await {
@@ -247,6 +266,11 @@ impl Load {
             }
         }
     }
+}
+
+/// After this the load starts anew.
+fn again(cause: &str) -> Error {
+    Error::new(SqlState::SERIALIZATION_FAILURE, cause)
 }
 
 fn chunk(route: &Route, rows: &[Row], as_lines: bool) -> Result<Chunk> {

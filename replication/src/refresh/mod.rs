@@ -9,17 +9,15 @@ mod job;
 mod load;
 mod moment;
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
-use fedgate_api::{Error, Result};
+use fedgate_api::{Error, Result, catch_panic};
 use fedgate_catalog::Id;
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, sleep_until};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
 
 pub use job::{Job, plan};
 pub use load::Load;
@@ -32,7 +30,7 @@ use crate::ties::Ties;
 
 /// How many loads of one queue read at once.
 pub const AT_ONCE: usize = 4;
-/// How long a load that is ready keeps its locks while the applier is in a batch. The batch may be waiting for them.
+/// How long a load that is ready keeps its locks and its connection at the target. The applier may be waiting for them.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Loads {
@@ -40,11 +38,13 @@ pub struct Loads {
     entries: Vec<Entry>,
     ties: Arc<Ties>,
     turns: Arc<Semaphore>,
+    news: Arc<Notify>,
 }
 
 struct Entry {
     job: Arc<Job>,
-    state: State,
+    state: Arc<Mutex<State>>,
+    task: Option<AbortOnDropHandle<()>>,
     failures: u32,
     /// The last, while it is tried again.
     fault: Option<Error>,
@@ -52,11 +52,14 @@ struct Entry {
     is_exclusive: bool,
 }
 
+#[derive(Default)]
 enum State {
-    Running(AbortOnDropHandle<Result<Box<Load>>>),
-    Ready(Box<Load>, Instant),
-    /// With the applier, or about to start.
-    Away,
+    /// In its task, or with the applier.
+    #[default]
+    Running,
+    Ended(Result<Box<Load>>),
+    /// It was ready for too long.
+    Expired,
     /// Until the queue's [starts](fedgate_catalog::Queue::starts) are more than these.
     Failed(Error, u32),
 }
@@ -68,6 +71,7 @@ impl Loads {
             entries: Vec::new(),
             ties: Arc::default(),
             turns: Arc::new(Semaphore::new(AT_ONCE)),
+            news: Arc::default(),
         }
     }
 
@@ -84,7 +88,8 @@ impl Loads {
                 let is_exclusive = job.needs_target_alone(link, ties);
                 self.entries.push(Entry {
                     job: Arc::new(job),
-                    state: State::Away,
+                    state: Arc::default(),
+                    task: None,
                     failures: 0,
                     fault: None,
                     is_exclusive,
@@ -105,11 +110,20 @@ impl Loads {
             self.turns.clone(),
             *is_exclusive,
         );
+        let (state, news, is_exclusive) = (Arc::<Mutex<State>>::default(), self.news.clone(), *is_exclusive);
+        self.entries[index].state = state.clone();
         let running = async move {
             sleep(pause).await;
-            load.await
+            let outcome = catch_panic(load).await.flatten();
+            *state.lock() = State::Ended(outcome);
+            news.notify_one();
+            sleep(PATIENCE).await;
+            let mut state = state.lock();
+            if matches!(*state, State::Ended(Ok(_))) && !is_exclusive {
+                *state = State::Expired;
+            }
         };
-        self.entries[index].state = State::Running(AbortOnDropHandle::new(tokio::spawn(running.in_current_span())));
+        self.entries[index].task = Some(AbortOnDropHandle::new(tokio::spawn(running)));
     }
 
     /// The rows that a partition refers to can vanish after its snapshot, so its load gets a second try in any case.
@@ -128,67 +142,51 @@ impl Loads {
             self.standing.record(Some(name), kind, &format!("The load {verb}: {}", told(&error)));
         }
         if is_final {
-            entry.state = State::Failed(error, link.queue.starts);
+            *entry.state.lock() = State::Failed(error, link.queue.starts);
         } else {
             (entry.failures, entry.fault) = (entry.failures + 1, Some(error));
             self.start(index, link);
         }
     }
 
-    /// It also starts again those that failed before the queue was last started.
+    /// One that is ready. It first deals with those that have ended otherwise.
     pub fn take_ready(&mut self, link: &Link) -> Option<Box<Load>> {
+        let mut ready = None;
         for index in 0..self.entries.len() {
-            if matches!(self.entries[index].state, State::Failed(_, starts) if starts != link.queue.starts) {
-                (self.entries[index].failures, self.entries[index].fault) = (0, None);
-                self.start(index, link);
+            let entry = &mut self.entries[index];
+            let mut state = entry.state.lock();
+            match std::mem::take(&mut *state) {
+                State::Ended(Ok(load)) if ready.is_none() => ready = Some(load),
+                State::Ended(Err(error)) => {
+                    drop(state);
+                    self.failed(&self.entries[index].job.clone(), error, link);
+                }
+                State::Expired => {
+                    drop(state);
+                    entry.is_exclusive = true;
+                    self.start(index, link);
+                }
+                State::Failed(_, starts) if starts != link.queue.starts => {
+                    drop(state);
+                    (entry.failures, entry.fault) = (0, None);
+                    self.start(index, link);
+                }
+                other => *state = other,
             }
         }
-        let entry = self.entries.iter_mut().find(|entry| matches!(entry.state, State::Ready(..)))?;
-        if let State::Ready(load, _) = std::mem::replace(&mut entry.state, State::Away) { Some(load) } else { None }
+        ready
     }
 
-    /// Waits until one is ready or has failed.
-    pub async fn changed(&mut self, link: &Link) {
-        let (index, outcome) = std::future::poll_fn(|context| {
-            let ended = self.entries.iter_mut().enumerate().find_map(|(index, entry)| match &mut entry.state {
-                State::Running(task) => match Pin::new(task).poll(context) {
-                    Poll::Ready(outcome) => Some((index, outcome)),
-                    Poll::Pending => None,
-                },
-                _ => None,
-            });
-            ended.map_or(Poll::Pending, Poll::Ready)
-        })
-        .await;
-        match outcome.unwrap_or_else(|_| Err(Error::panicked())) {
-            Ok(load) => self.entries[index].state = State::Ready(load, Instant::now()),
-            Err(error) => self.failed(&self.entries[index].job.clone(), error, link),
-        }
-    }
-
-    /// For the time of a batch. It never ends.
-    pub async fn give_way(&mut self, link: &Link) {
-        loop {
-            let holding = |(index, entry): (usize, &Entry)| match entry.state {
-                State::Ready(_, since) if !entry.is_exclusive => Some((since + PATIENCE, index)),
-                _ => None,
-            };
-            let Some((deadline, index)) = self.entries.iter().enumerate().filter_map(holding).min() else {
-                self.changed(link).await;
-                continue;
-            };
-            sleep_until(deadline).await;
-            self.entries[index].is_exclusive = true;
-            self.start(index, link);
-        }
+    /// Waits until one has ended.
+    pub async fn changed(&self) {
+        self.news.notified().await;
     }
 
     pub fn condition(&self, subscription: Id) -> Condition {
-        match self.entries.iter().find(|entry| entry.job.subscriptions().any(|own| own.id == subscription)) {
-            Some(Entry { state: State::Failed(error, _), .. }) => {
-                Condition::Stopped(error.clone().about("its load has failed"))
-            }
-            entry => Condition::Loading(entry.and_then(|entry| entry.fault.clone())),
+        let entry = self.entries.iter().find(|entry| entry.job.subscriptions().any(|own| own.id == subscription));
+        match entry.map(|entry| entry.state.lock()).as_deref() {
+            Some(State::Failed(error, _)) => Condition::Unfit(error.clone().about("its load has failed")),
+            _ => Condition::Loading(entry.and_then(|entry| entry.fault.clone())),
         }
     }
 }

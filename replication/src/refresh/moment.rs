@@ -23,6 +23,8 @@ pub struct Approach {
     tables: Vec<SourceTable>,
     reader: Reader,
     pin: Pin,
+    /// The log's, when it began.
+    pub head: u64,
 }
 
 pub struct Moment {
@@ -57,11 +59,11 @@ impl Moment {
         if waits {
             client.await_writers(link.queue.source, parts(&tables).map(|part| part.name.clone()).collect()).await?;
         }
-        Ok(Approach { client, tables, reader, pin })
+        Ok(Approach { client, tables, reader, pin, head: view.head })
     }
 
-    /// The rows of one of its tables, in the route's columns.
-    pub fn rows(&self, table: usize, route: &Arc<Route>) -> BoxStream<'static, Result<Vec<Row>>> {
+    /// The rows of some of its parts, in the route's columns.
+    pub fn rows(&self, parts: Vec<Part>, route: &Arc<Route>) -> BoxStream<'static, Result<Vec<Row>>> {
         let (lease, route) = (self.source.as_ref().map(|(lease, _)| lease.clone()), route.clone());
         let columns = Vec::from_iter(route.sources.iter().map(|column| column.name.clone()));
         let copy = move |part: Part| match &lease {
@@ -72,7 +74,7 @@ impl Moment {
             RelayEvent::Rows(rows) => Row::all(&rows).map(|row| route.adapt_row(&row)).collect(),
             _ => Vec::new(),
         };
-        stream::iter(self.tables[table].parts.clone()).flat_map(copy).map_ok(rows).boxed()
+        stream::iter(parts).flat_map(copy).map_ok(rows).boxed()
     }
 
     /// Ends the transaction at the source.
@@ -89,7 +91,7 @@ impl Approach {
         capture: &Capture,
         pick: impl Fn(&Tables) -> Result<Vec<SourceTable>>,
     ) -> Result<Moment> {
-        let Self { client, tables: before, reader, pin } = self;
+        let Self { client, tables: before, reader, pin, .. } = self;
         let lease = client.lease(link.queue.source).await?;
         let visibility = lease.begin_copy(parts(&before).map(|part| part.name.clone()).collect()).await;
         failpoint("snapshot_taken");

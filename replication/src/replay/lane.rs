@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use fedgate_api::{Field, Part, Row, Stamp};
 
-use crate::merge::key_of;
 use crate::replica::Layout;
 use crate::route::Route;
 use crate::ties::{Rules, Ties};
@@ -68,7 +67,7 @@ impl Lane {
             }))
         };
         let key = |row: &Row| {
-            let key = if route.key.is_empty() { row.clone() } else { key_of(route, row) };
+            let key = route.key_of(row);
             let is_known = |field: Field| field != Field::Unchanged && (field != Field::Null || route.key.is_empty());
             let is_whole = key.fields().all(is_known);
             is_whole.then_some(key)

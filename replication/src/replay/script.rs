@@ -5,7 +5,7 @@
 //! children up. A change that the target passes on to other rows is merged with nothing on either side of it: moved, it
 //! could hit rows that it did not hit at the source.
 
-use fedgate_api::{Edit, EditKind, Row};
+use fedgate_api::{EditKind, Row};
 
 use super::{Change, Lane, Way};
 use crate::merge::{Merge, update_row};
@@ -57,7 +57,7 @@ impl Script {
                     if set.is_empty() {
                         (update, set) = (Row::new(key.fields().chain(key.fields())), route.key.clone());
                     }
-                    Edit { shape: route.shape(EditKind::Update, set), rows: vec![update] }
+                    route.edit(EditKind::Update, set, vec![update])
                 });
                 self.weight += EDIT_OVERHEAD;
                 self.steps.push(Step::Either(moved, unmoved, route.clone()));

@@ -212,3 +212,14 @@ async fn a_transaction_larger_than_memory_streams_through_whole() {
     assert_eq!(pair.target.run("SELECT sum(length(doc)), sum(n) FROM t").await, "240000000|2600");
     assert!(pair.gateway.peak_megabytes() < before + 170, "{} MB", pair.gateway.peak_megabytes());
 }
+
+#[tokio::test]
+async fn an_identity_column_outside_the_key_keeps_the_sources_numbers() {
+    let table = "CREATE TABLE t (code text PRIMARY KEY, serial int GENERATED ALWAYS AS IDENTITY (START 7), n int)";
+    let pair = Pair::new(&format!("{table}; INSERT INTO t (code) VALUES ('a')"), &table.replace('7', "1")).await;
+    pair.subscribe("t", "").await;
+    pair.agrees("t").await;
+    pair.after("UPDATE t SET n = 1; INSERT INTO t (code) VALUES ('b')", &["t"]).await;
+    pair.source.run("UPDATE t SET serial = DEFAULT").await;
+    pair.is_stopped().await.is("55000", &["has no row with (code)=(a)"]);
+}

@@ -4,7 +4,8 @@ use super::{FILLED, Kind, Pair, TABLE, for_each_target};
 
 for_each_target!(
     an_open_writer_is_waited_for_while_the_other_tables_flow,
-    a_refresh_removes_only_the_rows_that_it_owns
+    a_refresh_removes_only_the_rows_that_it_owns,
+    shards_with_the_same_keys_are_told_apart_by_owns
 );
 
 const LATE: &str = "; CREATE TABLE late (id int PRIMARY KEY)";
@@ -145,4 +146,63 @@ async fn a_refresh_spares_the_targets_own_tables() {
     pair.admin.run("REFRESH SUBSCRIPTION t").await;
     pair.agrees("t").await;
     assert_eq!(pair.target.run("TABLE own").await, "1");
+}
+
+async fn shards_with_the_same_keys_are_told_apart_by_owns(kind: Kind) {
+    let shard = |region| {
+        format!(
+            "CREATE TABLE t (id int PRIMARY KEY, region text, n int); INSERT INTO t VALUES (1, '{region}', 0), (2, '{region}', 0)"
+        )
+    };
+    let pair =
+        Pair::of(kind, &shard("eu"), "CREATE TABLE t (region varchar(2), id int, n int, PRIMARY KEY (region, id))")
+            .await;
+    pair.gateway.attach("us", &crate::rig::Source::logical(&shard("us")).await, "").await;
+    pair.admin.fails(&Pair::subscription("t", "OWNS 'region <> ''us'")).await.is("42P17", &["region = ..."]);
+    pair.subscribe("t", "OWNS 'region = ''eu'' AND id > 0'").await;
+    let other = "CREATE QUEUE r FROM SERVER us TO SERVER dst;
+        CREATE SUBSCRIPTION u ON QUEUE r INTO dst.t OPTIONS (OWNS '(''us'' = region)') AS SELECT * FROM us.t; WAIT FOR QUEUE r; WAIT FOR QUEUE q";
+    pair.admin.run(other).await;
+    pair.source.run("UPDATE t SET n = 5, id = 3 WHERE id = 1; DELETE FROM t WHERE id = 2").await;
+    assert_eq!(pair.settled("t").await, "eu|3|5\nus|1|0\nus|2|0");
+}
+
+#[tokio::test]
+async fn many_loads_share_a_small_pool() {
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let tables = names.map(|name| format!("CREATE TABLE {name} (id int PRIMARY KEY);")).concat();
+    let pair = Pair::new(
+        &[tables.clone(), names.map(|name| format!("INSERT INTO {name} VALUES (1);")).concat()].concat(),
+        &tables,
+    )
+    .await;
+    for (most, statements) in [
+        (2, names.map(|name| Pair::subscription(name, ""))),
+        (1, names.map(|name| format!("REFRESH SUBSCRIPTION {name}"))),
+    ] {
+        let limit =
+            ["src", "dst"].map(|server| format!("ALTER SERVER {server} OPTIONS (SET MAX_CONNECTIONS '{most}')"));
+        pair.admin.run(&[&limit[..], &statements].concat().join("; ")).await;
+        pair.after("", &names).await;
+    }
+}
+
+/// The trigger makes the applier wait for the load, which waits for the applier.
+#[tokio::test]
+async fn a_load_gives_way_to_a_batch_that_waits_for_its_locks() {
+    let trigger = "; INSERT INTO late VALUES (0);
+        CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE late SET id = id; RETURN NULL; END';
+        CREATE TRIGGER touch AFTER UPDATE ON t EXECUTE FUNCTION touch()";
+    let pair =
+        Pair::new(&[FILLED, LATE, "; INSERT INTO late VALUES (1)"].concat(), &[TABLE, LATE, trigger].concat()).await;
+    pair.subscribe("t", "").await;
+    pair.agrees("t").await;
+    let (target, holder) = (pair.target.postgres(), pair.target.postgres().connect().await);
+    holder.run("BEGIN; INSERT INTO late VALUES (1)").await;
+    pair.subscribe("late", "").await;
+    target.until_waiting("transactionid").await;
+    pair.source.run("UPDATE t SET n = 7").await;
+    crate::rig::until("both waiting", async || target.connections("wait_event = 'transactionid'").await == 2).await;
+    holder.run("ROLLBACK").await;
+    pair.after("", &["t", "late"]).await;
 }

@@ -31,7 +31,10 @@ async fn partitions_come_and_go_without_a_refresh(kind: Kind) {
     pair.agrees("t").await;
     pair.after("TRUNCATE t; INSERT INTO t VALUES (2)", &["t"]).await;
     assert_eq!(pair.refreshes().await, 1);
-    assert_eq!(pair.events("partition attached").await, ["p2", "rest", "p3"].map(|name| format!("Partition public.{name} was added or attached.")));
+    assert_eq!(
+        pair.events("partition attached").await,
+        ["p2", "rest", "p3"].map(|name| format!("Partition public.{name} was added or attached."))
+    );
     assert_contains(&pair.events("partition detached").await.concat(), &["public.p1", "public.p2"]);
     assert_eq!(
         pair.source.run("SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_publication_tables").await,
@@ -109,4 +112,34 @@ async fn a_new_partition_without_an_identity_is_not_published() {
         .await;
     pair.is_stopped().await.is("55000", &["ALTER TABLE public.p1 REPLICA IDENTITY FULL"]);
     pair.after("UPDATE t SET id = id + 1; ALTER TABLE p1 REPLICA IDENTITY FULL", &["t"]).await;
+}
+
+#[tokio::test]
+async fn a_refresh_keeps_what_was_detached_unseen_and_replaces_its_latecomers() {
+    let mut pair = Pair::new(&format!("{RANGES}; CREATE TABLE rest PARTITION OF t DEFAULT"), TABLE).await;
+    pair.subscribe("t", "DETACH_ACTION 'KEEP'").await;
+    pair.admin.run("WAIT FOR QUEUE q; STOP QUEUE q; REFRESH SUBSCRIPTION t").await;
+    pair.meanwhile("ALTER TABLE t DETACH PARTITION p0; INSERT INTO t VALUES (5, 5)").await;
+    for sql in ["START QUEUE q", "REFRESH SUBSCRIPTION t"] {
+        pair.admin.run(sql).await;
+        assert_eq!(pair.settled("t").await, "101|1|∅\n1|1|∅\n5|5|∅");
+    }
+}
+
+#[tokio::test]
+async fn a_locked_partition_holds_up_no_other() {
+    let mut pair = Pair::new(RANGES, TABLE).await;
+    pair.subscribe("t", "").await;
+    pair.agrees("t").await;
+    pair.gateway.stop("KILL").await;
+    pair.source.run(ATTACH).await;
+    let holder = pair.source.connect().await;
+    holder.run("BEGIN; LOCK p1").await;
+    pair.source.run("INSERT INTO p0 VALUES (2)").await;
+    pair.admin = pair.gateway.start().await;
+    pair.target.postgres().admin.until("SELECT count(*) FROM t WHERE id = 2", "1").await;
+    holder.run("COMMIT").await;
+    pair.agrees("t").await;
+    pair.after("DROP TABLE p2", &["t"]).await;
+    assert_eq!(pair.refreshes().await, 1);
 }

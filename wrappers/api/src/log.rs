@@ -27,7 +27,7 @@ pub trait Log: Send {
     /// Removes the slot if it is there. The publication stays if another slot `is_to_follow`.
     async fn remove(&mut self, slot: &Slot, is_to_follow: bool) -> Result<()>;
 
-    /// It waits for no lock unless a table's partitions have changed.
+    /// It waits for no lock, other than for a moment.
     async fn survey(&mut self, publication: &str, wanted: &[Wanted]) -> Result<Survey>;
 
     /// Has the log show the tables that the last survey found fit, and no others. Returns whether that took a change.
@@ -41,7 +41,7 @@ pub trait Log: Send {
     async fn lineage(&mut self) -> Result<String>;
 
     /// For a promoted standby. It fails if that may lack changes before the position, or has written these parts.
-    async fn check_successor(&mut self, position: u64, parts: &[u32]) -> Result<()>;
+    async fn check_successor(&mut self, position: u64, parts: &[Part]) -> Result<()>;
 }
 
 /// The committed transactions of a slot, in their order.
@@ -108,6 +108,8 @@ pub struct Wanted {
     pub table: TableName,
     /// Whether the log must leave a partition at the very moment of its detaching.
     pub exactly: bool,
+    /// As the last survey found it.
+    pub known: Option<SourceTable>,
 }
 
 pub struct Survey {
@@ -172,5 +174,15 @@ pub enum Bound {
     Where(String, Vec<String>),
     /// Those of no other part.
     Rest,
-    Unknown,
+    /// Only the source can tell, as for a hash.
+    Local,
+    /// A lock has kept it from being read so far.
+    Unread,
+}
+
+impl Part {
+    /// Itself as another survey has it, unless it has been detached in between.
+    pub fn among<'a>(&self, others: &'a [Self]) -> Option<&'a Self> {
+        others.iter().find(|other| (other.id, &other.attachment) == (self.id, &self.attachment))
+    }
 }

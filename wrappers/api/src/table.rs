@@ -123,6 +123,9 @@ pub struct Column {
     /// Whether the source computes it from other columns, and so takes no value for it.
     #[serde(default)]
     pub generated: bool,
+    /// Whether the source numbers the rows in it, and lets no update set it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub numbered: bool,
     /// PostgreSQL's type modifier where `ty` has no room for it, as in `timestamp(3)`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub modifier: Option<i32>,
@@ -149,6 +152,7 @@ impl Column {
             quantiles: Vec::new(),
             indexed: false,
             generated: false,
+            numbered: false,
             modifier: None,
             comment: None,
         }

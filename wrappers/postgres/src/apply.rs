@@ -144,31 +144,40 @@ fn typed(place: usize, column: &Column) -> String {
     }
 }
 
+fn list(fields: &[(usize, &Column)], item: impl Fn(usize, &Column) -> String, separator: &str) -> String {
+    Vec::from_iter(fields.iter().map(|(place, column)| item(*place, column))).join(separator)
+}
+
+/// The arrays are hidden from the planner, which then expects few rows and finds each by the table's index. Knowing of
+/// thousands, it would read the whole table for each batch.
 fn statement(shape: &Shape) -> String {
-    let list = |item: &dyn Fn(usize, &Column) -> String, places: std::ops::Range<usize>, separator: &str| {
-        let fields = shape.fields().enumerate().filter(|(place, _)| places.contains(place));
-        Vec::from_iter(fields.map(|(place, column)| item(place, column))).join(separator)
-    };
-    let (key, all) = (0..shape.key.len(), 0..shape.fields().count());
-    let (table, rest) = (PostgresDialect.table(&shape.table), key.end..all.end);
+    let (table, fields) = (PostgresDialect.table(&shape.table), Vec::from_iter(shape.fields().enumerate()));
+    let (key, values) = fields.split_at(shape.key.len());
     let rows = format!(
         "ROWS FROM ({}) s ({})",
-        list(&|place, _| format!("pg_catalog.unnest(${})", place + 1), all.clone(), ", "),
-        list(&|place, _| format!("c{place}"), all, ", ")
+        list(&fields, |place, _| format!("pg_catalog.unnest((SELECT ${}))", place + 1), ", "),
+        list(&fields, |place, _| format!("c{place}"), ", ")
     );
     let equals = |place, column: &Column| format!("{} = {}", quote_identifier(&column.name), typed(place, column));
-    let same = list(&|place, column| format!("t.{}", equals(place, column)), key.clone(), " AND ");
+    let same = |fields: &[_]| list(fields, |place, column| format!("t.{}", equals(place, column)), " AND ");
     match shape.kind {
         EditKind::Insert => {
-            let (names, values) = (column_list(&shape.columns), list(&typed, rest, ", "));
+            let (names, values) = (column_list(&shape.columns), list(values, typed, ", "));
             format!("INSERT INTO {table} ({names}) OVERRIDING SYSTEM VALUE SELECT {values} FROM {rows}")
         }
-        EditKind::Update => format!("UPDATE {table} t SET {} FROM {rows} WHERE {same}", list(&equals, rest, ", ")),
-        EditKind::Delete => format!("DELETE FROM {table} t USING {rows} WHERE {same}"),
+        EditKind::Update => {
+            // A column that cannot be set must have the value already.
+            let (kept, set): (Vec<_>, Vec<_>) =
+                values.iter().partition(|(_, own)| own.numbered && !shape.key.contains(own));
+            let (set, named) =
+                (list(if set.is_empty() { &key[..1] } else { &set }, equals, ", "), [key, &kept].concat());
+            format!("UPDATE {table} t SET {set} FROM {rows} WHERE {}", same(&named))
+        }
+        EditKind::Delete => format!("DELETE FROM {table} t USING {rows} WHERE {}", same(key)),
         // Text tells 1.0 from 1.00, and compares types that have no equality.
         EditKind::DeleteAlike => {
-            let given = list(&|place, column| format!("s.c{place}::{}", column.declared), key.clone(), ", ");
-            let stored = list(&|_, column| format!("t.{}", quote_identifier(&column.name)), key, ", ");
+            let given = list(key, |place, column| format!("s.c{place}::{}", column.declared), ", ");
+            let stored = list(key, |_, column| format!("t.{}", quote_identifier(&column.name)), ", ");
             format!(
                 "DELETE FROM {table} t USING (
                      SELECT t.tableoid, t.ctid, s.wanted, row_number() OVER (PARTITION BY s.image) AS turn

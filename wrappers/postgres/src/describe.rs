@@ -24,17 +24,17 @@ SELECT c.relname,
        EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indpred IS NULL),
        CASE WHEN base.category = 'E' THEN
            ARRAY(SELECT e.enumlabel FROM pg_enum e WHERE e.enumtypid = base.oid ORDER BY e.enumsortorder) END,
-       l ->> 'collname', a.generated,
+       l ->> 'collname', a.generated, a.numbered,
        (SELECT description FROM pg_description WHERE (objoid, classoid, objsubid) = (c.oid, c.tableoid, a.attnum))
 FROM pg_namespace n
 LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {selection}
 LEFT JOIN LATERAL (
     SELECT attnum, attname, atttypid, atttypmod, attnotnull, attcollation,
-           coalesce(to_jsonb(pg_attribute) ->> 'attgenerated', '') <> '' AS generated
+           coalesce(to_jsonb(pg_attribute) ->> 'attgenerated', '') <> '' AS generated, attidentity = 'a' AS numbered
     FROM pg_attribute
     WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
     UNION ALL
-    SELECT 0, NULL, NULL, NULL, NULL, 100, false
+    SELECT 0, NULL, NULL, NULL, NULL, 100, false, false
 ) a ON true
 LEFT JOIN LATERAL (
     WITH RECURSIVE chain (oid, modifier) AS (
@@ -85,7 +85,7 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
     let (name, size) = (name.clone()?, size.as_ref().and_then(|size| size.parse().ok()));
     let (mut columns, mut key, mut default, mut own_comment) = (Vec::new(), Vec::new(), Collation::Bytes, None);
     for row in rows {
-        let (head, [indexed, labels, own, generated, comment]) = row.split_last_chunk()?;
+        let (head, [indexed, labels, own, generated, numbered, comment]) = row.split_last_chunk()?;
         let (head, [provider, locale, ctype, encoding, distinct, spread @ ..]) = head.split_last_chunk::<9>()?;
         let [_, _, name, oid, modifier, declared, not_null, key_position] = head else { return None };
         let text = |field: &Option<String>| field.clone().unwrap_or_default();
@@ -122,6 +122,7 @@ fn table(schema: &str, rows: &[Vec<Option<String>>]) -> Option<Table> {
             quantiles: quantiles(ty, spread),
             indexed: indexed.as_ref()? == "t",
             generated: generated.as_ref()? == "t",
+            numbered: numbered.as_ref()? == "t",
             modifier: (modifier != ty.modifier()).then_some(modifier),
             comment: comment.clone(),
         });

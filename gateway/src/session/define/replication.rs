@@ -7,7 +7,7 @@ use fedgate_catalog::{DATABASE, Id, Nickname, Queue, ReplicationChange, Snapshot
 use fedgate_replication::{Link, check_queue, check_subscription, create_target};
 
 use crate::context::Context;
-use crate::replicas::{GatewayHost, only_query};
+use crate::replicas::GatewayHost;
 use crate::sql::ast::{Expr, SelectItem, SetExpr, TableFactor};
 use crate::sql::{Name, NewSubscription, Query, Replicate, fold};
 use crate::{dump, sources};
@@ -164,9 +164,6 @@ pub async fn check(replicate: &Replicate, catalog: &Snapshot, context: &Context)
             format!("LOAD_TYPE 'NONE' cannot start on the stopped queue \"{}\"", queue.name),
         )
         .with_hint(format!("Run START QUEUE {} first.", queue.name)));
-    } else if let Some(owns) = subscription.owns() {
-        // Its parentheses must match by themselves, since it is put in others.
-        only_query(&format!("SELECT 1 WHERE {owns}")).map_err(|error| error.about("option OWNS"))?;
     }
     if is_new && subscription.target_nickname.is_none() {
         create_target(&link(queue), subscription).await?;

@@ -20,6 +20,8 @@ pub struct Relation {
     has_policy: bool,
     /// REPLICA IDENTITY FULL.
     logs_all: bool,
+    /// Whether that has a generated column, for which PostgreSQL 18 refuses the updates of a published table.
+    hides_identity: bool,
     file: u32,
     attachment: String,
     definition: i64,
@@ -68,6 +70,9 @@ impl Relation {
                 "has no replica identity, so its updates would fail if it were published",
                 mend + other,
             )
+        } else if self.hides_identity {
+            let mend = format!("Give it a primary key, and run ALTER TABLE {name} REPLICA IDENTITY DEFAULT.");
+            (SqlState::WRONG_STATE, "has a generated column in its replica identity, so its updates would fail", mend)
         } else if self.has_policy {
             let mend = at_source(format!("ALTER ROLE {user} BYPASSRLS"));
             (SqlState::INSUFFICIENT_PRIVILEGE, "has row security, which would hide rows from a refresh", mend)
@@ -122,7 +127,7 @@ pub fn table(wanted: &Wanted, tree: &[Relation], user: &str, server: &str) -> Re
         is_guarded: true,
         file: leaf.file,
         definition: leaf.definition,
-        bound: Bound::Unknown,
+        bound: Bound::Local,
     };
     let (columns, parts) = (root.columns.iter().cloned().map(column).collect(), leaves.iter().map(part).collect());
     Ok(SourceTable { id: root.id, columns, key, is_partitioned: root.kind == 'p', parts })

@@ -5,10 +5,8 @@ mod layout;
 mod snapshot;
 mod survey;
 
-use std::collections::HashMap;
-
 use async_trait::async_trait;
-use fedgate_api::{Error, Log, Result, Slot, SqlState, Survey, Wanted, postgres_literal, quote_identifier};
+use fedgate_api::{Error, Log, Part, Result, Slot, SqlState, Survey, Wanted, postgres_literal, quote_identifier};
 use serde::de::DeserializeOwned;
 
 pub use decode::Decoder;
@@ -17,8 +15,9 @@ use crate::connection::PostgresConnection;
 use crate::settings::{TEXT_FORMS, set_config};
 use crate::wire::Wire;
 
-/// The first that can stream the messages which mark the log's head.
-const OLDEST_VERSION: u32 = 140_000;
+/// Version 14 is the first that can stream the messages which mark the log's head. Before these minor versions, a
+/// writer that was open while its table was published could hide later transactions too.
+const OLDEST_VERSIONS: [u32; 4] = [140_018, 150_013, 160_009, 170_005];
 
 const STANDING: &str = "
 SELECT json_build_array(
@@ -33,8 +32,6 @@ pub struct Keeper {
     wire: Wire,
     /// What [`Log::publish`] is to run.
     due: Vec<String>,
-    /// By the id of a partitioned table.
-    bounds: HashMap<u32, survey::Bounds>,
 }
 
 /// For the whole session, so that values have one text form whatever the user's settings are.
@@ -51,7 +48,7 @@ impl Keeper {
         }
         // Its commits must not wait for a standby, which the source may take this very gateway for.
         wire.ask(&format!("{}; SET synchronous_commit = local", session_settings())).await?;
-        Ok(Self { wire, due: Vec::new(), bounds: HashMap::new() })
+        Ok(Self { wire, due: Vec::new() })
     }
 
     /// The only value of the last statement's answer, which is JSON.
@@ -90,8 +87,10 @@ impl Log for Keeper {
             self.json::<(u32, bool, bool, bool, bool, bool, bool, String, String)>(STANDING).await?;
         let (unready, denied) = (SqlState::WRONG_STATE, SqlState::INSUFFICIENT_PRIVILEGE);
         let raise = |name| format!("At the source, raise it with ALTER SYSTEM SET {name} = ..., and restart.");
-        let (state, cause, mend) = if version < OLDEST_VERSION {
-            (SqlState::NOT_SUPPORTED, "it is older than PostgreSQL 14", "Upgrade it, or use LOAD.".to_owned())
+        let oldest = OLDEST_VERSIONS.into_iter().find(|oldest| version / 100 <= oldest / 100).unwrap_or(0);
+        let (state, cause, mend) = if version < oldest {
+            let mend = format!("Update it to PostgreSQL {}.{} or later.", oldest / 10_000, oldest % 100);
+            (SqlState::NOT_SUPPORTED, "its version can leave changes out", mend)
         } else if is_standby {
             (unready, "it is a standby", "Name its primary, or promote it: SELECT pg_promote().".to_owned())
         } else if !is_logical {
@@ -178,17 +177,18 @@ impl Log for Keeper {
     }
 
     /// A standby's statistics do not count what it has replayed.
-    async fn check_successor(&mut self, position: u64, parts: &[u32]) -> Result<()> {
-        let parts = Vec::from_iter(parts.iter().map(u32::to_string)).join(",");
+    async fn check_successor(&mut self, position: u64, parts: &[Part]) -> Result<()> {
+        let parts = Vec::from_iter(parts.iter().map(|part| format!("({}, {}), ", part.id, part.file))).concat();
         let sql = format!(
             "SELECT json_build_array(coalesce(pg_last_wal_replay_lsn(), pg_current_wal_lsn()) - '0/0' < {position},
-                (SELECT min(relid::regclass::text) FROM pg_stat_all_tables
-                 WHERE relid = ANY ('{{{parts}}}') AND n_tup_ins + n_tup_upd + n_tup_del > 0))"
+                (SELECT min(relid::regclass::text) FROM (VALUES {parts} (0, 0)) parts (id, file)
+                 JOIN pg_stat_all_tables ON relid::int8 = id JOIN pg_class c ON c.oid = relid
+                 WHERE n_tup_ins + n_tup_upd + n_tup_del > 0 OR relfilenode::int8 <> file))"
         );
         let mend = "To go there all the same, run ALTER SERVER, and then REFRESH SUBSCRIPTION for each.";
         let cause = match self.json::<(bool, Option<String>)>(&sql).await? {
             (true, _) => "it was promoted before it had all of the old server's changes".to_owned(),
-            (_, Some(table)) => format!("its statistics show writes to {table} that no slot has kept"),
+            (_, Some(table)) => format!("it shows writes to {table} that no slot has kept"),
             _ => return Ok(()),
         };
         Err(self.unfit(SqlState::WRONG_STATE, &cause, mend))

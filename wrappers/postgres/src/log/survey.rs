@@ -6,7 +6,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use fedgate_api::{Bound, Dialect, Result, SourceTable, Survey, TableName, Wanted, postgres_literal, quote_identifier};
+use fedgate_api::{
+    Bound, Dialect, Result, SourceTable, SqlState, Survey, TableName, Wanted, postgres_literal, quote_identifier,
+};
 
 use super::layout::{Relation, table};
 use super::{Keeper, snapshot};
@@ -33,6 +35,8 @@ SELECT json_build_array(pg_current_snapshot()::text, pg_current_wal_insert_lsn()
         'shown', c.oid::regclass, 'kind', relkind, 'is_partition', relispartition, 'is_logged', relpersistence = 'p',
         'is_owned', pg_has_role(relowner, 'USAGE'), 'has_policy', row_security_active(c.oid),
         'logs_all', relreplident = 'f', 'file', relfilenode::int8, 'attachment', attachment,
+        'hides_identity', relreplident = 'f' AND a.generates IS TRUE
+            AND current_setting('server_version_num')::int >= 180000,
         'definition', coalesce(a.definition, 0), 'backfilled', coalesce(a.backfilled, '{}'),
         'columns', ARRAY(
             SELECT json_build_array(attname, attnum, format_type(atttypid, atttypmod), attgenerated <> '', base.oid::int8, modifier)
@@ -54,8 +58,8 @@ SELECT json_build_array(pg_current_snapshot()::text, pg_current_wal_insert_lsn()
               AND indexprs IS NULL AND has_no_null
             ORDER BY indisprimary DESC, indexrelid))
         FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace, LATERAL (
-            SELECT sum(xmin::text::int8), array_agg(attname) FILTER (WHERE atthasmissing)
-            FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0) a (definition, backfilled)
+            SELECT sum(xmin::text::int8), array_agg(attname) FILTER (WHERE atthasmissing), bool_or(attgenerated <> '')
+            FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0) a (definition, backfilled, generates)
         ORDER BY place, attachment <> '', c.oid))";
 
 /// For each partition: its condition, the columns in that, whether it means the same elsewhere, and how far above it a
@@ -71,13 +75,6 @@ SELECT coalesce(json_agg(bound), '[]') FROM (
     CROSS JOIN unnest(partattrs::int2[], partcollation::oid[]) k (number, coll)
     LEFT JOIN pg_attribute ON attrelid = relid AND attnum = number
     GROUP BY leaf) bounds (bound)";
-
-/// Those of one table's partitions. Reading them takes locks, so they are kept while the partitions stay the same.
-pub struct Bounds {
-    /// The partitions with their attachments, and the names of the table's columns.
-    read_for: (Vec<(u32, String)>, Vec<String>),
-    by_part: HashMap<u32, Bound>,
-}
 
 type FoundBound = (u32, Option<String>, Vec<String>, bool, Option<u32>);
 type Members = Vec<(u32, u32, String)>;
@@ -103,11 +100,10 @@ impl Keeper {
                     needed.insert(id, PostgresDialect.table(name));
                 }
                 needed.extend(by_root.then(|| (table.id, PostgresDialect.table(&wanted.table))));
-                self.add_bounds(table).await?;
+                self.add_bounds(table, wanted.known.as_ref()).await?;
             }
             tables.push(table);
         }
-        self.bounds.retain(|id, _| tables.iter().flatten().any(|table| table.id == *id));
         let alter =
             |verb, table| format!("ALTER PUBLICATION {} {verb} TABLE ONLY {table}", quote_identifier(publication));
         let surplus = members.iter().filter(|(id, ..)| !needed.contains_key(id)).map(|(.., name)| alter("DROP", name));
@@ -121,29 +117,33 @@ impl Keeper {
         })
     }
 
-    async fn add_bounds(&mut self, table: &mut SourceTable) -> Result<()> {
+    /// Reading them takes locks. So the `known` ones stay while the partitions are the same, or one of those is locked.
+    async fn add_bounds(&mut self, table: &mut SourceTable, known: Option<&SourceTable>) -> Result<()> {
         if !table.is_partitioned {
             return Ok(());
         }
-        let parts = table.parts.iter().map(|part| (part.id, part.attachment.clone()));
-        let read_for = (Vec::from_iter(parts), Vec::from_iter(table.columns.iter().map(|own| own.name.clone())));
-        if self.bounds.get(&table.id).is_none_or(|known| known.read_for != read_for) {
-            let leaves = text_array(table.parts.iter().map(|part| part.id.to_string()));
-            let found: Vec<FoundBound> = self.json(&BOUNDS.replace("{leaves}", &leaves)).await?;
-            // The log gives no sign when rows begin to go to the partitions of a default partition.
-            let is_plain = found.iter().all(|(.., default)| default.is_none_or(|height| height == 1));
-            let bound = |(id, condition, columns, is_portable, default): FoundBound| {
-                let bound = match (condition, default) {
-                    (_, Some(_)) if is_plain => Bound::Rest,
-                    (Some(condition), _) if is_plain && is_portable => Bound::Where(condition, columns),
-                    _ => Bound::Unknown,
-                };
-                (id, bound)
-            };
-            self.bounds.insert(table.id, Bounds { read_for, by_part: found.into_iter().map(bound).collect() });
+        let known = known.filter(|known| known.columns == table.columns).map_or(&[][..], |known| &known.parts);
+        for part in &mut table.parts {
+            part.bound = part.among(known).map_or(Bound::Unread, |known| known.bound.clone());
         }
-        let known = &self.bounds[&table.id].by_part;
-        table.parts.iter_mut().for_each(|part| part.bound = known.get(&part.id).cloned().unwrap_or(Bound::Unknown));
+        if known.len() == table.parts.len() && table.parts.iter().all(|part| part.bound != Bound::Unread) {
+            return Ok(());
+        }
+        let leaves = text_array(table.parts.iter().map(|part| part.id.to_string()));
+        let sql = format!("SET LOCAL lock_timeout = 200; {}", BOUNDS.replace("{leaves}", &leaves));
+        let found: Vec<FoundBound> = match self.json(&sql).await {
+            Err(error) if error.state == SqlState::LOCK_NOT_AVAILABLE => return Ok(()),
+            found => found?,
+        };
+        // The log gives no sign when rows begin to go to the partitions of a default partition.
+        let is_plain = found.iter().all(|(.., default)| default.is_none_or(|height| height == 1));
+        let bound = |(id, condition, columns, is_portable, default): FoundBound| match (condition, default) {
+            (_, Some(_)) if is_plain => (id, Bound::Rest),
+            (Some(condition), _) if is_plain && is_portable => (id, Bound::Where(condition, columns)),
+            _ => (id, Bound::Local),
+        };
+        let mut bounds: HashMap<_, _> = found.into_iter().map(bound).collect();
+        table.parts.iter_mut().for_each(|part| part.bound = bounds.remove(&part.id).unwrap_or(Bound::Unread));
         Ok(())
     }
 }
