@@ -24,7 +24,7 @@ async fn the_demo_tours_then_serves() {
 
 /// The examples' sources, with a function that points an example at them.
 async fn sources(gateway: &Gateway) -> (Source, impl Fn(&str) -> String + use<>) {
-    let source = Source::new(&project_file("examples/erp.postgres.sql")).await;
+    let source = Source::logical(&project_file("examples/erp.postgres.sql")).await;
     let file = rusqlite::Connection::open(gateway.path("music.db")).unwrap();
     file.execute_batch(&project_file("examples/music.sqlite.sql")).unwrap();
     (source.clone(), move |sql: &str| {
@@ -73,8 +73,8 @@ async fn the_examples_run() {
 
 #[tokio::test]
 async fn the_sql_in_the_documentation_runs() {
-    let pages =
-        ["clients", "migrating", "operations", "security", "sql", "writing"].map(|name| format!("docs/{name}.md"));
+    let pages = ["clients", "migrating", "operations", "replication", "security", "sql", "writing"]
+        .map(|name| format!("docs/{name}.md"));
     for page in pages.iter().map(String::as_str).chain(["README.md"]) {
         let (gateway, client) = Gateway::new().await;
         let ((_, localize), text) = (sources(&gateway).await, project_file(page));

@@ -117,6 +117,28 @@ async fn format_2_opens_and_is_what_its_dump_restores() {
     }
 }
 
+/// The journal and the position table are those of this catalog. Their slot is not at the source.
+#[tokio::test]
+async fn format_4_opens_with_its_journal_and_its_position() {
+    let (mut gateway, source) =
+        (Gateway::unstarted(), Source::logical(&project_file("tests/cases/replicated.sql")).await);
+    let catalog = stored(&gateway, "catalog-4").replace("\"5432\"", &format!("\"{}\"", source.port));
+    install(&gateway, &catalog.replace("erp_login", &source.name));
+    std::fs::create_dir(gateway.path("data/replication")).unwrap();
+    for (file, name) in [("data/replication/journal.db", "journal-1"), ("music.db", "position-1")] {
+        let script = project_file(&format!("tests/cases/{name}.sql"));
+        rusqlite::Connection::open(gateway.path(file)).unwrap().execute_batch(&script).unwrap();
+    }
+    gateway.serve(gateway.command("serve").arg("--start-all-queues=false")).await;
+    let admin = gateway.connect().await;
+    assert_eq!(admin.run("SELECT kind FROM syscat.events WHERE id < 3").await, "loaded\npartition detached");
+    admin.fails("WAIT FOR QUEUE q").await.is("55000", &["has no row with (id)=(12)"]);
+    admin.fails("START QUEUE q; WAIT FOR QUEUE q").await.is("55000", &["slot was lost"]);
+    // Only the position row knows that the first of these is from a detached partition.
+    source.run("DROP TABLE old").await;
+    assert_eq!(admin.run("REFRESH SUBSCRIPTION s; WAIT FOR QUEUE q; TABLE copy ORDER BY 1").await, "1|1\n12|12");
+}
+
 #[tokio::test]
 async fn format_3_opens_with_its_plugins_and_files() {
     let mut gateway = Gateway::unstarted();

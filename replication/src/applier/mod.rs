@@ -81,7 +81,7 @@ async fn session(standing: &Arc<Standing>, scope: &Scope) -> Result<()> {
         let until = ends.borrow_and_update().position;
         let view = views.borrow_and_update().clone();
         catalogs.mark_unchanged();
-        if view.epoch.as_ref().is_none_or(|epoch| !Arc::ptr_eq(epoch, &applier.epoch)) {
+        if !applier.is_in(&view) {
             return Ok(());
         }
         applier.link = standing.shared.link(standing.id, scope)?;
@@ -104,6 +104,10 @@ async fn session(standing: &Arc<Standing>, scope: &Scope) -> Result<()> {
 }
 
 impl Applier<'_> {
+    fn is_in(&self, view: &View) -> bool {
+        view.epoch.as_ref().is_some_and(|epoch| Arc::ptr_eq(epoch, &self.epoch))
+    }
+
     /// By one batch, or else to where another can be tried.
     async fn advance(&mut self, until: u64) -> Result<()> {
         let mut writing = None;
@@ -117,11 +121,13 @@ impl Applier<'_> {
                 }
                 Err(error) if error.state == SqlState::DATA_CORRUPTED => {
                     drop(writing);
-                    return self.skip_to(until, &error.message).await;
+                    // The files of a trail that has been replaced are removed, with nothing lost.
+                    let is_current = self.is_in(&self.standing.capture.view.borrow());
+                    return if is_current { self.skip_to(until, &error.message).await } else { Ok(()) };
                 }
                 Err(error) => return Err(error),
             };
-            match self.write(&mut writing, steps, is_last).await {
+            match self.write(&mut writing, steps, is_last, until).await {
                 Ok(()) if is_last => break,
                 Ok(()) => {}
                 Err(error) => return self.replay.failed(error),
@@ -136,7 +142,13 @@ impl Applier<'_> {
 
     /// `open` has the batch's transaction, and the position that it has set. A batch that changes nothing has none,
     /// unless the old position keeps a segment of the trail.
-    async fn write(&mut self, open: &mut Option<(Writing, Position)>, steps: Vec<Step>, is_last: bool) -> Result<()> {
+    async fn write(
+        &mut self,
+        open: &mut Option<(Writing, Position)>,
+        steps: Vec<Step>,
+        is_last: bool,
+        until: u64,
+    ) -> Result<()> {
         let reached = self.replay.position();
         let frees = is_last && self.position.trx_id < reached.min(self.epoch.trail.last_floor());
         let (writing, position) = match open {
@@ -149,7 +161,8 @@ impl Applier<'_> {
         };
         let moving = self.table.advance(position, reached, None)?;
         position.trx_id = reached;
-        writing.run(std::iter::once(moving).chain(steps).collect()).await?;
+        let running = writing.run(std::iter::once(moving).chain(steps).collect());
+        tokio::join!(biased; running, async { self.replay.look_ahead(until) }).0?;
         failpoint("batch_written");
         if let Some((writing, _)) = open.take_if(|_| is_last) {
             writing.commit().await?;

@@ -40,18 +40,31 @@ pub struct Replay {
     /// Parents first.
     lanes: Vec<Lane>,
     readings: HashMap<u32, Reading>,
-    reader: Reader,
+    place: Place,
     /// Where the batch began.
     start: Reader,
+    /// The first piece of the next batch, and the place after it.
+    ahead: Option<(Piece, Place)>,
     /// The transactions that a snapshot has are passed over.
     snapshot: Option<Visibility>,
-    open: Option<Stamp>,
-    batch: Tally,
     /// The most transactions in a batch.
     limit: u64,
     way: Way,
     /// The error of the way that could name the row.
     refusal: Option<Error>,
+}
+
+/// How far a batch has got.
+struct Place {
+    reader: Reader,
+    open: Option<Stamp>,
+    batch: Tally,
+}
+
+impl Place {
+    fn at(reader: &Reader) -> Self {
+        Self { reader: reader.clone(), open: None, batch: Tally::default() }
+    }
 }
 
 /// How the lanes read one part's rows.
@@ -83,15 +96,14 @@ pub enum Piece {
 
 impl Replay {
     pub fn new(reader: Reader, snapshot: Option<Visibility>) -> Self {
-        let (lanes, readings, open, batch, refusal) = Default::default();
+        let (lanes, readings, ahead, refusal) = Default::default();
         Self {
             lanes,
             readings,
-            start: reader.clone(),
-            reader,
+            place: Place::at(&reader),
+            start: reader,
+            ahead,
             snapshot,
-            open,
-            batch,
             limit: u64::MAX,
             way: Way::Merged,
             refusal,
@@ -106,12 +118,12 @@ impl Replay {
                 .iter()
                 .for_each(|(part, until)| self.readings.entry(part.id).or_default().lanes.push((index, *until)));
         }
-        self.lanes = lanes;
+        (self.lanes, self.ahead) = (lanes, None);
     }
 
     /// After the last whole transaction that has been read.
     pub fn position(&self) -> u64 {
-        self.reader.position()
+        self.place.reader.position()
     }
 
     /// Whether it has met a change of the part.
@@ -121,12 +133,16 @@ impl Replay {
 
     /// The next piece of the batch, from the transactions before `until`.
     pub fn gather(&mut self, until: u64) -> Result<Piece> {
+        if let Some((piece, place)) = self.ahead.take() {
+            self.place = place;
+            return Ok(piece);
+        }
         block_in_place(|| {
-            let (mut script, mut is_counted) = (Script::new(self.lanes.len(), self.way), self.open.is_some());
+            let (mut script, mut is_counted) = (Script::new(self.lanes.len(), self.way), self.place.open.is_some());
             let mut changes = vec![0; self.lanes.len()];
             let is_last = loop {
-                match self.open {
-                    None if self.batch.transactions >= self.limit || script.weight >= BATCH => break true,
+                match self.place.open {
+                    None if self.place.batch.transactions >= self.limit || script.weight >= BATCH => break true,
                     Some(_) if script.weight >= PIECE => break false,
                     _ => script.weight += GLANCE,
                 }
@@ -134,26 +150,36 @@ impl Replay {
                     changes[lane] += 1;
                     script.change(lanes, lane, change);
                 };
-                let concerns = match self.reader.next(until)? {
+                let concerns = match self.place.reader.next(until)? {
                     None => break true,
                     Some(event) => match self.read(event, &mut take)? {
                         Err((subscription, cause)) => return Ok(Piece::Outdated(subscription, cause)),
                         Ok(concerns) => concerns,
                     },
                 };
-                self.batch.transactions += u64::from(concerns && !is_counted);
-                is_counted = self.open.is_some() && (is_counted || concerns);
+                self.place.batch.transactions += u64::from(concerns && !is_counted);
+                is_counted = self.place.open.is_some() && (is_counted || concerns);
             };
             for (lane, count) in self.lanes.iter().zip(changes).filter(|(_, count)| *count > 0) {
-                *self.batch.changes.entry(lane.route.subscription.id).or_default() += count;
+                *self.place.batch.changes.entry(lane.route.subscription.id).or_default() += count;
             }
             Ok(Piece::Steps(script.finish(&self.lanes), is_last))
         })
     }
 
+    /// Prepares the next batch while the target works on a complete one.
+    pub fn look_ahead(&mut self, until: u64) {
+        if self.way == Way::Merged && self.place.open.is_none() && self.position() < until {
+            let next = Place::at(&self.place.reader);
+            let own = std::mem::replace(&mut self.place, next);
+            let piece = self.gather(until).ok();
+            self.ahead = piece.zip(Some(std::mem::replace(&mut self.place, own)));
+        }
+    }
+
     /// Gives each change before `until` as it is. Returns whether the lanes could follow them all.
     pub fn each(&mut self, until: u64, mut take: impl FnMut(Change)) -> Result<bool> {
-        while let Some(event) = self.reader.next(until)? {
+        while let Some(event) = self.place.reader.next(until)? {
             if self.read(event, &mut |_, _, change| take(change))?.is_err() {
                 return Ok(false);
             }
@@ -169,14 +195,15 @@ impl Replay {
     ) -> Result<Result<bool, (Id, &'static str)>> {
         let (lanes, mut concerns) = (&self.lanes, false);
         let outdated = |lane: usize, cause| Ok(Err((lanes[lane].route.subscription.id, cause)));
-        let wanted = self.open.filter(|stamp| self.snapshot.as_ref().is_none_or(|snapshot| !snapshot.sees(stamp)));
+        let wanted =
+            self.place.open.filter(|stamp| self.snapshot.as_ref().is_none_or(|snapshot| !snapshot.sees(stamp)));
         match (event, wanted) {
-            (LogEvent::Begin(stamp), _) => (self.open, self.batch.time) = (Some(stamp), Some(stamp.time)),
-            (LogEvent::Commit(_), _) => self.open = None,
+            (LogEvent::Begin(stamp), _) => (self.place.open, self.place.batch.time) = (Some(stamp), Some(stamp.time)),
+            (LogEvent::Commit(_), _) => self.place.open = None,
             (LogEvent::Change { part, old, new, is_update }, Some(stamp))
                 if let Some(reading) = self.readings.get_mut(&part) =>
             {
-                let fields = self.reader.columns(part)?;
+                let fields = self.place.reader.columns(part)?;
                 if reading.fields.as_ref().is_none_or(|known| !Arc::ptr_eq(known, fields)) {
                     reading.places = reading.lanes.iter().map(|(lane, _)| lanes[*lane].route.places(fields)).collect();
                     reading.fields = Some(fields.clone());
@@ -214,20 +241,20 @@ impl Replay {
 
     /// The batch is in the target.
     pub fn succeeded(&mut self) -> Tally {
-        if self.way == Way::Merged && self.batch.transactions > 0 {
+        if self.way == Way::Merged && self.place.batch.transactions > 0 {
             self.limit = self.limit.saturating_mul(2);
         }
-        (self.start, self.way, self.refusal) = (self.reader.clone(), Way::Merged, None);
-        std::mem::take(&mut self.batch)
+        (self.start, self.way, self.refusal) = (self.place.reader.clone(), Way::Merged, None);
+        std::mem::take(&mut self.place.batch)
     }
 
     pub fn rewind(&mut self) {
-        (self.reader, self.open, self.batch) = (self.start.clone(), None, Tally::default());
+        (self.place, self.ahead) = (Place::at(&self.start), None);
     }
 
     /// The batch has been rolled back. It fails unless there is another way to try.
     pub fn failed(&mut self, error: Error) -> Result<()> {
-        let transactions = self.batch.transactions;
+        let transactions = self.place.batch.transactions;
         self.rewind();
         (self.limit, self.way) = match self.way {
             _ if error.state.is_passing() || transactions == 0 => return Err(error),

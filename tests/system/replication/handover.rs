@@ -158,7 +158,7 @@ async fn shards_with_the_same_keys_are_told_apart_by_owns(kind: Kind) {
         Pair::of(kind, &shard("eu"), "CREATE TABLE t (region varchar(2), id int, n int, PRIMARY KEY (region, id))")
             .await;
     pair.gateway.attach("us", &crate::rig::Source::logical(&shard("us")).await, "").await;
-    pair.admin.fails(&Pair::subscription("t", "OWNS 'region <> ''us'")).await.is("42P17", &["region = ..."]);
+    pair.admin.fails(&Pair::subscription("t", "OWNS 'region <> ''us'''")).await.is("42P17", &["region = ..."]);
     pair.subscribe("t", "OWNS 'region = ''eu'' AND id > 0'").await;
     let other = "CREATE QUEUE r FROM SERVER us TO SERVER dst;
         CREATE SUBSCRIPTION u ON QUEUE r INTO dst.t OPTIONS (OWNS '(''us'' = region)') AS SELECT * FROM us.t; WAIT FOR QUEUE r; WAIT FOR QUEUE q";
