@@ -15,6 +15,7 @@
 
 mod applier;
 mod capture;
+mod cleanup;
 mod host;
 mod journal;
 mod load;

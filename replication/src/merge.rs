@@ -11,6 +11,10 @@ use indexmap::IndexMap;
 
 use crate::route::Route;
 
+/// So many updates go in the order of their keys, so that the target visits each page once. Fewer keep the source's,
+/// in which a unique value is more likely to be free before it is taken.
+const SORTED: usize = 1000;
+
 /// Rows are in the route's columns. Keys are rows of the key's values.
 #[derive(Default)]
 pub struct Merge {
@@ -38,6 +42,11 @@ pub struct Edits {
 }
 
 impl Merge {
+    /// How many rows it has an edit for.
+    pub fn rows(&self) -> usize {
+        self.entries.len() + self.counts.len()
+    }
+
     pub fn count(&mut self, row: Row, more: i64) {
         *self.counts.entry(row).or_default() += more;
     }
@@ -101,6 +110,9 @@ impl Merge {
                     inserts.extend(row);
                 }
             }
+        }
+        for rows in updates.values_mut().filter(|rows| rows.len() >= SORTED) {
+            rows.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         }
         let edit =
             |kind, columns: Vec<usize>, rows: Vec<Row>| (!rows.is_empty()).then(|| route.edit(kind, columns, rows));

@@ -4,25 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use fedgate_api::{Error, Result, Scope, ScopeGuard, SqlState, failpoint};
+use fedgate_api::{Error, Result, Scope, ScopeGuard};
 use fedgate_catalog::{Id, Queue, Snapshot};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
 
-use crate::applier;
 use crate::capture::{Capture, Dropped, Stored};
 use crate::host::{Host, Link};
-use crate::journal::{Journal, Subject, failed, told};
-use crate::position::PositionTable;
-use crate::standing::{Memory, Standing};
-
-/// How long a DROP waits for a server to let go of what it kept.
-const CLEAN_UP: Duration = Duration::from_secs(10);
+use crate::journal::{Journal, failed, told};
+use crate::standing::Standing;
+use crate::{applier, cleanup};
 
 pub struct Settings {
     pub dir: PathBuf,
@@ -179,14 +173,23 @@ impl Replication {
                 .entry(id)
                 .or_insert_with(|| self.spawn(async move |scope| own.apply(&standing, &scope).await));
         }
-        self.forget_queues(&before, &catalog).await?;
+        for queue in before.queues().filter(|queue| catalog.queue_by_id(queue.id).is_err()) {
+            self.queues.lock().remove(&queue.id).inspect(|standing| standing.pin.set(u64::MAX));
+            cleanup::forget_queue(&self.shared, queue, &before, &self.scope).await?;
+        }
         let unused =
             Vec::from_iter(self.captures.lock().values().filter(|own| !sources.contains(&own.server)).cloned());
         unused.iter().try_for_each(|capture| capture.retire())?;
-        failpoint("capture_retired");
         let mut dropped = self.shared.journal.names::<Dropped>()?;
         dropped.retain(|slot| tasks.removing.insert(slot.clone()));
-        Ok(dropped.into_iter().map(|slot| self.remove_slot(slot, before.clone())).collect())
+        let remove = |slot| {
+            let (shared, before, scope) = (self.shared.clone(), before.clone(), self.scope.clone());
+            let (report, warning) = oneshot::channel();
+            self.runtime
+                .spawn(async move { scope.run(cleanup::remove_slot(&shared, slot, &before, &scope, report)).await });
+            warning
+        };
+        Ok(dropped.into_iter().map(remove).collect())
     }
 
     fn spawn<F: Future<Output = Result<()>> + Send + 'static>(&self, work: impl FnOnce(Scope) -> F) -> Task {
@@ -217,65 +220,5 @@ impl Replication {
         scope.cancel(Error::stopped());
         drop(self.align());
         Ok(())
-    }
-
-    /// A row that is left in a position table does no harm.
-    async fn forget_queues(&self, before: &Snapshot, catalog: &Snapshot) -> Result<()> {
-        for queue in before.queues().filter(|queue| catalog.queue_by_id(queue.id).is_err()) {
-            self.queues.lock().remove(&queue.id).inspect(|standing| standing.pin.set(u64::MAX));
-            self.shared.journal.remove::<Memory>(queue.id)?;
-            let link = Link {
-                host: self.shared.host.clone(),
-                catalog: before.clone(),
-                queue: queue.clone(),
-                scope: self.scope.clone(),
-            };
-            if let Ok(Err(error)) = timeout(CLEAN_UP, PositionTable::forget(&link)).await {
-                tracing::info!(queue = queue.name, "left the queue's rows in the position table: {}", error.message);
-            }
-        }
-        Ok(())
-    }
-
-    /// It tries for as long as there is a way to the server. `before` has one if the server has just been dropped.
-    fn remove_slot(&self, slot: String, before: Snapshot) -> oneshot::Receiver<Error> {
-        let (shared, scope, (report, warning)) = (self.shared.clone(), self.scope.clone(), oneshot::channel());
-        let removing = async move {
-            let Some(Dropped { server, server_name, user, slot }) = shared.journal.get(slot)? else { return Ok(()) };
-            let (mut report, subject) =
-                (Some(report), Subject { server: &server_name, queue: None, subscription: None });
-            for failures in 0.. {
-                let now = shared.catalog.borrow().clone();
-                let pool = |catalog| shared.host.client(catalog, user, &scope)?.pool(server);
-                let pool = pool(&now).or_else(|_| pool(&before));
-                let attempt = async { pool.clone()?.log().await?.remove(&slot, false).await };
-                let cause = match timeout(CLEAN_UP, attempt).await {
-                    Ok(Ok(())) => break,
-                    Ok(Err(error)) => error.message.clone(),
-                    Err(_) => "it did not answer".to_owned(),
-                };
-                if let Some(report) = report.take() {
-                    let message = format!(
-                        "server \"{server_name}\" still has the slot {}, which keeps its log: {cause}",
-                        slot.name
-                    );
-                    let warning = Error::new(SqlState::WARNING, message).with_hint(format!(
-                        "The gateway goes on trying while it has a way there. To do it at the source: \
-                         SELECT pg_drop_replication_slot('{}'); DROP PUBLICATION {}.",
-                        slot.name, slot.publication
-                    ));
-                    shared.journal.record(subject, "fault", &told(&warning));
-                    drop(report.send(warning));
-                }
-                if pool.is_err() {
-                    break;
-                }
-                sleep(crate::backoff(failures)).await;
-            }
-            shared.journal.remove::<Dropped>(&slot.name)
-        };
-        let scope = self.scope.clone();
-        self.runtime.spawn(async move { scope.run(removing).await });
-        warning
     }
 }

@@ -21,9 +21,9 @@ use crate::trail::Reader;
 use script::Script;
 
 /// A batch ends with the transaction that takes it past this weight, which is about the memory that it takes.
-const BATCH: usize = 12 << 20;
+const BATCH: usize = 24 << 20;
 /// A transaction that takes it past this one goes to the target in pieces.
-const PIECE: usize = 2 * BATCH;
+const PIECE: usize = BATCH + (4 << 20);
 /// Of an event that is passed over, so that a batch also ends in time.
 const GLANCE: usize = 16;
 

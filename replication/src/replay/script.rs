@@ -11,7 +11,7 @@ use super::{Change, Lane, Way};
 use crate::merge::{Merge, update_row};
 use crate::target::{Expectation, Step};
 
-/// What a change takes in memory beside its bytes, and what an edit of its own does.
+/// What a row takes in memory beside its bytes, and what an edit of its own does.
 const OVERHEAD: usize = 200;
 const EDIT_OVERHEAD: usize = 2000;
 
@@ -46,7 +46,7 @@ impl Script {
         if std::mem::replace(&mut self.deleting, deleting) != deleting || is_alone {
             self.seal(lanes);
         }
-        self.weight += OVERHEAD + change.bytes();
+        self.weight += change.bytes();
         match change {
             Change::Clear(condition) => self.steps.push(Step::clear(route, condition)),
             // The target has moved it already if the row that it refers to has moved.
@@ -67,6 +67,7 @@ impl Script {
                     self.open.push(index);
                     Merge::default()
                 });
+                let before = merge.rows();
                 match (change, route.key.is_empty()) {
                     (Change::Insert { row, .. }, true) => merge.count(row, 1),
                     (Change::Delete { key }, true) => merge.count(key, -1),
@@ -78,6 +79,7 @@ impl Script {
                     (Change::Update { old_key, key, row }, false) => merge.update(old_key, key, row),
                     (Change::Clear(_), _) => {}
                 }
+                self.weight += OVERHEAD * (merge.rows() - before);
             }
         }
         if is_alone {
