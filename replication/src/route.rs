@@ -22,7 +22,8 @@ pub struct Route {
     pub key: Vec<usize>,
     /// Whether the target table has no other column that holds anything of its own.
     pub fills_all: bool,
-    /// The target's columns outside that to which OWNS gives one value. They tell its rows from others' with their keys.
+    /// The target's columns outside that to which OWNS gives one value. They tell its rows from others' with their
+    /// keys.
     fixed: Vec<(Column, String)>,
     /// What it was made for, but for its parts.
     table: SourceTable,
@@ -223,8 +224,8 @@ impl Route {
         else {
             return Err(Error::unsupported("DETACH_ACTION 'KEEP' for this table")
                 .with_detail(
-                    "It takes a primary key, and partitions by lists, or by ranges of numbers or dates, of columns that \
-                     the target has under the same name and type.",
+                    "It takes a primary key, and partitions by lists, or by ranges of numbers or dates, of columns \
+                     that the target has under the same name and type.",
                 )
                 .with_hint("Use DETACH_ACTION 'DELETE'."));
         };

@@ -23,7 +23,8 @@ impl Drop for Suspension<'_> {
 }
 
 impl Replication {
-    /// `commit` makes the catalog the `switched` one, in which the server has the successor's address. Returns warnings.
+    /// `commit` makes the catalog the `switched` one, in which the server has the successor's address. Returns
+    /// warnings.
     pub async fn switch(
         self: &Arc<Self>,
         server: Id,
@@ -44,7 +45,8 @@ impl Replication {
         let meeting = async {
             let old = capture.pool(&catalog, scope)?.1.log().await.map_err(|error| {
                 error.about("the old source cannot be drained").with_hint(
-                    "Start it. If it is lost, run ALTER SERVER, and then REFRESH SUBSCRIPTION for each of its subscriptions.",
+                    "Start it. If it is lost, run ALTER SERVER, and then REFRESH SUBSCRIPTION for each of its \
+                     subscriptions.",
                 )
             });
             let (mut old, mut new) = (old?, successor.log().await?);

@@ -119,7 +119,8 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// The steps that delete the rows of detached partitions. Where a part cannot be dealt with alone, all is refreshed.
+    /// The steps that delete the rows of detached partitions. Where a part cannot be dealt with alone, all is
+    /// refreshed.
     fn vacate(&self, draft: &mut Draft) -> Vec<Step> {
         let mut steps = Vec::new();
         for subscription in draft.flowing() {

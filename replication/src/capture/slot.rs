@@ -65,7 +65,8 @@ impl Stored {
 /// For an event about a slot that is no longer read.
 pub fn leftover(slot: &str) -> String {
     format!(
-        "If an earlier address of the server still has the old slot, run there: SELECT pg_drop_replication_slot('{slot}')."
+        "If an earlier address of the server still has the old slot, run there: SELECT \
+         pg_drop_replication_slot('{slot}')."
     )
 }
 

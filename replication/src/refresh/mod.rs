@@ -2,8 +2,8 @@
 //!
 //! A load is one transaction at the target. It replaces the rows with those of a snapshot (`moment`), applies the
 //! changes that the snapshot could not see until it has reached the applier, and is then committed by the applier with
-//! the position (`load`). So the table goes from its old rows straight to the queue's position, and a crash at any point
-//! leaves only a load to do again.
+//! the position (`load`). So the table goes from its old rows straight to the queue's position, and a crash at any
+//! point leaves only a load to do again.
 
 mod job;
 mod load;

@@ -23,10 +23,12 @@ async fn large_values_outlast_updates_and_changes_of_key(kind: Kind) {
     let large = "(SELECT string_agg(md5(i::text), '') FROM generate_series(1, 9000) i)";
     for change in [
         &format!(
-            "UPDATE t SET doc = {large} WHERE id < 3; UPDATE t SET doc = repeat('z', 90000) WHERE id = 3; UPDATE t SET n = 1 WHERE id = 1"
+            "UPDATE t SET doc = {large} WHERE id < 3; UPDATE t SET doc = repeat('z', 90000) WHERE id = 3;
+                UPDATE t SET n = 1 WHERE id = 1"
         ),
         "UPDATE t SET n = 2 WHERE id < 5",
-        "UPDATE t SET id = -id WHERE id < 3; UPDATE t SET id = 1 WHERE id = -2; INSERT INTO t VALUES (2, 0, E'a\\\\b''c')",
+        "UPDATE t SET id = -id WHERE id < 3; UPDATE t SET id = 1 WHERE id = -2;
+         INSERT INTO t VALUES (2, 0, E'a\\\\b''c')",
         "ALTER TABLE t REPLICA IDENTITY FULL; UPDATE t SET n = 3, id = id - 1000 WHERE id < 5",
         "INSERT INTO t VALUES (500); TRUNCATE t; INSERT INTO t VALUES (5, 5)",
     ] {
@@ -56,7 +58,8 @@ async fn unique_values_and_keys_are_swapped(kind: Kind) {
 
 async fn twins_without_a_key_are_told_apart(kind: Kind) {
     let table = "CREATE TABLE t (name varchar(9), n int)";
-    let rows = "INSERT INTO t VALUES ('a', 1), ('A', 1), ('a ', 1), ('a', 1), ('a', 1), (NULL, NULL), (NULL, NULL), ('', NULL)";
+    let rows = "INSERT INTO t VALUES ('a', 1), ('A', 1), ('a ', 1), ('a', 1), ('a', 1), (NULL, NULL), (NULL, NULL),
+        ('', NULL)";
     let pair = Pair::of(kind, &format!("{table}; ALTER TABLE t REPLICA IDENTITY FULL; {rows}"), table).await;
     pair.subscribe("t", "").await;
     pair.agrees("t").await;
@@ -104,11 +107,14 @@ async fn foreign_keys_hold(kind: Kind) {
 async fn a_created_target_has_every_value(kind: Kind) {
     let table = r#"CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN short AS varchar(3);
         CREATE TABLE t ("Name" text, id uuid, b bool, f float4, d float8, n numeric, m numeric(30,4), c char(3), s short, y bytea,
-            day date, tm time, ts timestamp(3), tz timestamptz, span interval, j json, jb jsonb, a int[], e mood, x xml, bits bit(3),
+            day date, tm time, ts timestamp(3), tz timestamptz, span interval, j json, jb jsonb, a int[], e mood,
+                x xml, bits bit(3),
             PRIMARY KEY ("Name", id));
         CREATE TABLE loose (LIKE t); ALTER TABLE loose REPLICA IDENTITY FULL"#;
-    let row = r#"E'tab\t, line\n, \\N, é 日本', gen_random_uuid(), true, 0.1, 1e-300, 1.50, 12345678901234567890.5, 'a', 'abc', '\x00ff',
-        '2024-02-29', '23:59:59.5', '1999-01-01 10:00:00.123', '2020-06-01 00:00+05', '1 mon -2 days', '{"b": 1,  "a": [2]}', '{"k": null}',
+    let row = r#"E'tab\t, line\n, \\N, é 日本', gen_random_uuid(), true, 0.1, 1e-300, 1.50, 12345678901234567890.5,
+        'a', 'abc', '\x00ff',
+        '2024-02-29', '23:59:59.5', '1999-01-01 10:00:00.123', '2020-06-01 00:00+05', '1 mon -2 days',
+            '{"b": 1,  "a": [2]}', '{"k": null}',
         '{1,NULL}', 'ok', '<a/>', '101'"#;
     let insert = format!(
         "INSERT INTO t VALUES ({row}), ('', gen_random_uuid(){}); INSERT INTO loose SELECT * FROM t",
@@ -139,7 +145,8 @@ async fn a_created_target_has_every_value(kind: Kind) {
         pair.source.run(change).await;
         assert_eq!(pair.admin.run("VERIFY SUBSCRIPTION t; VERIFY SUBSCRIPTION loose").await, "");
     }
-    let shown = r#"id::text, b, f::float4, d, m, c, s, y, day, tm, ts, tz::timestamp, span::text, a::text, e::text, bits::text"#;
+    let shown = r#"id::text, b, f::float4, d, m, c, s, y, day, tm, ts, tz::timestamp, span::text, a::text, e::text,
+        bits::text"#;
     let [source, target] =
         ["src.t".to_owned(), format!("dst.{schema}.t")].map(|table| format!("SELECT {shown} FROM {table}"));
     assert_eq!(sorted(&pair.admin.run(&target).await), sorted(&pair.admin.run(&source).await));
@@ -149,7 +156,8 @@ async fn a_created_target_has_every_value(kind: Kind) {
 /// Few keys and few unique values, so that the changes of a batch meet often.
 async fn random_transactions_end_equal(kind: Kind) {
     let tables = "CREATE TABLE up (id int PRIMARY KEY, u int UNIQUE);
-        CREATE TABLE down (id int PRIMARY KEY, up int, FOREIGN KEY (up) REFERENCES up (id) ON DELETE CASCADE ON UPDATE CASCADE);
+        CREATE TABLE down (id int PRIMARY KEY, up int,
+            FOREIGN KEY (up) REFERENCES up (id) ON DELETE CASCADE ON UPDATE CASCADE);
         CREATE TABLE free (id int PRIMARY KEY, u int UNIQUE); CREATE TABLE bag (id int, u int)";
     let (pair, all) = (
         Pair::of(kind, &format!("{tables}; ALTER TABLE bag REPLICA IDENTITY FULL"), tables).await,
@@ -191,7 +199,12 @@ async fn columns_map_by_name_and_the_targets_others_stay() {
         .run("CREATE SUBSCRIPTION t ON QUEUE q INTO dst.t AS SELECT s.id, n AS total FROM src.t s; WAIT FOR QUEUE q")
         .await;
     pair.target.run("UPDATE t SET note = 'mine' WHERE id = 1").await;
-    pair.source.run("DELETE FROM t WHERE id > 1; UPDATE t SET n = 5; INSERT INTO t VALUES (7, 7); ALTER TABLE t DROP doc, ADD more int DEFAULT 1").await;
+    pair.source
+        .run(
+            "DELETE FROM t WHERE id > 1; UPDATE t SET n = 5; INSERT INTO t VALUES (7, 7);
+        ALTER TABLE t DROP doc, ADD more int DEFAULT 1",
+        )
+        .await;
     assert_eq!(pair.settled("t").await, "mine|5|1\nnew|7|7");
     pair.source.run("UPDATE t SET n = 1234").await;
     pair.is_stopped().await.is("55000", &["value too long"]);
@@ -202,7 +215,12 @@ async fn a_transaction_larger_than_memory_streams_through_whole() {
     let pair = Pair::flowing().await;
     let before = pair.gateway.peak_megabytes();
     pair.source.run("ALTER TABLE t ALTER doc SET STORAGE EXTERNAL").await;
-    pair.source.run("INSERT INTO t SELECT i, 0, repeat(md5(i::text), 3000) FROM generate_series(101, 2600) i; UPDATE t SET n = 1").await;
+    pair.source
+        .run(
+            "INSERT INTO t SELECT i, 0, repeat(md5(i::text), 3000) FROM generate_series(101, 2600) i;
+        UPDATE t SET n = 1",
+        )
+        .await;
     let waiting = pair.admin.start("WAIT FOR QUEUE q");
     crate::rig::until("applied", async || {
         assert!(["100", "2600"].contains(&&*pair.target.run("SELECT count(*) FROM t").await));

@@ -138,7 +138,8 @@ async fn a_refresh_removes_only_the_rows_that_it_owns(kind: Kind) {
 
 #[tokio::test]
 async fn a_refresh_spares_the_targets_own_tables() {
-    let own = "; INSERT INTO t VALUES (1), (500); CREATE TABLE own (id int REFERENCES t ON DELETE CASCADE); INSERT INTO own VALUES (1), (500)";
+    let own = "; INSERT INTO t VALUES (1), (500); CREATE TABLE own (id int REFERENCES t ON DELETE CASCADE);
+        INSERT INTO own VALUES (1), (500)";
     let pair = Pair::new(FILLED, &[TABLE, own].concat()).await;
     pair.subscribe("t", "").await;
     pair.is_stopped().await.is("55000", &["would change rows of"]);
@@ -151,7 +152,8 @@ async fn a_refresh_spares_the_targets_own_tables() {
 async fn shards_with_the_same_keys_are_told_apart_by_owns(kind: Kind) {
     let shard = |region| {
         format!(
-            "CREATE TABLE t (id int PRIMARY KEY, region text, n int); INSERT INTO t VALUES (1, '{region}', 0), (2, '{region}', 0)"
+            "CREATE TABLE t (id int PRIMARY KEY, region text, n int);
+             INSERT INTO t VALUES (1, '{region}', 0), (2, '{region}', 0)"
         )
     };
     let pair =
@@ -161,7 +163,8 @@ async fn shards_with_the_same_keys_are_told_apart_by_owns(kind: Kind) {
     pair.admin.fails(&Pair::subscription("t", "OWNS 'region <> ''us'''")).await.is("42P17", &["region = ..."]);
     pair.subscribe("t", "OWNS 'region = ''eu'' AND id > 0'").await;
     let other = "CREATE QUEUE r FROM SERVER us TO SERVER dst;
-        CREATE SUBSCRIPTION u ON QUEUE r INTO dst.t OPTIONS (OWNS '(''us'' = region)') AS SELECT * FROM us.t; WAIT FOR QUEUE r; WAIT FOR QUEUE q";
+        CREATE SUBSCRIPTION u ON QUEUE r INTO dst.t OPTIONS (OWNS '(''us'' = region)') AS SELECT * FROM us.t;
+            WAIT FOR QUEUE r; WAIT FOR QUEUE q";
     pair.admin.run(other).await;
     pair.source.run("UPDATE t SET n = 5, id = 3 WHERE id = 1; DELETE FROM t WHERE id = 2").await;
     assert_eq!(pair.settled("t").await, "eu|3|5\nus|1|0\nus|2|0");

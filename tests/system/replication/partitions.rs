@@ -6,7 +6,8 @@ use crate::rig::assert_contains;
 for_each_target!(partitions_come_and_go_without_a_refresh, kept_rows_outlast_all_that_follows_their_detaching);
 
 const RANGES: &str = "CREATE TABLE t (id int PRIMARY KEY, n bigint, doc text) PARTITION BY RANGE (id);
-    CREATE TABLE p0 PARTITION OF t FOR VALUES FROM (0) TO (100); CREATE TABLE p1 PARTITION OF t FOR VALUES FROM (100) TO (200);
+    CREATE TABLE p0 PARTITION OF t FOR VALUES FROM (0) TO (100);
+    CREATE TABLE p1 PARTITION OF t FOR VALUES FROM (100) TO (200);
     INSERT INTO t VALUES (1, 1), (101, 1)";
 const ATTACH: &str = "CREATE TABLE p2 (doc text, n bigint, id int NOT NULL); INSERT INTO p2 VALUES ('x', 2, 250);
     ALTER TABLE t ATTACH PARTITION p2 FOR VALUES FROM (200) TO (300); INSERT INTO t VALUES (251, 3)";
@@ -83,10 +84,13 @@ async fn lists_and_dates_have_bounds_and_hashes_take_a_refresh() {
     let source = format!(
         "{table} PARTITION BY LIST (land);
          CREATE TABLE eu PARTITION OF t FOR VALUES IN ('de', 'f''r') PARTITION BY RANGE (day);
-         CREATE TABLE old PARTITION OF eu FOR VALUES FROM (MINVALUE) TO ('2020-01-01'); CREATE TABLE new PARTITION OF eu FOR VALUES FROM ('2020-01-01') TO (MAXVALUE);
+         CREATE TABLE old PARTITION OF eu FOR VALUES FROM (MINVALUE) TO ('2020-01-01');
+         CREATE TABLE new PARTITION OF eu FOR VALUES FROM ('2020-01-01') TO (MAXVALUE);
          CREATE TABLE us PARTITION OF t FOR VALUES IN ('us') PARTITION BY HASH (id);
-         CREATE TABLE even PARTITION OF us FOR VALUES WITH (MODULUS 2, REMAINDER 0); CREATE TABLE odd PARTITION OF us FOR VALUES WITH (MODULUS 2, REMAINDER 1);
-         INSERT INTO t SELECT land, day::timestamptz, id FROM unnest('{{de,f''r,us}}'::text[]) land, unnest('{{2019-01-01,2020-01-01}}'::text[]) day, generate_series(1, 4) id"
+         CREATE TABLE even PARTITION OF us FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+         CREATE TABLE odd PARTITION OF us FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+         INSERT INTO t SELECT land, day::timestamptz, id FROM unnest('{{de,f''r,us}}'::text[]) land,
+             unnest('{{2019-01-01,2020-01-01}}'::text[]) day, generate_series(1, 4) id"
     );
     let pair = Pair::new(&source, table).await;
     pair.admin.fails(&Pair::subscription("t", "DETACH_ACTION 'KEEP'")).await.is("0A000", &["KEEP"]);

@@ -4,7 +4,8 @@ use super::{FILLED, Kind, Pair, TABLE};
 use crate::rig::{Gateway, Source, assert_contains, output, psql};
 
 const STATES: &str = "SELECT name, state FROM syscat.queues ORDER BY 1";
-const KEPT: &str = "SELECT (SELECT count(*) FROM pg_replication_slots WHERE database = current_database()), count(*) FROM pg_publication";
+const KEPT: &str = "SELECT (SELECT count(*) FROM pg_replication_slots WHERE database = current_database()), count(*)
+    FROM pg_publication";
 
 /// The pair, and the target of a second queue `r` from its source.
 async fn forked() -> (Pair, Source) {
@@ -124,8 +125,10 @@ async fn an_unfit_table_or_query_is_refused_with_the_mend() {
         "{TABLE}; CREATE TABLE keyless (id int); CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE);
          CREATE UNLOGGED TABLE unlogged (id int PRIMARY KEY); CREATE VIEW seen AS SELECT 1 AS id;
          CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE heir () INHERITS (parent);
-         CREATE TABLE guarded (id int PRIMARY KEY); ALTER TABLE guarded ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
-         CREATE TABLE wide (id int PRIMARY KEY, more int); CREATE TABLE derived (id int PRIMARY KEY, n int GENERATED ALWAYS AS (id) STORED);
+         CREATE TABLE guarded (id int PRIMARY KEY); ALTER TABLE guarded ENABLE ROW LEVEL SECURITY,
+             FORCE ROW LEVEL SECURITY;
+         CREATE TABLE wide (id int PRIMARY KEY, more int); CREATE TABLE derived (id int PRIMARY KEY,
+             n int GENERATED ALWAYS AS (id) STORED);
          RESET ROLE; CREATE TABLE alien (id int PRIMARY KEY)"
     );
     let pair = Pair::new(&source, &format!("{TABLE}; CREATE VIEW v AS TABLE t")).await;
@@ -191,7 +194,12 @@ async fn only_a_superuser_runs_or_sees_replication() {
 async fn a_dump_restores_the_definitions_and_no_position() {
     let late = "; CREATE TABLE late (id int PRIMARY KEY)";
     let mut pair = Pair::of(Kind::Postgres, &[FILLED, late].concat(), &[TABLE, late].concat()).await;
-    pair.admin.run("CREATE SUBSCRIPTION t ON QUEUE q INTO dst.public.t OPTIONS (OWNS 'doc IS NULL') AS SELECT id, n, doc FROM src.t").await;
+    pair.admin
+        .run(
+            "CREATE SUBSCRIPTION t ON QUEUE q INTO dst.public.t OPTIONS (OWNS 'doc IS NULL') AS SELECT id, n,
+        doc FROM src.t",
+        )
+        .await;
     pair.subscribe("late", "LOAD_TYPE 'NONE'").await;
     pair.admin.run("WAIT FOR QUEUE q; STOP QUEUE q").await;
     let dump = output(pair.gateway.command("dump").arg("--with-passwords")).await;

@@ -37,7 +37,8 @@ const POSTGRES: &str = r#"
 
 const NEW: &str = r#"
     "$PG_BIN/initdb" --no-sync -A trust -U postgres -E UTF8 --locale=C data >/dev/null
-    printf 'host all,replication postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n' >data/pg_hba.conf
+    printf 'host all,replication postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n' \
+     >data/pg_hba.conf
 "#;
 const LOGICAL: &str =
     r"printf 'wal_level = logical\nmax_replication_slots = 200\nmax_wal_senders = 50\n' >>data/postgresql.conf";

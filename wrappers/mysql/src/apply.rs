@@ -1,4 +1,5 @@
-//! MySQL as the target of a queue. Inserts go many to a statement, and other rows a statement each, many to a round trip.
+//! MySQL as the target of a queue. Inserts go many to a statement, and other rows a statement each, many to a round
+//! trip.
 
 use async_trait::async_trait;
 use fedgate_api::types::{Type, Zone};

@@ -23,17 +23,18 @@ use crate::{copy, write};
 /// From so many rows on, COPY is worth its two round trips.
 const COPIED: usize = 200;
 
-/// A partition's key counts as that of the table at the top.
+/// A partition's key also counts as that of the table at the top.
 const REFERENCES: &str = "
-SELECT coalesce(json_agg(json_build_array(child, parent, columns, acts)), '[]') FROM (
-    SELECT DISTINCT child.name AS child, parent.name AS parent, confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r') AS acts,
-        ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = confrelid AND attnum = ANY (confkey)) AS columns
-    FROM pg_constraint,
-        LATERAL (SELECT jsonb_build_object('schema', nspname, 'name', relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-                 WHERE c.oid IN (conrelid, pg_partition_root(conrelid))) child (name),
-        LATERAL (SELECT jsonb_build_object('schema', nspname, 'name', relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-                 WHERE c.oid IN (confrelid, pg_partition_root(confrelid))) parent (name)
-    WHERE contype = 'f' AND conparentid = 0) keys";
+WITH named (oid, name) AS NOT MATERIALIZED (
+    SELECT c.oid, jsonb_build_object('schema', nspname, 'name', relname)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace)
+SELECT coalesce(jsonb_agg(DISTINCT jsonb_build_array(child.name, parent.name,
+    ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = confrelid AND attnum = ANY (confkey)),
+    confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r'))), '[]')
+FROM pg_constraint
+JOIN named child ON child.oid = ANY (ARRAY[conrelid, pg_partition_root(conrelid)])
+JOIN named parent ON parent.oid = ANY (ARRAY[confrelid, pg_partition_root(confrelid)])
+WHERE contype = 'f' AND conparentid = 0";
 
 #[async_trait]
 impl Apply for PostgresConnection {

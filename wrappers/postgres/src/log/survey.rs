@@ -15,8 +15,8 @@ use super::{Keeper, snapshot};
 use crate::dialect::PostgresDialect;
 use crate::writers::text_array;
 
-/// A snapshot, two positions, the user, the publication's tables, and each wanted table with all below it. It calls no function
-/// that locks a table.
+/// A snapshot, two positions, the user, the publication's tables, and each wanted table with all below it. It calls no
+/// function that locks a table.
 const LAYOUT: &str = "
 WITH RECURSIVE tree (place, oid, attachment) AS (
     SELECT place - 1, c.oid, '' FROM wanted JOIN pg_namespace n ON nspname = schema
@@ -26,7 +26,8 @@ WITH RECURSIVE tree (place, oid, attachment) AS (
     WHERE NOT inhdetachpending),
 wanted AS (SELECT * FROM unnest({schemas}, {names}) WITH ORDINALITY w (schema, name, place)),
 members AS (
-    SELECT r.oid, prrelid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid AND pubname = {publication})
+    SELECT r.oid, prrelid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid
+        AND pubname = {publication})
 SELECT json_build_array(pg_current_snapshot()::text, pg_current_wal_insert_lsn() - '0/0',
     pg_current_wal_flush_lsn() - '0/0', quote_ident(current_user),
     ARRAY(SELECT json_build_array(prrelid::int8, oid::int8, prrelid::regclass) FROM members),
@@ -39,7 +40,8 @@ SELECT json_build_array(pg_current_snapshot()::text, pg_current_wal_insert_lsn()
             AND current_setting('server_version_num')::int >= 180000,
         'definition', coalesce(a.definition, 0), 'backfilled', coalesce(a.backfilled, '{}'),
         'columns', ARRAY(
-            SELECT json_build_array(attname, attnum, format_type(atttypid, atttypmod), attgenerated <> '', base.oid::int8, modifier)
+            SELECT json_build_array(attname, attnum, format_type(atttypid, atttypmod), attgenerated <> '',
+                base.oid::int8, modifier)
             FROM pg_attribute, LATERAL (
                 WITH RECURSIVE chain (oid, modifier) AS (
                     SELECT atttypid, atttypmod
