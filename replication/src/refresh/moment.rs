@@ -54,7 +54,8 @@ impl Moment {
         }
         let (tables, trail) = (pick(&view.tables)?, &view.epoch.ok_or_else(changed)?.trail);
         let (pin, client) = (capture.pin(0), link.client()?);
-        let reader = Reader::new(trail, trail.end.borrow().position);
+        // Without the wait, the trail may already have a commit that the snapshot will not see.
+        let reader = Reader::new(trail, if waits { trail.end.borrow().position } else { trail.last_floor() });
         pin.set(reader.position());
         if waits {
             client.await_writers(link.queue.source, parts(&tables).map(|part| part.name.clone()).collect()).await?;

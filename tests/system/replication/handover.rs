@@ -102,7 +102,7 @@ async fn a_load_that_fails_leaves_the_old_rows_and_stops_only_its_subscription()
     pair.is_stopped().await.is("55000", &["subscription \"late\" is stopped", "small"]);
     pair.source.run("UPDATE t SET n = 7").await;
     pair.target.postgres().admin.until("SELECT sum(n), (TABLE late) FROM t", "700|0").await;
-    assert_eq!(pair.admin.run(STATES).await, "late|stopped\nt|active");
+    pair.admin.until(STATES, "late|stopped\nt|active").await;
     pair.target.run("ALTER TABLE late DROP CONSTRAINT small").await;
     pair.admin.run("START QUEUE q").await;
     pair.agrees("late").await;
