@@ -277,6 +277,15 @@ impl Snapshot {
         self.subscriptions().filter(move |own| own.queue == queue)
     }
 
+    /// Those whose queues read the server's log.
+    pub fn subscriptions_from(&self, server: Id) -> impl Iterator<Item = &Arc<Subscription>> {
+        self.subscriptions().filter(move |own| self.queue_by_id(own.queue).is_ok_and(|queue| queue.source == server))
+    }
+
+    pub fn has_subscriptions(&self, queue: Id) -> bool {
+        self.subscriptions_of(queue).next().is_some()
+    }
+
     fn relation(&self, schema: &str, name: &str) -> Option<&Object> {
         let (schema, _) = self.find(&Key::Schema(schema.to_owned()))?.identity();
         self.find(&Key::Relation(schema, name.to_owned()))

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use fedgate_api::{Error, Result, SqlState};
+use fedgate_api::{Error, Result};
 use rusqlite::backup::Backup;
 use rusqlite::{Connection, OpenFlags};
 
@@ -68,9 +68,8 @@ impl Store {
     fn load(mut self) -> Result<(Self, Snapshot)> {
         let version: u32 = self.with(|database| database.query_one("PRAGMA user_version", [], |row| row.get(0)))?;
         let Some(pending) = MIGRATIONS.get(version as usize..) else {
-            let (path, known) = (self.path.display(), MIGRATIONS.len());
-            let message = format!("the catalog {path} has format {version}; this fedgate knows up to {known}");
-            return Err(Error::new(SqlState::NOT_SUPPORTED, message).with_hint("Run the newer fedgate that wrote it."));
+            let known = MIGRATIONS.len() as u32;
+            return Err(Error::newer_format(format_args!("the catalog {}", self.path.display()), version, known));
         };
         self.with(|database| {
             // EXTRA also syncs the journal's removal, which is the commit. Freed pages may have held secrets.

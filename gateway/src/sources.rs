@@ -45,7 +45,7 @@ pub fn wrapper(name: &str) -> Result<&'static dyn Wrapper> {
     })
 }
 
-pub fn connector(server: &Server, catalog: &Snapshot) -> Result<Box<dyn Connector>> {
+fn connector(server: &Server, catalog: &Snapshot) -> Result<Box<dyn Connector>> {
     let mut options = server.options.clone();
     if let Some(plugin) = catalog.plugin_of(server) {
         for (name, value) in plugin.options.iter().chain([("LIBRARY", plugin.library.as_str())]) {
@@ -53,6 +53,12 @@ pub fn connector(server: &Server, catalog: &Snapshot) -> Result<Box<dyn Connecto
         }
     }
     wrapper(&server.wrapper)?.connector(&server.name, &options)
+}
+
+/// Only the wrapper knows which of a server's options go together.
+pub fn check_options(server: &Server, catalog: &Snapshot) -> Result<()> {
+    connector(server, catalog).map_err(|error| error.about(format_args!("server \"{}\"", server.name)))?;
+    require_honoured(server, server.options.iter())
 }
 
 /// Refuses a value of an option that every server has, if this one's wrapper cannot give it its effect.

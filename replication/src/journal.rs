@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fedgate_api::{Error, Result, SqlState};
+use fedgate_api::{Error, Result};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension};
 use serde::Serialize;
@@ -57,7 +57,7 @@ impl Journal {
         match journal.with(|database| database.query_one("PRAGMA user_version", [], |row| row.get(0)))? {
             0 => journal.with(|database| database.execute_batch(SCHEMA)).map(|()| journal),
             FORMAT => Ok(journal),
-            format => Err(newer(&journal.path.display().to_string(), format, FORMAT)),
+            format => Err(Error::newer_format(journal.path.display(), format, FORMAT)),
         }
     }
 
@@ -122,9 +122,4 @@ pub fn told(error: &Error) -> String {
 pub fn failed(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::io(format_args!("use {}", path.display()), cause)
         .with_hint("Check the free space in the gateway's data directory, and its permissions.")
-}
-
-pub fn newer(what: &str, format: u32, known: u32) -> Error {
-    Error::new(SqlState::NOT_SUPPORTED, format!("{what} has format {format}; this fedgate knows up to {known}"))
-        .with_hint("Run the newer fedgate that wrote it.")
 }

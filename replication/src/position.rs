@@ -15,7 +15,6 @@ use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use crate::host::{Client, Link};
-use crate::journal::newer;
 use crate::replica::Replica;
 use crate::target::{self, Expectation, Step, Writing};
 
@@ -104,7 +103,7 @@ impl PositionTable {
         let [source_id, _, trx_id, state] = texts[..] else { return Err(damaged()) };
         let state: State<serde_json::Value> = serde_json::from_str(state).map_err(|_| damaged())?;
         if state.format > FORMAT {
-            return Err(newer(&format!("the position table {}", self.name), state.format, FORMAT));
+            return Err(Error::newer_format(format_args!("the position table {}", self.name), state.format, FORMAT));
         }
         Ok(Some(Position {
             slot: source_id.split_once('/').ok_or_else(damaged)?.1.to_owned(),
@@ -114,14 +113,16 @@ impl PositionTable {
     }
 
     /// The compare-and-set. The replicas are written only if they are given.
-    pub fn advance(&self, from: &Position, trx_id: u64, replicas: Option<&Replicas>) -> Result<Step> {
-        Ok(self.update(from, &trx_id.to_string(), replicas.map(|own| self.state(own)).transpose()?.as_deref()))
+    pub fn advance(&self, slot: &str, from: u64, to: u64, replicas: Option<&Replicas>) -> Result<Step> {
+        let state = replicas.map(|own| self.state(own)).transpose()?;
+        Ok(self.update(slot, from, &to.to_string(), state.as_deref()))
     }
 
     /// Puts the row of a new slot in the place of the old one's.
     pub fn replace(&self, old: Option<&Position>, new: &Position) -> Result<Vec<Step>> {
-        let row = Row::of_texts(&[&self.source_id(new), THREAD, &new.trx_id.to_string(), &self.state(&new.replicas)?]);
-        let retirement = old.map(|old| self.update(old, RETIRED, Some("")));
+        let row =
+            Row::of_texts(&[&self.source_id(&new.slot), THREAD, &new.trx_id.to_string(), &self.state(&new.replicas)?]);
+        let retirement = old.map(|old| self.update(&old.slot, old.trx_id, RETIRED, Some("")));
         Ok(retirement.into_iter().chain([self.step(EditKind::Insert, 0, 0..4, row)]).collect())
     }
 
@@ -132,8 +133,8 @@ impl PositionTable {
         writing.commit().await
     }
 
-    fn update(&self, from: &Position, trx_id: &str, state: Option<&str>) -> Step {
-        let (source_id, old) = (self.source_id(from), from.trx_id.to_string());
+    fn update(&self, slot: &str, from: u64, trx_id: &str, state: Option<&str>) -> Step {
+        let (source_id, old) = (self.source_id(slot), from.to_string());
         let values = Vec::from_iter([&source_id, THREAD, &old, trx_id].into_iter().chain(state));
         self.step(EditKind::Update, 3, 2..values.len() - 1, Row::of_texts(&values))
     }
@@ -144,8 +145,8 @@ impl PositionTable {
         Step::Edit(Edit { shape, rows: vec![row] }, Expectation::Position)
     }
 
-    fn source_id(&self, position: &Position) -> String {
-        format!("{}/{}", self.queue.token, position.slot)
+    fn source_id(&self, slot: &str) -> String {
+        format!("{}/{slot}", self.queue.token)
     }
 
     fn state(&self, replicas: &Replicas) -> Result<String> {

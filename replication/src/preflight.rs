@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 
 use crate::host::Link;
 use crate::position::PositionTable;
-use crate::refresh::AT_ONCE;
+use crate::refresh::{AT_ONCE, loads_fill_pool};
 use crate::route::{Route, selected};
 use crate::target;
 
@@ -18,9 +18,7 @@ pub async fn check_queue(link: &Link) -> Result<()> {
     if !link.host.wrapper(&link.catalog, source.id)?.has_log() {
         return Err(Error::unsupported(format!("replicating from server \"{}\"", source.name))
             .with_hint("A queue's source is PostgreSQL. For others, use LOAD."));
-    } else if source.id == link.queue.target
-        && source.options.number("MAX_CONNECTIONS").is_some_and(|most: usize| most <= AT_ONCE)
-    {
+    } else if source.id == link.queue.target && loads_fill_pool(source) {
         return Err(Error::new(
             SqlState::TOO_MANY_CONNECTIONS,
             format!("a queue within one server takes more than {AT_ONCE} connections"),
@@ -33,12 +31,10 @@ pub async fn check_queue(link: &Link) -> Result<()> {
 
 /// The source's log, if it can be read for one more subscription.
 async fn log(link: &Link, new: Option<&Subscription>) -> Result<Box<dyn Log>> {
-    let is_fed = |own: &Arc<Subscription>| {
-        new.is_none_or(|new| new.id != own.id)
-            && link.catalog.queue_by_id(own.queue).is_ok_and(|queue| queue.source == link.queue.source)
-    };
+    let needs_slot =
+        link.catalog.subscriptions_from(link.queue.source).all(|own| new.is_some_and(|new| new.id == own.id));
     let mut log = link.client()?.pool(link.queue.source)?.log().await?;
-    log.check(!link.catalog.subscriptions().any(is_fed)).await.map(|()| log)
+    log.check(needs_slot).await.map(|()| log)
 }
 
 async fn source_table(link: &Link, subscription: &Subscription) -> Result<SourceTable> {

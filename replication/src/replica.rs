@@ -229,7 +229,7 @@ impl Step<'_> {
         }
         let (mut parts, mut pending) = (Vec::new(), Vec::new());
         for part in now.parts.iter().cloned() {
-            match known.iter().find(|(own, _)| (own.id, &own.attachment) == (part.id, &part.attachment)) {
+            match known.iter().find(|(own, _)| own.is(&part)) {
                 // It may have been unlogged in between.
                 Some((old, None)) if !part.is_guarded && old.file != part.file => {
                     pending.push(Pending { part, has_rows: true })
@@ -243,6 +243,6 @@ impl Step<'_> {
                 }
             }
         }
-        Layout { table: SourceTable { parts, ..now.clone() }, pending, leaving }
+        Layout { table: now.with_parts(parts), pending, leaving }
     }
 }

@@ -57,7 +57,7 @@ impl Replication {
         let report = |queue: &Arc<Queue>| {
             let standing = self.standing(queue)?;
             let (status, view) = (standing.status.borrow().clone(), standing.capture.view.borrow().clone());
-            let is_used = catalog.subscriptions_of(queue.id).next().is_some();
+            let is_used = catalog.has_subscriptions(queue.id);
             let epoch = view.epoch.as_ref().filter(|_| is_used);
             let has_started = epoch.is_some_and(|epoch| epoch.slot == status.slot);
             let (state, error) = match (standing.failure(queue), status.fault.clone().or(view.fault.clone())) {

@@ -92,16 +92,16 @@ impl Route {
             return Err(Error::new(SqlState::INVALID_DEFINITION, "the SELECT has no column to replicate"));
         }
         let fills_all = target.columns.iter().all(|column| column.generated || columns.contains(column));
-        let (subscription, bare) = (subscription.clone(), SourceTable { parts: Vec::new(), ..table.clone() });
+
         let route = Self {
-            subscription,
+            subscription: subscription.clone(),
             target: target.name.clone(),
             sources,
             columns,
             key,
             fills_all,
             fixed: Vec::new(),
-            table: bare,
+            table: table.with_parts(Vec::new()),
         };
         route.all_rows(&table.parts, &[]).map(|_| route)
     }

@@ -77,7 +77,7 @@ impl Note for Memory {
 #[derive(Default)]
 pub struct Counters {
     /// By the last load.
-    pub loaded: Arc<AtomicU64>,
+    pub loaded: AtomicU64,
     pub changes: Mutex<Meter>,
 }
 

@@ -138,7 +138,7 @@ impl Replication {
         let before = std::mem::replace(&mut tasks.catalog, catalog.clone());
         let (mut sources, mut queues, suspended) = (BTreeSet::new(), BTreeMap::new(), self.suspended.lock().clone());
         for queue in catalog.queues() {
-            let (standing, is_used) = (self.standing(queue)?, catalog.subscriptions_of(queue.id).next().is_some());
+            let (standing, is_used) = (self.standing(queue)?, catalog.has_subscriptions(queue.id));
             if let Ok(old) = before.queue_by_id(queue.id).map(|old| (old.is_stopped, standing.failure(old).is_some())) {
                 match (old, queue.is_stopped) {
                     ((false, _), true) => standing.record(None, "paused", "STOP QUEUE has stopped the queue."),

@@ -33,10 +33,8 @@ impl Replication {
         scope: &Scope,
     ) -> Result<Vec<Error>> {
         let (catalog, capture) = (self.shared.catalog.borrow().clone(), self.capture(server));
-        let is_fed = |queue: &&Arc<fedgate_catalog::Queue>| {
-            queue.source == server && catalog.subscriptions_of(queue.id).next().is_some()
-        };
-        let queues = Vec::from_iter(catalog.queues().filter(is_fed).map(|queue| queue.id));
+        let fed = catalog.queues().filter(|queue| queue.source == server && catalog.has_subscriptions(queue.id));
+        let queues = Vec::from_iter(fed.map(|queue| queue.id));
         if queues.is_empty() {
             return commit.await.map(|()| Vec::new());
         }

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use fedgate_api::{
-    Edit, EditKind, Error, Isolation, Lease, NewTable, Result, SqlState, Table, TableName, TableSelection,
-    TransactionRequest,
+    Edit, EditKind, Error, Isolation, Lease, NewTable, Result, SqlState, Table, TableName, TransactionRequest,
 };
 use fedgate_catalog::Id;
 
@@ -124,9 +123,9 @@ fn conflict(route: &Route, sample: &Edit, rows: u64, found: u64) -> Error {
 }
 
 pub async fn find(link: &Link, table: &TableName) -> Result<Option<Table>> {
-    let (client, only) = (link.client()?, TableSelection::Only(vec![table.name.clone()]));
+    let client = link.client()?;
     let lease = client.lease(link.queue.target).await?;
-    let Some(found) = lease.describe(table.schema.clone(), only).await?.pop() else { return Ok(None) };
+    let Some(found) = lease.find(table).await? else { return Ok(None) };
     // This refuses a view, and a table that has no transactions.
     lease.row_identity(found.name.clone()).await.map(|_| Some(found))
 }

@@ -19,7 +19,7 @@ use crate::Replication;
 use crate::capture::Tables;
 use crate::position::PositionTable;
 use crate::refresh::Moment;
-use crate::replay::{Change, Lane, Replay};
+use crate::replay::{Change, Lane};
 use crate::replica::Layout;
 use crate::route::Route;
 use crate::ties::Ties;
@@ -124,14 +124,8 @@ type Sides = [BoxStream<'static, Result<Vec<Row>>>; 2];
 impl Comparison {
     /// The keys of the changes that the target has and the source's snapshot has not.
     fn leave_out(&mut self, moment: &Moment, until: u64) -> Result<()> {
-        let mut replay = Replay::new(moment.reader.clone(), Some(moment.visibility.clone()));
-        replay.set_lanes(vec![Lane::new(
-            self.route.clone(),
-            &Layout::new(moment.tables[0].clone()),
-            true,
-            &[],
-            &Ties::default(),
-        )]);
+        let lane = Lane::new(self.route.clone(), &Layout::new(moment.tables[0].clone()), true, &[], &Ties::default());
+        let mut replay = moment.replay(vec![lane]);
         let (identity, mut in_flux, mut is_cleared) = (self.route.identity(), HashSet::new(), false);
         let mut note = |key: &Row| in_flux.insert(self.hasher.hash_one(self.normal(key, identity.iter().copied())));
         let followed = replay.each(until, |change| match change {

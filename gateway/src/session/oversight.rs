@@ -63,9 +63,8 @@ async fn switch(name: &str, options: &[OptionEdit], context: &Context) -> Result
     let (mut draft, specs) =
         (Draft::new(context.catalog.clone()), sources::server_options(sources::wrapper(&server.wrapper)?));
     draft.apply(Change::AlterServer { name: name.to_owned(), options: options.to_vec(), specs }, context.user.id)?;
-    let (switched, successor) = (draft.snapshot().clone(), draft.snapshot().server(name)?.clone());
-    sources::connector(&successor, &switched)?;
-    sources::require_honoured(&successor, successor.options.iter())?;
+    let switched = draft.snapshot().clone();
+    sources::check_options(switched.server(name)?, &switched)?;
     let commit = async { gateway.commit(draft, &context.scope).await.map(drop) };
     gateway.replication()?.switch(server.id, &switched, commit, &context.scope).await
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fedgate_api::{Action, Error, LoadMode, NewTable, Result, SqlState, TableSelection, WriteCounts};
+use fedgate_api::{Action, Error, LoadMode, NewTable, Result, SqlState, WriteCounts};
 use fedgate_catalog::{Nickname, Server};
 
 use super::feed::{Delivery, Feed};
@@ -45,14 +45,11 @@ pub async fn create_table(create: &CreateTable, plan: Plan, context: &Context) -
     const NO_ROWS: &str = "CREATE TABLE AS";
     let (server, name) = (context.catalog.server(&create.server)?, &create.table);
     context.require_passthru(server.id)?;
-    if create.if_not_exists {
-        let only = TableSelection::Only(vec![name.name.clone()]);
-        if !context.lease(server.id).await?.describe(name.schema.clone(), only).await?.is_empty() {
-            context
-                .notices
-                .push(Error::new(SqlState::SUCCESS, format!("relation \"{}\" already exists, skipping", name.name)));
-            return Ok(NO_ROWS.to_owned());
-        }
+    if create.if_not_exists && context.lease(server.id).await?.find(name).await?.is_some() {
+        context
+            .notices
+            .push(Error::new(SqlState::SUCCESS, format!("relation \"{}\" already exists, skipping", name.name)));
+        return Ok(NO_ROWS.to_owned());
     }
     let creating = watched(server, format!("{}.{name}", server.name), "CREATE", context, async |entry| {
         let feed = Feed::open(plan, server.id, context).await?;

@@ -144,7 +144,7 @@ impl Applier<'_> {
     /// unless the old position keeps a segment of the trail.
     async fn write(
         &mut self,
-        open: &mut Option<(Writing, Position)>,
+        open: &mut Option<(Writing, u64)>,
         steps: Vec<Step>,
         is_last: bool,
         until: u64,
@@ -154,13 +154,9 @@ impl Applier<'_> {
         let (writing, position) = match open {
             Some(open) => open,
             None if steps.is_empty() && !frees => return Ok(()),
-            None => {
-                let from = Position { replicas: Replicas::new(), slot: self.position.slot.clone(), ..self.position };
-                open.insert((Writing::begin(&self.link, position::ROLE).await?, from))
-            }
+            None => open.insert((Writing::begin(&self.link, position::ROLE).await?, self.position.trx_id)),
         };
-        let moving = self.table.advance(position, reached, None)?;
-        position.trx_id = reached;
+        let moving = self.table.advance(&self.position.slot, std::mem::replace(position, reached), reached, None)?;
         let running = writing.run(std::iter::once(moving).chain(steps).collect());
         tokio::join!(biased; running, async { self.replay.look_ahead(until) }).0?;
         failpoint("batch_written");
@@ -201,7 +197,7 @@ impl Applier<'_> {
     /// Ends a transaction with the steps, the position and the replicas.
     async fn commit(&mut self, writing: Writing, steps: Vec<Step>, replicas: Replicas) -> Result<()> {
         let reached = self.replay.position();
-        let moving = self.table.advance(&self.position, reached, Some(&replicas))?;
+        let moving = self.table.advance(&self.position.slot, self.position.trx_id, reached, Some(&replicas))?;
         writing.run(std::iter::once(moving).chain(steps).collect()).await?;
         failpoint("replicas_written");
         writing.commit().await?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fedgate_api::{Result, SourceTable};
+use fedgate_api::Result;
 use fedgate_catalog::{Id, Subscription};
 
 use super::Applier;
@@ -110,7 +110,7 @@ impl Applier<'_> {
                 Some(route) => route,
                 None => {
                     let is_added = |name: &str| draft.consequences[&id].added.iter().any(|own| own == name);
-                    let bare = SourceTable { parts: Vec::new(), ..layout.table.clone() };
+                    let bare = layout.table.with_parts(Vec::new());
                     Arc::new(Route::bind(&self.link, &subscription, &bare, is_added).await?)
                 }
             };

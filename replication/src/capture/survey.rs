@@ -89,8 +89,7 @@ impl Capture {
 
     fn wanted(&self, catalog: &Snapshot, last: &Tables) -> Vec<Wanted> {
         let mut wanted: Vec<Wanted> = Vec::new();
-        let is_own = |queue| catalog.queue_by_id(queue).is_ok_and(|queue| queue.source == self.server);
-        for subscription in catalog.subscriptions().filter(|subscription| is_own(subscription.queue)) {
+        for subscription in catalog.subscriptions_from(self.server) {
             let (table, exactly) = (&subscription.tables.source, subscription.keeps_detached());
             match wanted.iter_mut().find(|own| own.table == *table) {
                 Some(known) => known.exactly |= exactly,

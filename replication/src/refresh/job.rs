@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fedgate_api::{Bound, Error, Result, SourceTable, SqlState, TableName};
 use fedgate_catalog::{Snapshot, Subscription};
 
-use super::AT_ONCE;
+use super::loads_fill_pool;
 use crate::capture::Tables;
 use crate::host::Link;
 use crate::position::Replicas;
@@ -40,7 +40,7 @@ pub fn plan(subscriptions: &[Arc<Subscription>], replicas: &Replicas, tables: &T
             State::Due { loads: true } => Work::Refresh,
             State::Due { loads: false } => Work::Start,
             State::Flowing(layout) if !layout.pending.is_empty() => {
-                Work::Parts(Box::new(SourceTable { parts: Vec::new(), ..layout.table.clone() }), layout.pending.clone())
+                Work::Parts(Box::new(layout.table.with_parts(Vec::new())), layout.pending.clone())
             }
             _ => return None,
         };
@@ -76,7 +76,7 @@ impl Task {
             Work::Parts(table, pending) => {
                 let parts = Vec::from_iter(pending.iter().map(|own| own.part.clone()));
                 let is_same = now.columns == table.columns && parts.iter().all(|part| now.parts.contains(part));
-                is_same.then(|| SourceTable { parts, ..now.clone() }).ok_or_else(changed)
+                is_same.then(|| now.with_parts(parts)).ok_or_else(changed)
             }
             Work::Refresh | Work::Start => Ok(now.clone()),
         }
@@ -103,10 +103,7 @@ impl Job {
     /// Whether the applier is sure to wait for it, or likely to.
     pub fn needs_target_alone(&self, link: &Link, ties: &Ties) -> bool {
         let has_no_room = link.target_wrapper().is_ok_and(|wrapper| wrapper.readers_block_commits())
-            || link
-                .catalog
-                .server_by_id(link.queue.target)
-                .is_ok_and(|own| own.options.number("MAX_CONNECTIONS").is_some_and(|most: usize| most <= AT_ONCE));
+            || link.catalog.server_by_id(link.queue.target).is_ok_and(|own| loads_fill_pool(own));
         let mut others = link
             .catalog
             .subscriptions_of(link.queue.id)

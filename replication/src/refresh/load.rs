@@ -71,8 +71,7 @@ impl Load {
             lanes.push(Lane::new(route.clone(), &Layout::new(table.clone()), is_whole, &task.kept, &ties));
             routes.push(route);
         }
-        let mut replay = Replay::new(moment.reader.clone(), Some(moment.visibility.clone()));
-        replay.set_lanes(lanes);
+        let replay = moment.replay(lanes);
         // From there on the other tables have all that the snapshot has, so its rows find those that they refer to.
         let passing = async { statuses.wait_for(|status| status.reached >= moment.head).await.map(drop) };
         timeout(LOCKED_IDLE, passing)
@@ -220,12 +219,12 @@ impl Load {
             returning: None,
             time_zone: "UTC".to_owned(),
         };
-        let loaded = self.standing.counters(route.subscription.id).loaded.clone();
-        loaded.store(0, Relaxed);
+        let counters = self.standing.counters(route.subscription.id);
+        counters.loaded.store(0, Relaxed);
         let rows = self.moment.rows(self.moment.tables[index].parts.clone(), &route);
         let chunks = rows.map(move |rows| {
             let rows = rows?;
-            loaded.fetch_add(rows.len() as u64, Relaxed);
+            counters.loaded.fetch_add(rows.len() as u64, Relaxed);
             chunk(&route, &rows, takes_lines)
         });
         let (chunks, target) = (chunks.boxed(), writing.lease.clone());

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fedgate_api::{Error, Result, catch_panic};
-use fedgate_catalog::Id;
+use fedgate_catalog::{Id, Server};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::sleep;
@@ -32,6 +32,11 @@ use crate::ties::Ties;
 pub const AT_ONCE: usize = 4;
 /// How long a load that is ready keeps its locks and its connection at the target. The applier may be waiting for them.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Whether a queue's loads can leave its applier no connection to the server.
+pub fn loads_fill_pool(server: &Server) -> bool {
+    server.options.number("MAX_CONNECTIONS").is_some_and(|most: usize| most <= AT_ONCE)
+}
 
 pub struct Loads {
     standing: Arc<Standing>,

@@ -8,12 +8,14 @@
 use std::sync::Arc;
 
 use fedgate_api::{Error, Lease, Part, RelayEvent, Result, Row, SourceTable, Visibility, failpoint};
+use futures::future::ok;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use super::job::changed;
 use crate::capture::{Capture, Pin, Tables};
 use crate::host::{Client, Link};
+use crate::replay::{Lane, Replay};
 use crate::route::Route;
 use crate::trail::Reader;
 
@@ -30,10 +32,10 @@ pub struct Approach {
 pub struct Moment {
     /// As the snapshot has them.
     pub tables: Vec<SourceTable>,
-    pub visibility: Visibility,
+    visibility: Visibility,
     /// All transactions that the snapshot sees are before this.
     pub head: u64,
-    pub reader: Reader,
+    reader: Reader,
     pub pin: Pin,
     source: Option<(Lease, Box<dyn Client>)>,
 }
@@ -63,6 +65,13 @@ impl Moment {
         Ok(Approach { client, tables, reader, pin, head: view.head })
     }
 
+    /// The changes that the snapshot lacks.
+    pub fn replay(&self, lanes: Vec<Lane>) -> Replay {
+        let mut replay = Replay::new(self.reader.clone(), Some(self.visibility.clone()));
+        replay.set_lanes(lanes);
+        replay
+    }
+
     /// The rows of some of its parts, in the route's columns.
     pub fn rows(&self, parts: Vec<Part>, route: &Arc<Route>) -> BoxStream<'static, Result<Vec<Row>>> {
         let (lease, route) = (self.source.as_ref().map(|(lease, _)| lease.clone()), route.clone());
@@ -71,11 +80,11 @@ impl Moment {
             Some(lease) => lease.copy(part.name, columns.clone()),
             None => stream::iter([Err(Error::internal("a snapshot is read after its end"))]).boxed(),
         };
-        let rows = move |event| match event {
-            RelayEvent::Rows(rows) => Row::all(&rows).map(|row| route.adapt_row(&row)).collect(),
-            _ => Vec::new(),
+        let rows = move |event| {
+            let RelayEvent::Rows(rows) = event else { return ok(None) };
+            ok(Some(Row::all(&rows).map(|row| route.adapt_row(&row)).collect()))
         };
-        stream::iter(parts).flat_map(copy).map_ok(rows).boxed()
+        stream::iter(parts).flat_map(copy).try_filter_map(rows).boxed()
     }
 
     /// Ends the transaction at the source.
@@ -99,9 +108,7 @@ impl Approach {
         // The parts are locked now, so this survey shows them as they are in the snapshot.
         let view = capture.renewed().await?;
         let mut tables = pick(&view.tables)?;
-        let is_same = |a: &Part, b: &Part| {
-            (a.id, &a.name, &a.attachment, a.membership) == (b.id, &b.name, &b.attachment, b.membership)
-        };
+        let is_same = |a: &Part, b: &Part| a.is(b) && (&a.name, a.membership) == (&b.name, b.membership);
         for (now, before) in tables.iter_mut().zip(&before) {
             now.parts.retain(|part| before.parts.iter().any(|own| is_same(own, part)));
             if now.id != before.id || now.parts.len() != before.parts.len() {

@@ -9,9 +9,9 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use bytes::{Buf, BufMut, Bytes};
-use fedgate_api::{LogEvent, Result, Row, Stamp};
+use fedgate_api::{Error, LogEvent, Result, Row, Stamp};
 
-use crate::journal::{failed, newer};
+use crate::journal::failed;
 
 const MAGIC: &[u8] = b"fedgate trail\n";
 const FORMAT: u32 = 1;
@@ -86,7 +86,7 @@ pub fn last_whole(file: &File, path: &Path, length: u64) -> Result<Option<(u64, 
     }
     match head.strip_prefix(MAGIC).map(|mut rest| rest.get_u32()) {
         Some(FORMAT) => {}
-        Some(format @ FORMAT..) => return Err(newer(&path.display().to_string(), format, FORMAT)),
+        Some(format @ FORMAT..) => return Err(Error::newer_format(path.display(), format, FORMAT)),
         _ => return Ok(None),
     }
     let (mut start, mut whole) = (FIRST_BLOCK, None);

@@ -311,6 +311,11 @@ impl Error {
         Self::new(SqlState::IO_ERROR, format!("could not {action}: {cause}"))
     }
 
+    pub fn newer_format(what: impl fmt::Display, format: u32, known: u32) -> Self {
+        Self::new(SqlState::NOT_SUPPORTED, format!("{what} has format {format}; this fedgate knows up to {known}"))
+            .with_hint("Run the newer fedgate that wrote it.")
+    }
+
     pub fn temporary_file(cause: impl fmt::Display) -> Self {
         Self::io("use a temporary file", cause).with_hint("Check the free space in the gateway's data directory.")
     }

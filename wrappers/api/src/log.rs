@@ -180,9 +180,20 @@ pub enum Bound {
     Unread,
 }
 
+impl SourceTable {
+    pub fn with_parts(&self, parts: Vec<Part>) -> Self {
+        let Self { id, columns, key, is_partitioned, parts: _ } = self;
+        Self { id: *id, columns: columns.clone(), key: key.clone(), is_partitioned: *is_partitioned, parts }
+    }
+}
+
 impl Part {
-    /// Itself as another survey has it, unless it has been detached in between.
+    /// Whether the other is this one in another survey, and it has not been detached in between.
+    pub fn is(&self, other: &Self) -> bool {
+        (self.id, &self.attachment) == (other.id, &other.attachment)
+    }
+
     pub fn among<'a>(&self, others: &'a [Self]) -> Option<&'a Self> {
-        others.iter().find(|other| (other.id, &other.attachment) == (self.id, &self.attachment))
+        others.iter().find(|other| self.is(other))
     }
 }

@@ -32,11 +32,8 @@ impl Session {
             if let Definition::Replicate(replicate) = definition {
                 notices.extend(context.scope.run(replication::check(replicate, draft.snapshot(), context)).await?);
             }
-            // Only the wrapper knows which of its options go together.
             if let Some(server) = server.and_then(|own| draft.snapshot().server(&own).ok()) {
-                let about = |error: Error| error.about(format_args!("server \"{}\"", server.name));
-                sources::connector(server, draft.snapshot()).map_err(about)?;
-                sources::require_honoured(server, server.options.iter())?;
+                sources::check_options(server, draft.snapshot())?;
             }
             notices.into_iter().for_each(|notice| self.notices.push(notice));
         }

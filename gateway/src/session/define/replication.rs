@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fedgate_api::{Error, Result, SqlState, TableName, TableSelection, quote_if_needed};
+use fedgate_api::{Error, Result, SqlState, TableName, quote_if_needed};
 use fedgate_catalog::{DATABASE, Id, Nickname, Queue, ReplicationChange, Snapshot, Subscription, Tables};
 use fedgate_replication::{Link, check_queue, check_subscription, create_target};
 
@@ -41,7 +41,7 @@ async fn subscription(new: &NewSubscription, context: &Context) -> Result<Subscr
         if server == wanted { Ok(()) } else { Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message).with_hint(hint)) }
     };
     on(nickname.server, queue.source, &read, "source")?;
-    let (target_nickname, mut target) = match &new.target.0[..] {
+    let (target_nickname, target) = match &new.target.0[..] {
         [server, schema, table] if server != DATABASE => {
             on(context.catalog.server(server)?.id, queue.target, &new.target, "target")?;
             (None, TableName::new(schema, table))
@@ -56,9 +56,7 @@ async fn subscription(new: &NewSubscription, context: &Context) -> Result<Subscr
         Some(text) => dump::tables(text, context)?,
         None => {
             // The server may spell it otherwise.
-            let only = TableSelection::Only(vec![target.name.clone()]);
-            let found = context.lease(queue.target).await?.describe(target.schema.clone(), only).await?.pop();
-            target = found.map_or(target, |table| table.name);
+            let target = context.lease(queue.target).await?.find(&target).await?.map_or(target, |table| table.name);
             Tables { source: nickname.table.name.clone(), target, columns: columns(items, &nickname)? }
         }
     };

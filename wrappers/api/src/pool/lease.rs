@@ -12,7 +12,7 @@ use super::worker::{Job, Queue, Worker};
 use super::{BatchSink, Monitor, RelaySink, Spool};
 use crate::{
     BatchStream, Connection, Division, Error, ReadRequest, Relay, RelayEvent, RelayRequest, RemoteQuery, Result, Scope,
-    ScopeGuard, Signature, Table, TableDefinition, TableSelection, Watch, Writer, catch_panic,
+    ScopeGuard, Signature, Table, TableDefinition, TableName, TableSelection, Watch, Writer, catch_panic,
 };
 
 /// How many chunks may wait for their reader. Chunks are bounded in bytes, so a stalled reader costs little memory.
@@ -47,6 +47,10 @@ impl Lease {
 
     pub async fn describe(&self, schema: String, selection: TableSelection) -> Result<Vec<Table>> {
         self.open((schema, selection), |connection, (schema, selection)| connection.describe(schema, selection)).await
+    }
+
+    pub async fn find(&self, table: &TableName) -> Result<Option<Table>> {
+        Ok(self.describe(table.schema.clone(), TableSelection::Only(vec![table.name.clone()])).await?.pop())
     }
 
     pub async fn examine(&self, definition: Arc<TableDefinition>) -> Result<Table> {

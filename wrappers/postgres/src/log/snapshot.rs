@@ -1,12 +1,12 @@
 //! The snapshot that a full refresh reads.
 
-use fedgate_api::{Dialect, RelayEvent, RelaySink, Result, TableName, Visibility, quote_identifier};
+use fedgate_api::{Dialect, RelaySink, Result, TableName, Visibility, quote_identifier};
 
 use crate::connection::PostgresConnection;
 use crate::dialect::PostgresDialect;
 use crate::error::in_statement;
+use crate::relay::{Seen, forward};
 use crate::settings::set_config;
-use crate::wire::DATA_ROW;
 
 /// Reads `xmin:xmax:id,...`. The log has only the low half of each id.
 pub fn visibility(snapshot: &str) -> Option<Visibility> {
@@ -39,15 +39,6 @@ impl PostgresConnection {
         let sql = format!("SELECT {} FROM ONLY {}", columns.join(", "), PostgresDialect.table(part));
         wire.monitor.running(&sql);
         wire.query(&sql)?;
-        loop {
-            let rows = wire.buffered_rows(DATA_ROW);
-            if rows.count > 0 {
-                sink.send(RelayEvent::Rows(rows)).await;
-            } else if !wire.has_message() {
-                wire.exchange().await?;
-            } else if wire.next().await.map_err(in_statement(&wire.server.clone(), &sql))?.is_none() {
-                return Ok(());
-            }
-        }
+        forward(wire, sink, false, &mut Seen::default()).await.map_err(in_statement(&wire.server, &sql))
     }
 }
