@@ -1,14 +1,19 @@
 //! Queues and subscriptions. A [`Pair`] is a source, a target of any kind, and the queue `q` between them.
 
+mod agents;
 mod bank;
 mod changes;
+mod conflicts;
 mod faults;
+mod handlers;
 mod handover;
 mod partitions;
+mod peers;
 mod queues;
 mod reloads;
 mod seeing;
 mod switchover;
+mod transformations;
 
 use std::time::Duration;
 

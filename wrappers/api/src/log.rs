@@ -130,6 +130,9 @@ pub struct SourceTable {
     pub columns: Vec<SourceColumn>,
     /// Columns that are unique and in every old row. Without any, old rows are whole.
     pub key: Vec<String>,
+    /// Whether each update and delete has all of the old row.
+    #[serde(default)]
+    pub has_old_rows: bool,
     pub is_partitioned: bool,
     pub parts: Vec<Part>,
 }
@@ -182,8 +185,7 @@ pub enum Bound {
 
 impl SourceTable {
     pub fn with_parts(&self, parts: Vec<Part>) -> Self {
-        let Self { id, columns, key, is_partitioned, parts: _ } = self;
-        Self { id: *id, columns: columns.clone(), key: key.clone(), is_partitioned: *is_partitioned, parts }
+        Self { columns: self.columns.clone(), key: self.key.clone(), parts, ..*self }
     }
 }
 

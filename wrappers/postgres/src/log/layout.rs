@@ -130,5 +130,6 @@ pub fn table(wanted: &Wanted, tree: &[Relation], user: &str, server: &str) -> Re
         bound: Bound::Local,
     };
     let (columns, parts) = (root.columns.iter().cloned().map(column).collect(), leaves.iter().map(part).collect());
-    Ok(SourceTable { id: root.id, columns, key, is_partitioned: root.kind == 'p', parts })
+    let has_old_rows = leaves.iter().all(|leaf| leaf.logs_all);
+    Ok(SourceTable { id: root.id, columns, key, has_old_rows, is_partitioned: root.kind == 'p', parts })
 }

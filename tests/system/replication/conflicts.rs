@@ -1,0 +1,1 @@
+//! CONFLICT_ACTION, exceptions, and skipping a transaction.

@@ -1,0 +1,1 @@
+//! Changes that go to a procedure or a history table.

@@ -1,0 +1,1 @@
+//! Subscriptions that compute columns and filter rows.
