@@ -17,7 +17,7 @@ pub async fn check_queue(link: &Link) -> Result<()> {
     let source = link.catalog.server_by_id(link.queue.source)?;
     if !link.host.wrapper(&link.catalog, source.id)?.has_log() {
         return Err(Error::unsupported(format!("replicating from server \"{}\"", source.name))
-            .with_hint("A queue's source is PostgreSQL. For others, use LOAD."));
+            .with_hint("A queue's source is PostgreSQL, MySQL or MariaDB. For others, use LOAD."));
     } else if source.id == link.queue.target && loads_fill_pool(source) {
         return Err(Error::new(
             SqlState::TOO_MANY_CONNECTIONS,

@@ -4,7 +4,7 @@
 //! each difference either leaves the older changes valid, or ends in a load that supersedes them. It is stored with the
 //! position, so that a change which was passed over is never forgotten. Its serde form is a stored format.
 
-use fedgate_api::{Bound, Error, Part, Result, SourceColumn, SourceTable, SqlState};
+use fedgate_api::{Bound, Error, Gap, Part, Result, SourceColumn, SourceTable, SqlState};
 use fedgate_catalog::Subscription;
 use serde::{Deserialize, Serialize};
 
@@ -128,10 +128,11 @@ impl Step<'_> {
         }
     }
 
-    /// The target has missed something that only a full refresh can bring.
+    /// The target has missed something that only a full refresh can bring. A gap in the log counts as a reload.
     pub fn outdate(&mut self, cause: &str) {
+        let may_load = self.subscription.follows_reloads() || Gap::ALL.iter().all(|gap| gap.cause() != cause);
         match self.replica.state {
-            State::Flowing(_) | State::Unfit(_) if self.subscription.loads() => {
+            State::Flowing(_) | State::Unfit(_) if self.subscription.loads() && may_load => {
                 self.enter(State::Due { loads: true }, "refresh", format!("A refresh is needed: {cause}."));
             }
             State::Flowing(_) | State::Unfit(_) => self.go_stale(cause),

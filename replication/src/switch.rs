@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fedgate_api::{Error, Result, Scope, SqlState, failpoint};
+use fedgate_api::{Error, Result, Scope, SqlState, Stamp, failpoint};
 use fedgate_catalog::{Id, Snapshot};
 
 use crate::Replication;
@@ -66,7 +66,7 @@ impl Replication {
         self.align().await;
         let mut stored: Stored =
             self.shared.journal.get(server)?.ok_or_else(|| Error::internal("a capture has no slot"))?;
-        if scope.run(new.find(&stored.slot, 0)).await?.is_some() {
+        if scope.run(new.find(&stored.slot, 0, Stamp::default())).await?.is_some() {
             // It is the same source under another address.
             return commit.await.map(|()| Vec::new());
         }

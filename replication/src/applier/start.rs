@@ -15,7 +15,7 @@ use crate::target::Writing;
 use crate::trail::Reader;
 
 const SLOT_LOST: &str =
-    "the source's replication slot was lost, or the source was turned back, so changes may be missing";
+    "the source's binary log or replication slot was lost, or the source was turned back, so changes may be missing";
 const ROW_LOST: &str = "the queue's row in the target's position table is gone, so changes may be missing";
 
 impl<'a> Applier<'a> {

@@ -71,7 +71,11 @@ impl Tables {
     }
 
     pub fn parts(&self) -> Vec<Part> {
-        self.found.iter().flat_map(|(_, found)| found).flat_map(|table| &table.parts).cloned().collect()
+        self.all_fit().flat_map(|table| &table.parts).cloned().collect()
+    }
+
+    fn all_fit(&self) -> impl Iterator<Item = &SourceTable> {
+        self.found.iter().flat_map(|(_, found)| found)
     }
 }
 
@@ -130,7 +134,7 @@ impl Capture {
         let (user, pool) = self.pool(&self.shared.catalog.borrow().clone(), scope)?;
         let mut log = pool.log().await?;
         let (stored, trail, confirmed) = self.attach(&mut *log, stored, user).await?;
-        let (slot, surveys) = (stored.slot.clone(), survey::Surveys::default());
+        let (slot, surveys) = (stored.slot.clone(), survey::Surveys::new(&stored.tables));
         tokio::select! {
             outcome = self.survey(&mut *log, stored, &surveys, &pool, scope) => outcome,
             outcome = self.read(&pool, &slot, &trail, confirmed, &surveys) => outcome,

@@ -6,14 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fedgate_api::{Log, Result, Slot, failpoint};
+use fedgate_api::{Log, Result, Slot, Stamp, failpoint};
 use fedgate_catalog::Id;
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use super::{Capture, Epoch, Tables};
 use crate::journal::{Note, failed};
-use crate::trail::Trail;
+use crate::trail::{Mark, Trail};
 
 /// By the id of the server.
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,6 +26,9 @@ pub struct Stored {
     /// The slot that a switchover has made. It counts once the server is found to have it.
     pub next: Option<(Slot, Succession)>,
     pub tables: Arc<Tables>,
+    /// Whether the slot is only a name, which leaves nothing at the source.
+    #[serde(default)]
+    pub is_nominal: bool,
 }
 
 /// That a slot carries on from another with no change between them.
@@ -95,14 +98,16 @@ impl Capture {
     ) -> Result<(Stored, Arc<Trail>, u64)> {
         log.check(false).await?;
         let (is_first, server_name) = (stored.is_none(), self.server_name());
+        let is_nominal = !log.has_slots();
         let first = || {
             let name = new_name();
             let (server_name, succession, next, tables) = Default::default();
-            Stored { slot: Slot { publication: name.clone(), name }, server_name, user, succession, next, tables }
+            let slot = Slot { publication: name.clone(), name };
+            Stored { slot, server_name, user, succession, next, tables, is_nominal }
         };
         let mut stored = Stored { server_name, user, ..stored.unwrap_or_else(first) };
         if let Some((slot, succession)) = stored.next.take() {
-            if log.find(&slot, 0).await?.is_some() {
+            if log.find(&slot, 0, Stamp::default()).await?.is_some() {
                 (stored.slot, stored.succession) = (slot, Some(succession));
             } else {
                 let message =
@@ -112,8 +117,8 @@ impl Capture {
             self.save(&stored)?;
         }
         let trail = self.trail_of(&stored);
-        let end = trail.as_ref().map_or(0, |trail| trail.end.borrow().position);
-        let floor = match (log.find(&stored.slot, end).await?, trail) {
+        let Mark { position: end, last, .. } = trail.as_ref().map(|trail| *trail.end.borrow()).unwrap_or_default();
+        let floor = match (log.find(&stored.slot, end, last).await?, trail) {
             (Some(confirmed), Some(trail)) if confirmed <= end => return Ok((stored, trail, confirmed)),
             (Some(confirmed), trail) => {
                 if trail.is_some() {
@@ -142,7 +147,9 @@ impl Capture {
 
     async fn renew(&self, log: &mut dyn Log, stored: &mut Stored, was_read: bool) -> Result<()> {
         log.remove(&stored.slot, true).await?;
-        if was_read {
+        if was_read && stored.is_nominal {
+            self.record("fault", "The source has purged or reset its log, or has been turned back or replaced.");
+        } else if was_read {
             let message = format!(
                 "The slot is lost, or the source has been turned back, so a new one is made. {}",
                 leftover(&stored.slot.name)
@@ -187,8 +194,10 @@ impl Capture {
     pub fn retire(&self) -> Result<()> {
         self.view.send_modify(|view| *view = super::View { answered: view.answered, ..Default::default() });
         let journal = &self.shared.journal;
-        let Some(Stored { slot, server_name, user, .. }) = journal.get(self.server)? else { return Ok(()) };
-        journal.put(slot.name.clone(), &Dropped { server: self.server, server_name, user, slot })?;
+        let Some(Stored { slot, server_name, user, is_nominal, .. }) = journal.get(self.server)? else { return Ok(()) };
+        if !is_nominal {
+            journal.put(slot.name.clone(), &Dropped { server: self.server, server_name, user, slot })?;
+        }
         if self.dir().exists() {
             block_in_place(|| std::fs::remove_dir_all(self.dir())).map_err(|cause| failed(&self.dir(), cause))?;
         }

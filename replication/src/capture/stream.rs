@@ -27,7 +27,8 @@ impl Capture {
     ) -> Result<()> {
         let mut writer = Writer::new(trail, SEGMENT_BYTES.min(self.shared.settings.trail_limit / 4))?;
         let mut overlap = Overlap::new(writer.mark(), confirmed);
-        let mut stream = pool.log_stream(slot, writer.mark().last.position).await?;
+        let from = writer.mark().last.position.max(confirmed);
+        let mut stream = pool.log_stream(slot, from, &surveys.followed.subscribe()).await?;
         self.view.send_modify(|view| view.fault = None);
         let (mut synced, mut transaction) = (Instant::now(), Stamp::default());
         loop {
@@ -43,7 +44,7 @@ impl Capture {
                         return Err(Error::new(SqlState::OBJECT_IN_USE, message));
                     }
                     (LogEvent::Begin(stamp), Some(true)) => transaction = *stamp,
-                    (LogEvent::Columns(..), Some(true)) => surveys.catch_up(&transaction).await?,
+                    (LogEvent::Columns(..) | LogEvent::Gap(..), Some(true)) => surveys.catch_up(&transaction).await?,
                     (LogEvent::Columns(..), _) | (_, Some(true)) => {}
                     (_, Some(false)) => continue,
                 }

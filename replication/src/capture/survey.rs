@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fedgate_api::{Error, Log, Pool, Result, Scope, Stamp, Visibility, Wanted, failpoint};
+use fedgate_api::{Error, Log, Pool, Result, Scope, SourceTable, Stamp, Visibility, Wanted, failpoint};
 use fedgate_catalog::Snapshot;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
@@ -16,14 +16,20 @@ const PAUSE: Duration = Duration::from_secs(1);
 const VISIBLE_WITHIN: Duration = Duration::from_secs(1);
 
 /// Between the survey and the stream of one session.
-#[derive(Default)]
 pub struct Surveys {
+    /// A table leaves these only once that is stored, and is among them before the view has it.
+    pub followed: watch::Sender<Vec<SourceTable>>,
     /// That of the last survey.
     visibility: watch::Sender<Option<Visibility>>,
     wanted: Notify,
 }
 
 impl Surveys {
+    pub fn new(tables: &Tables) -> Self {
+        let (visibility, wanted) = Default::default();
+        Self { followed: watch::Sender::new(tables.all_fit().cloned().collect()), visibility, wanted }
+    }
+
     /// Returns when the view's tables are from after the transaction.
     pub async fn catch_up(&self, transaction: &Stamp) -> Result<()> {
         let (mut surveys, deadline) = (self.visibility.subscribe(), Instant::now() + VISIBLE_WITHIN);
@@ -64,6 +70,7 @@ impl Capture {
             if found != stored.tables.found {
                 stored.tables = Arc::new(Tables { position: survey.position, found });
                 self.save(&stored)?;
+                surveys.followed.send_replace(stored.tables.all_fit().cloned().collect());
             }
             let is_asked = self.view.borrow().answered < asked;
             let head = if is_asked { Some(log.head().await?) } else { None };

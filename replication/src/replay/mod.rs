@@ -221,6 +221,11 @@ impl Replay {
                     concerns = true;
                 }
             }
+            (LogEvent::Gap(parts, gap), Some(stamp))
+                if let Some(lane) = lanes.iter().position(|lane| lane.is_hit(&parts, &stamp)) =>
+            {
+                return outdated(lane, gap.cause());
+            }
             // Children first.
             (LogEvent::Truncate(parts), Some(stamp)) => {
                 for (index, lane) in lanes.iter().enumerate().rev().filter(|(_, lane)| lane.is_hit(&parts, &stamp)) {

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use bytes::{Buf, BufMut, Bytes};
-use fedgate_api::{Error, LogEvent, Result, Row, Stamp};
+use fedgate_api::{Error, Gap, LogEvent, Result, Row, Stamp};
 
 use crate::journal::failed;
 
@@ -116,6 +116,15 @@ fn counted(rest: &mut Bytes) -> Option<Bytes> {
     (length <= rest.len()).then(|| rest.split_to(length))
 }
 
+fn put_parts(parts: &[u32], out: &mut Vec<u8>) {
+    out.put_u32(parts.len() as u32);
+    parts.iter().for_each(|part| out.put_u32(*part));
+}
+
+fn parts(rest: &mut Bytes) -> Option<Vec<u32>> {
+    (0..rest.try_get_u32().ok()?).map(|_| rest.try_get_u32().ok()).collect()
+}
+
 /// Progress has no bytes, since the marks show it.
 pub fn put_event(event: &LogEvent, out: &mut Vec<u8>) {
     match event {
@@ -135,8 +144,12 @@ pub fn put_event(event: &LogEvent, out: &mut Vec<u8>) {
         }
         LogEvent::Truncate(parts) => {
             out.put_u8(b'T');
-            out.put_u32(parts.len() as u32);
-            parts.iter().for_each(|part| out.put_u32(*part));
+            put_parts(parts, out);
+        }
+        LogEvent::Gap(parts, gap) => {
+            out.put_u8(b'G');
+            put_parts(parts, out);
+            out.put_u8(*gap as u8);
         }
         LogEvent::Commit(position) => {
             out.put_u8(b'C');
@@ -161,9 +174,8 @@ pub fn event(rest: &mut Bytes) -> Option<LogEvent> {
             let [old, new] = [old, new].map(|bytes| (!bytes.is_empty()).then_some(Row(bytes)));
             LogEvent::Change { part, old, new, is_update: kind == b'U' }
         }
-        b'T' => {
-            LogEvent::Truncate((0..rest.try_get_u32().ok()?).map(|_| rest.try_get_u32().ok()).collect::<Option<_>>()?)
-        }
+        b'T' => LogEvent::Truncate(parts(rest)?),
+        b'G' => LogEvent::Gap(parts(rest)?, *Gap::ALL.get(usize::from(rest.try_get_u8().ok()?))?),
         b'C' => LogEvent::Commit(rest.try_get_u64().ok()?),
         _ => return None,
     })

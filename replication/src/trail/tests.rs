@@ -1,4 +1,4 @@
-use fedgate_api::{LogEvent, Row, SqlState, Stamp};
+use fedgate_api::{Gap, LogEvent, Row, SqlState, Stamp};
 
 use super::*;
 
@@ -89,6 +89,16 @@ fn what_is_removed_or_damaged_is_never_skipped() {
     assert_eq!(read(&Trail::open(dir.path()).unwrap().unwrap(), 10, 40).unwrap_err().state, SqlState::DATA_CORRUPTED);
     assert!(trail.trim(15, 0).unwrap());
     assert_eq!(read(&trail, 40, 40).unwrap(), []);
+}
+
+#[test]
+fn each_gap_keeps_its_number() {
+    for (number, gap) in Gap::ALL.into_iter().enumerate() {
+        let (event, mut bytes) = (LogEvent::Gap(vec![7], gap), Vec::new());
+        format::put_event(&event, &mut bytes);
+        assert_eq!(bytes, [b'G', 0, 0, 0, 1, 0, 0, 0, 7, number as u8]);
+        assert_eq!(format::event(&mut bytes.into()), Some(event));
+    }
 }
 
 /// These bytes stay as they are once their format is released.

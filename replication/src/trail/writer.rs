@@ -75,7 +75,7 @@ impl Writer {
                 }
                 self.open.1 = true;
             }
-            LogEvent::Truncate(_) => self.open.1 = true,
+            LogEvent::Truncate(_) | LogEvent::Gap(..) => self.open.1 = true,
             LogEvent::Commit(position) => {
                 let changed = if self.open.1 { *position } else { self.mark.changed };
                 self.mark = Mark { position: *position, changed, last: self.open.0 };

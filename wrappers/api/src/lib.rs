@@ -33,7 +33,8 @@ pub use dialect::{Dialect, Fidelity, column_list, postgres_literal, quote_identi
 pub use error::{Error, Place, Report, Result, SqlState};
 pub use libraries::WrapperDir;
 pub use log::{
-    Bound, Log, LogEvent, LogStream, Part, Slot, SourceColumn, SourceTable, Stamp, Survey, Visibility, Wanted,
+    Bound, Followed, Gap, Log, LogEvent, LogStream, Part, Slot, SourceColumn, SourceTable, Stamp, Survey, Visibility,
+    Wanted,
 };
 pub use options::{OptionKind, OptionSpec, Options};
 pub use panics::{catch_panic, failpoint};

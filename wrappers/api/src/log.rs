@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
 use crate::types::Type;
 use crate::{Result, Row, TableName};
@@ -17,9 +18,12 @@ pub trait Log: Send {
     /// Fails, with the mend, unless the log can be read. If it `needs_slot`, there must be room for one more reader.
     async fn check(&mut self, needs_slot: bool) -> Result<()>;
 
+    /// Whether a slot is anything at the source. If not, it is only a name, and the source keeps its log as it likes.
+    fn has_slots(&self) -> bool;
+
     /// The position from which the source can still give the log, or `None` if it has lost the slot or has been
-    /// turned back to before `read`.
-    async fn find(&mut self, slot: &Slot, read: u64) -> Result<Option<u64>>;
+    /// turned back to before `read`. `last` is the last transaction that was read, or zeros.
+    async fn find(&mut self, slot: &Slot, read: u64, last: Stamp) -> Result<Option<u64>>;
 
     /// Returns the position at which the slot starts. It may wait for open transactions.
     async fn create(&mut self, slot: &Slot) -> Result<u64>;
@@ -54,6 +58,9 @@ pub trait LogStream: Send {
     async fn confirm(&mut self, position: u64) -> Result<()>;
 }
 
+/// The tables that the latest survey found fit, for a source that has no publication to keep them in.
+pub type Followed = watch::Receiver<Vec<SourceTable>>;
+
 /// The names under which a source keeps its log for one reader, and the list of that reader's tables.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Slot {
@@ -75,31 +82,67 @@ pub enum LogEvent {
         is_update: bool,
     },
     Truncate(Vec<u32>),
+    /// The transaction may have changed these parts in a way that the log does not give. That is a reload.
+    Gap(Vec<u32>, Gap),
     /// With a position that the transaction is before, and no later one.
     Commit(u64),
     /// Between transactions: all before this position have come.
     Progress(u64),
 }
 
+/// The trail stores each by its place in [`Self::ALL`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gap {
+    Replaced,
+    Altered,
+    Statement,
+    PartialRows,
+    Value,
+    Outcome,
+    Incident,
+}
+
+impl Gap {
+    pub const ALL: [Self; 7] =
+        [Self::Replaced, Self::Altered, Self::Statement, Self::PartialRows, Self::Value, Self::Outcome, Self::Incident];
+
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::Replaced => "the source table was dropped, renamed or replaced",
+            Self::Altered => "the source table was altered in a way that may have changed its rows",
+            Self::Statement => "the source has logged a statement in the place of its rows (binlog_format)",
+            Self::PartialRows => "the source has logged rows in part (binlog_row_image, _metadata or _value_options)",
+            Self::Value => "the source's log has a value that does not fit its type, such as a zero date (ZERO_DATES)",
+            Self::Outcome => "it is not known which rows an XA transaction or a rollback at the source has left",
+            Self::Incident => "the source has left changes out of its log",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Stamp {
     pub position: u64,
-    /// What [`Visibility`] knows it by.
+    /// What [`Visibility::Ids`] knows it by, or else a hash of its name at the source.
     pub id: u32,
     /// When it committed, in microseconds since 1970.
     pub time: i64,
 }
 
-/// Which committed transactions a snapshot has. Ids wrap around.
+/// Which committed transactions a snapshot has.
 #[derive(Clone, Debug)]
-pub struct Visibility {
-    pub first_unborn: u32,
-    pub open: Vec<u32>,
+pub enum Visibility {
+    /// They wrap around.
+    Ids { first_unborn: u32, open: Vec<u32> },
+    /// Of those that change its tables, just the ones before this position.
+    Before(u64),
 }
 
 impl Visibility {
-    pub fn sees(&self, transaction: &Stamp) -> bool {
-        transaction.id.wrapping_sub(self.first_unborn).cast_signed() < 0 && !self.open.contains(&transaction.id)
+    pub fn sees(&self, Stamp { position, id, .. }: &Stamp) -> bool {
+        match self {
+            Self::Ids { first_unborn, open } => id.wrapping_sub(*first_unborn).cast_signed() < 0 && !open.contains(id),
+            Self::Before(end) => position < end,
+        }
     }
 }
 

@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 
 use crate::{
-    Apply, Backend, BatchSink, Chunk, Column, Dialect, Error, Log, LogStream, Monitor, NewTable, OptionSpec, Options,
-    Relay, RelayRequest, RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Slot, Spool, Table,
+    Apply, Backend, BatchSink, Chunk, Column, Dialect, Error, Followed, Log, LogStream, Monitor, NewTable, OptionSpec,
+    Options, Relay, RelayRequest, RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Slot, Spool, Table,
     TableDefinition, TableName, TableSelection, TransactionRequest, TruncateRequest, Visibility, Watch, WrapperDir,
     WriteCounts, WriteRequest, Writer,
 };
@@ -149,6 +149,7 @@ pub trait Connector: Send + Sync {
         _caller: &Caller,
         _slot: &Slot,
         _from: u64,
+        _tables: Followed,
     ) -> Result<Box<dyn LogStream>> {
         Err(no_log())
     }

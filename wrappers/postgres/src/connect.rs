@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 
 use async_trait::async_trait;
 use bytes::BytesMut;
-use fedgate_api::{Caller, Connection, Connector, Error, Log, LogStream, Login, Result, Slot, SqlState, tcp};
+use fedgate_api::{Caller, Connection, Connector, Error, Followed, Log, LogStream, Login, Result, Slot, SqlState, tcp};
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
@@ -52,6 +52,7 @@ impl Connector for Address {
         caller: &Caller,
         slot: &Slot,
         from: u64,
+        _tables: Followed,
     ) -> Result<Box<dyn LogStream>> {
         Ok(Box::new(Decoder::start(self.open(login, caller, true).await?.0, slot, from).await?))
     }

@@ -38,8 +38,8 @@ pub use sink::{BatchSink, RelaySink};
 pub use spool::{Spool, Spooled};
 
 use crate::{
-    Caller, Connection, Connector, Error, Log, LogStream, Login, OptionKind, OptionSpec, Options, Result, Scope, Slot,
-    SqlState,
+    Caller, Connection, Connector, Error, Followed, Log, LogStream, Login, OptionKind, OptionSpec, Options, Result,
+    Scope, Slot, SqlState,
 };
 use ledger::{Deadlock, Entry};
 use worker::Worker;
@@ -250,9 +250,10 @@ impl Pool {
         self.reach(|| self.endpoint.connector.log(login.as_ref(), &self.host.caller)).await
     }
 
-    pub async fn log_stream(&self, slot: &Slot, from: u64) -> Result<Box<dyn LogStream>> {
+    pub async fn log_stream(&self, slot: &Slot, from: u64, tables: &Followed) -> Result<Box<dyn LogStream>> {
         let login = (self.endpoint.login)()?;
-        self.reach(|| self.endpoint.connector.log_stream(login.as_ref(), &self.host.caller, slot, from)).await
+        let (connector, caller) = (&self.endpoint.connector, &self.host.caller);
+        self.reach(|| connector.log_stream(login.as_ref(), caller, slot, from, tables.clone())).await
     }
 
     async fn connect(&self) -> Result<Box<dyn Connection>> {

@@ -6,7 +6,9 @@ mod snapshot;
 mod survey;
 
 use async_trait::async_trait;
-use fedgate_api::{Error, Log, Part, Result, Slot, SqlState, Survey, Wanted, postgres_literal, quote_identifier};
+use fedgate_api::{
+    Error, Log, Part, Result, Slot, SqlState, Stamp, Survey, Wanted, postgres_literal, quote_identifier,
+};
 use serde::de::DeserializeOwned;
 
 pub use decode::Decoder;
@@ -111,7 +113,11 @@ impl Log for Keeper {
         Err(self.unfit(state, cause, mend))
     }
 
-    async fn find(&mut self, slot: &Slot, read: u64) -> Result<Option<u64>> {
+    fn has_slots(&self) -> bool {
+        true
+    }
+
+    async fn find(&mut self, slot: &Slot, read: u64, _last: Stamp) -> Result<Option<u64>> {
         let name = postgres_literal(&slot.name);
         self.free(&name).await?;
         self.json(&format!(

@@ -12,7 +12,7 @@ use crate::settings::set_config;
 pub fn visibility(snapshot: &str) -> Option<Visibility> {
     let id = |text: &str| text.parse::<u64>().ok().map(|id| id as u32);
     let [_, first_unborn, open] = snapshot.split(':').collect::<Vec<_>>()[..] else { return None };
-    Some(Visibility {
+    Some(Visibility::Ids {
         first_unborn: id(first_unborn)?,
         open: open.split_terminator(',').map(id).collect::<Option<_>>()?,
     })
