@@ -26,7 +26,7 @@ use parking_lot::{Mutex, RwLock};
 pub use change::{Change, Draft, Existing, Granting, Membership, Name, OptionEdit, ReplicationChange, Revocation};
 pub use objects::{Id, ListedColumn, Mapping, Nickname, Plugin, Schema, Server};
 pub use privilege::{Grant, Part, Privilege, Properties};
-pub use replication::{Queue, Subscription, Tables};
+pub use replication::{Computation, ConflictAction, Peering, Queue, Subscription, Tables, TargetType};
 pub use secrets::Keyring;
 pub use snapshot::{DATABASE, DATABASE_ID, Snapshot};
 pub use user::{ADMIN, User, UserEdit, Verifier};

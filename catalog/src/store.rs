@@ -39,6 +39,8 @@ const MIGRATIONS: &[&str] = &[
     "",
     // So does format 4: queues and subscriptions.
     "",
+    // And format 5: subscriptions that compute, have peers, or hand their changes over.
+    "",
 ];
 
 pub struct Store {

@@ -32,6 +32,11 @@ impl Threads {
     }
 }
 
+/// For work that is on a thread which it may keep busy already.
+pub fn within<T>(scope: &Scope, work: impl FnOnce() -> T) -> T {
+    SCOPE.sync_scope(scope.clone(), work)
+}
+
 /// Fails if the work that calls it is no longer wanted. Every loop that can run long calls it.
 pub fn checkpoint() -> Result<()> {
     SCOPE.try_with(Scope::check).unwrap_or(Ok(()))

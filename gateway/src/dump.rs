@@ -47,6 +47,15 @@ struct DescribedQueue {
     is_stopped: bool,
 }
 
+#[derive(Serialize, Deserialize)]
+struct DescribedSubscription {
+    #[serde(flatten)]
+    tables: Tables,
+    /// Where its SELECT is as it was written, and so may have an old name for the nickname.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    nickname: Option<Vec<String>>,
+}
+
 /// With a `keyring`, remote passwords are in clear. Otherwise they stay encrypted with the gateway's key.
 ///
 /// It goes by names, not ids, so a restored catalog gives the same script.
@@ -168,7 +177,7 @@ impl Script<'_> {
     }
 
     fn subscription(&mut self, own: &Subscription) -> Result<()> {
-        let (Tables { target, columns, .. }, queue) = (&own.tables, self.catalog.queue_by_id(own.queue)?);
+        let (Tables { target, columns, computation, .. }, queue) = (&own.tables, self.catalog.queue_by_id(own.queue)?);
         let target = match own.target_nickname {
             Some(nickname) => self.name(nickname)?,
             None => {
@@ -180,7 +189,11 @@ impl Script<'_> {
         let list =
             columns.as_ref().map_or("*".to_owned(), |columns| Vec::from_iter(columns.iter().map(item)).join(", "));
         let (name, queue, read) = (self.name(own.id)?, self.name(queue.id)?, self.name(own.nickname)?);
-        let rest = format!("{}\n  {}\n  AS SELECT {list} FROM {read}", clause(&own.options), described(&own.tables)?);
+        let nickname = self.catalog.naming(own.nickname)?.1.into_iter().map(str::to_owned).collect();
+        let (query, nickname) = computation.as_ref().map(|own| (own.sql.clone(), nickname)).unzip();
+        let described = described(DescribedSubscription { tables: own.tables.clone(), nickname })?;
+        let query = query.unwrap_or_else(|| format!("SELECT {list} FROM {read}"));
+        let rest = format!("{}\n  {described}\n  AS {query}", clause(&own.options));
         self.lines.push(format!("CREATE SUBSCRIPTION {name} ON QUEUE {queue} INTO {target}{rest}"));
         Ok(())
     }
@@ -264,8 +277,13 @@ pub fn is_stopped(text: &str, context: &Context) -> Result<bool> {
     read(text, context).map(|DescribedQueue { is_stopped }| is_stopped)
 }
 
-pub fn tables(text: &str, context: &Context) -> Result<Tables> {
-    read(text, context)
+/// With the name of its nickname, if the SELECT is not to be trusted for that.
+pub fn tables(text: &str, context: &Context) -> Result<(Tables, Option<Name>)> {
+    let DescribedSubscription { tables, nickname } = read(text, context)?;
+    if tables.computation.as_ref().is_some_and(|own| own.sources.len() != own.table.columns.len()) {
+        return Err(damaged("its columns do not add up"));
+    }
+    Ok((tables, nickname.map(Name)))
 }
 
 pub fn view(text: &str, context: &Context) -> Result<(Vec<ViewColumn>, Vec<Binding>)> {

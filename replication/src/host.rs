@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use fedgate_api::{Error, Lease, Pool, Result, RowsStream, Scope, TableName, TransactionRequest, Wrapper};
-use fedgate_catalog::{Id, Queue, Snapshot};
+use fedgate_api::types::Type;
+use fedgate_api::{Column, Error, Lease, Pool, Result, Row, RowsStream, Scope, TableName, TransactionRequest, Wrapper};
+use fedgate_catalog::{Computation, Id, Queue, Snapshot};
 
 pub trait Host: Send + Sync {
     /// Its work ends when it is dropped or the scope fires.
@@ -14,6 +15,28 @@ pub trait Host: Send + Sync {
     fn equalities(&self, condition: &str) -> Result<Vec<(String, String)>>;
 
     fn wrapper(&self, catalog: &Snapshot, server: Id) -> Result<&'static dyn Wrapper>;
+
+    /// It takes rows of the computation's table.
+    fn computation(&self, link: &Link, computation: &Computation) -> Result<Formula>;
+
+    /// A condition as a filter. It takes three rows in one, which it knows as `old`, `new` and `target`.
+    fn judgement(&self, link: &Link, condition: &str, columns: &[Column]) -> Result<Formula>;
+}
+
+/// Expressions whose values depend on nothing but the row. What they read are places in that.
+pub struct Formula {
+    pub outputs: Vec<Output>,
+    pub filter_reads: Vec<usize>,
+    /// Gives each row's outputs, or `None` if it does not pass the filter. A value that is not known counts as NULL.
+    pub evaluate: Box<Evaluate>,
+}
+
+pub type Evaluate = dyn Fn(&[Row]) -> Result<Vec<Option<Row>>> + Send + Sync;
+
+pub struct Output {
+    pub name: String,
+    pub ty: Type,
+    pub reads: Vec<usize>,
 }
 
 /// One user's session, for at most one transaction. Conditions are in the gateway's SQL.
@@ -47,12 +70,16 @@ pub struct Link {
 
 impl Link {
     /// Whose user mappings it has.
-    pub(crate) fn owner(&self) -> Result<Id> {
+    pub fn owner(&self) -> Result<Id> {
         self.catalog.properties(self.queue.id).owner.ok_or_else(|| Error::internal("a queue has no owner"))
     }
 
     pub(crate) fn client(&self) -> Result<Box<dyn Client>> {
         self.host.client(&self.catalog, self.owner()?, &self.scope)
+    }
+
+    pub(crate) fn source_wrapper(&self) -> Result<&'static dyn Wrapper> {
+        self.host.wrapper(&self.catalog, self.queue.source)
     }
 
     pub(crate) fn target_wrapper(&self) -> Result<&'static dyn Wrapper> {

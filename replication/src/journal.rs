@@ -1,4 +1,5 @@
-//! What the gateway itself remembers of replication, in an SQLite file: a few JSON notes, and the events.
+//! What the gateway itself remembers of replication, in an SQLite file: a few JSON notes, the events, and
+//! the exceptions.
 
 use std::path::{Path, PathBuf};
 
@@ -9,15 +10,18 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::task::block_in_place;
 
-const FORMAT: u32 = 1;
-const SCHEMA: &str = "
-    BEGIN;
-    CREATE TABLE notes (kind TEXT NOT NULL, name TEXT NOT NULL, note TEXT NOT NULL, PRIMARY KEY (kind, name)) STRICT;
-    CREATE TABLE events (
-        id INTEGER PRIMARY KEY, time INTEGER NOT NULL, server TEXT NOT NULL, queue TEXT, subscription TEXT,
-        kind TEXT NOT NULL, message TEXT NOT NULL) STRICT;
-    PRAGMA user_version = 1;
-    COMMIT";
+/// Entry N takes a file from format N to N + 1. A released entry never changes.
+const MIGRATIONS: [&str; 2] = [
+    "CREATE TABLE notes (kind TEXT NOT NULL, name TEXT NOT NULL, note TEXT NOT NULL, PRIMARY KEY (kind, name)) STRICT;
+     CREATE TABLE events (
+         id INTEGER PRIMARY KEY, time INTEGER NOT NULL, server TEXT NOT NULL, queue TEXT, subscription TEXT,
+         kind TEXT NOT NULL, message TEXT NOT NULL) STRICT",
+    "CREATE TABLE exceptions (
+         id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL, queue TEXT NOT NULL, subscription TEXT NOT NULL,
+         position INTEGER NOT NULL, committed INTEGER NOT NULL, ordinal INTEGER NOT NULL, operation TEXT NOT NULL,
+         key TEXT NOT NULL, conflict TEXT, outcome TEXT NOT NULL, old_row TEXT, new_row TEXT, target_row TEXT,
+         UNIQUE (subscription, position, committed, ordinal, key)) STRICT",
+];
 const KEPT_EVENTS: i64 = 10_000;
 
 pub struct Journal {
@@ -54,10 +58,16 @@ impl Journal {
         let database = Connection::open(&path).map_err(|cause| failed(&path, cause))?;
         let journal = Self { path, database: Mutex::new(database) };
         journal.with(|database| database.execute_batch("PRAGMA synchronous = EXTRA"))?;
-        match journal.with(|database| database.query_one("PRAGMA user_version", [], |row| row.get(0)))? {
-            0 => journal.with(|database| database.execute_batch(SCHEMA)).map(|()| journal),
-            FORMAT => Ok(journal),
-            format => Err(Error::newer_format(journal.path.display(), format, FORMAT)),
+        let format: u32 = journal.with(|database| database.query_one("PRAGMA user_version", [], |row| row.get(0)))?;
+        let known = MIGRATIONS.len() as u32;
+        let pending = MIGRATIONS
+            .get(format as usize..)
+            .ok_or_else(|| Error::newer_format(journal.path.display(), format, known))?;
+        let migration = format!("BEGIN; {}; PRAGMA user_version = {known}; COMMIT", pending.join(";"));
+        if pending.is_empty() {
+            Ok(journal)
+        } else {
+            journal.with(|database| database.execute_batch(&migration)).map(|()| journal)
         }
     }
 
@@ -108,7 +118,7 @@ impl Journal {
         self.with(|database| database.prepare("SELECT * FROM events ORDER BY id")?.query_map([], event)?.collect())
     }
 
-    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+    pub fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         block_in_place(|| work(&self.database.lock())).map_err(|cause| failed(&self.path, cause))
     }
 }

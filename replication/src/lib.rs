@@ -5,8 +5,10 @@
 //!
 //! 1. `capture` reads it from the source's one slot, and appends it to the `trail`, a log on the gateway's disk. Only
 //!    then may the source forget it.
-//! 2. Each queue's `applier` reads the trail at its own pace. `replay` picks the changes of its subscriptions, `route`
-//!    turns them into the target's columns, and `merge` leaves one edit for each row that many transactions changed.
+//! 2. Each queue's `applier` reads the trail at its own pace. `replay` picks the changes of its subscriptions, and leaves
+//!    out what `peers` have already. `route` turns them into the target's columns, `conflict` settles those that do not
+//!    find their row as it was, and `merge` leaves one edit for each row that many transactions changed. A `handler`
+//!    gets each change as it is.
 //! 3. One transaction at the target has those edits and the queue's new `position`. So after any failure, the target
 //!    itself says where to go on.
 //!
@@ -16,10 +18,13 @@
 mod applier;
 mod capture;
 mod cleanup;
+mod conflict;
+mod handler;
 mod host;
 mod journal;
 mod load;
 mod merge;
+mod peers;
 mod position;
 mod preflight;
 mod refresh;
@@ -27,6 +32,7 @@ mod replay;
 mod replica;
 mod report;
 mod route;
+mod skip;
 mod standing;
 mod supervisor;
 mod switch;
@@ -38,10 +44,13 @@ mod wait;
 
 use std::time::Duration;
 
-pub use host::{Client, Host, Link};
+use fedgate_api::{Error, SqlState};
+
+pub use conflict::{Exception, Kept};
+pub use host::{Client, Formula, Host, Link, Output};
 pub use journal::Event;
 pub use load::CursorLoad;
-pub use preflight::{check_queue, check_subscription, create_target};
+pub use preflight::{check_agents, check_queue, check_subscription, create_target};
 pub use report::{QueueReport, SourceReport, SubscriptionReport};
 pub use supervisor::{Replication, Settings};
 pub use verify::{Difference, Verdict};
@@ -54,4 +63,9 @@ pub fn token() -> String {
 /// The pause before work is tried again that has failed so many times in a row.
 fn backoff(failures: u32) -> Duration {
     Duration::from_millis(25 << failures.min(7))
+}
+
+/// Whether work has given way to another transaction.
+fn is_contention(error: &Error) -> bool {
+    matches!(error.state, SqlState::DEADLOCK | SqlState::LOCK_NOT_AVAILABLE)
 }

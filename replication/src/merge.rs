@@ -61,12 +61,7 @@ impl Merge {
     pub fn update(&mut self, old_key: Row, key: Row, row: Row) {
         let place = self.take(old_key);
         let entry = &mut self.entries[place];
-        entry.row = Some(match &entry.row {
-            Some(earlier) if is_partial(&row) => Row::new(
-                row.fields().zip(earlier.fields()).map(|(new, old)| if new == Field::Unchanged { old } else { new }),
-            ),
-            _ => row,
-        });
+        entry.row = Some(row.over(entry.row.as_ref()));
         self.by_key.insert(key, place);
     }
 
@@ -97,7 +92,7 @@ impl Merge {
         let (mut updates, mut set) = (IndexMap::<Vec<usize>, Vec<Row>>::new(), Vec::new());
         for Entry { origin, row } in self.entries {
             match (origin, row) {
-                (Some(origin), Some(row)) if !reinserts || is_partial(&row) => {
+                (Some(origin), Some(row)) if !reinserts || row.is_partial() => {
                     let update = update_row(route, &origin, &row, &mut set);
                     match updates.get_mut(&set) {
                         Some(rows) => rows.push(update),
@@ -126,10 +121,6 @@ impl Merge {
             inserts: edit(EditKind::Insert, (0..route.columns.len()).collect(), inserts),
         }
     }
-}
-
-fn is_partial(row: &Row) -> bool {
-    row.fields().any(|field| field == Field::Unchanged)
 }
 
 /// The key, and then the values to set, whose places are put in `set`. Those of the key are among them only if they

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use fedgate_api::{Error, Log, NewTable, Result, SourceTable, SqlState, Wanted};
-use fedgate_catalog::Subscription;
+use fedgate_api::{Error, Log, NewTable, Result, SourceTable, SqlState, Table, Wanted};
+use fedgate_catalog::{Subscription, TargetType};
 use futures::TryStreamExt;
 
+use crate::handler::Handler;
 use crate::host::Link;
 use crate::position::PositionTable;
 use crate::refresh::{AT_ONCE, loads_fill_pool};
-use crate::route::{Route, selected};
-use crate::target;
+use crate::route::{Route, Selection};
+use crate::{peers, target};
 
 /// It creates the position table.
 pub async fn check_queue(link: &Link) -> Result<()> {
@@ -25,8 +26,22 @@ pub async fn check_queue(link: &Link) -> Result<()> {
         )
         .with_hint(format!("Raise MAX_CONNECTIONS with ALTER SERVER {}.", source.name)));
     }
+    check_agents(link)?;
     log(link, None).await?;
     PositionTable::open(link).await.map(drop)
+}
+
+pub fn check_agents(link: &Link) -> Result<()> {
+    let (agents, target) = (link.queue.agents(), link.catalog.server_by_id(link.queue.target)?);
+    let (cause, mend) = match target.options.number::<usize>("MAX_CONNECTIONS") {
+        _ if agents > 1 && link.target_wrapper()?.readers_block_commits() => {
+            ("has one writer at a time", "Leave it out.")
+        }
+        Some(most) if agents > most => ("has fewer MAX_CONNECTIONS", "Lower it, or raise those with ALTER SERVER."),
+        _ => return Ok(()),
+    };
+    let message = format!("APPLY_AGENTS '{agents}' is too many for server \"{}\", which {cause}", target.name);
+    Err(Error::new(SqlState::INVALID_OPTION_VALUE, message).with_hint(mend))
 }
 
 /// The source's log, if it can be read for one more subscription.
@@ -46,18 +61,18 @@ async fn source_table(link: &Link, subscription: &Subscription) -> Result<Source
 
 /// Creates the target table unless it is there.
 pub async fn create_target(link: &Link, subscription: &Subscription) -> Result<()> {
-    let table = source_table(link, subscription).await?;
-    let mut columns = selected(subscription, &table)?;
-    columns.retain(|(source, _)| !source.generated);
-    let renamed =
-        |name: &String| columns.iter().find(|(source, _)| source.name == *name).map(|(_, own)| own.to_string());
-    let key = table
-        .key
-        .iter()
-        .map(|name| renamed(name).ok_or_else(|| crate::route::lacks_key(name)))
-        .collect::<Result<_>>()?;
-    let columns = columns.iter().map(|(source, name)| (name.to_string(), source.ty)).collect();
-    target::ensure(link, NewTable { name: subscription.tables.target.clone(), columns, key }).await.map(drop)
+    let new = match subscription.target_type() {
+        TargetType::Procedure => return Ok(()),
+        TargetType::History => Handler::history_table(subscription),
+        TargetType::Table => {
+            let source = source_table(link, subscription).await?;
+            let Table { name, columns, primary_key, .. } =
+                Selection::new(link, subscription, &source)?.table(subscription, &source)?;
+            let key = primary_key.iter().map(|place| columns[*place].name.clone()).collect();
+            NewTable { name, columns: columns.into_iter().map(|column| (column.name, column.ty)).collect(), key }
+        }
+    };
+    target::ensure(link, new).await.map(drop)
 }
 
 /// Returns notices.
@@ -73,6 +88,15 @@ pub async fn check_subscription(link: &Link, subscription: &Arc<Subscription>) -
         trial.await.map_err(|error| error.without_place().about("option OWNS"))?;
     }
     let left_out = table.columns.iter().filter(|column| column.generated && subscription.tables.columns.is_none());
-    let notice = |name| Error::new(SqlState::SUCCESS, format!("the generated column \"{name}\" is not replicated"));
-    Ok(left_out.map(|column| notice(&column.name)).collect())
+    let mut notices =
+        Vec::from_iter(left_out.map(|own| format!("the generated column \"{}\" is not replicated", own.name)));
+    let (tables, versions) = (&subscription.tables, peers::versions_table(&subscription.tables.source).name);
+    notices.extend(subscription.is_versioned().then(|| {
+        format!(
+            "for CONFLICT_ACTION 'LATEST', {} at the source and {} at the target each get the triggers fedgate_version \
+             and fedgate_version_truncate, and a function and a table such as {versions}",
+            tables.source, tables.target
+        )
+    }));
+    Ok(notices.into_iter().map(|notice| Error::new(SqlState::SUCCESS, notice)).collect())
 }

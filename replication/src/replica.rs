@@ -78,7 +78,7 @@ pub struct Step<'a> {
 impl Replica {
     pub fn new(subscription: &Subscription) -> Self {
         let loads = subscription.loads() || subscription.refreshes > 0;
-        let state = match subscription.is_restored && !loads {
+        let state = match subscription.is_restored && !subscription.refreshes_itself() && subscription.refreshes == 0 {
             true => {
                 State::Stopped(needs_refresh(subscription, "it was restored from a dump, and may have missed changes"))
             }
@@ -132,7 +132,7 @@ impl Step<'_> {
     pub fn outdate(&mut self, cause: &str) {
         let may_load = self.subscription.follows_reloads() || Gap::ALL.iter().all(|gap| gap.cause() != cause);
         match self.replica.state {
-            State::Flowing(_) | State::Unfit(_) if self.subscription.loads() && may_load => {
+            State::Flowing(_) | State::Unfit(_) if self.subscription.refreshes_itself() && may_load => {
                 self.enter(State::Due { loads: true }, "refresh", format!("A refresh is needed: {cause}."));
             }
             State::Flowing(_) | State::Unfit(_) => self.go_stale(cause),
@@ -163,8 +163,10 @@ impl Step<'_> {
     /// Returns whether it goes on flowing.
     fn compare(&mut self, old: &SourceTable, now: &SourceTable) -> bool {
         let (listed, is_same) = (self.subscription.tables.columns.as_ref(), old.id == now.id);
-        let is_selected =
-            |column: &&SourceColumn| listed.is_none_or(|own| own.iter().any(|(name, _)| *name == column.name));
+        let operands = self.subscription.tables.computation.as_ref().map_or(&[][..], |own| &own.sources);
+        let is_selected = |column: &&SourceColumn| {
+            operands.contains(&column.name) || listed.is_none_or(|own| own.iter().any(|(name, _)| *name == column.name))
+        };
         let change = |column: &SourceColumn| match now.columns.iter().find(|own| own.name == column.name) {
             Some(own) if (own.number == column.number || !is_same) && own.generated == column.generated => {
                 let (name, was, is) = (&column.name, &column.declared, &own.declared);

@@ -8,7 +8,7 @@ use fedgate_api::{Error, Result};
 use fedgate_catalog::{Queue, Subscription};
 
 use crate::standing::Condition;
-use crate::{Event, Replication};
+use crate::{Event, Kept, Replication};
 
 pub struct SourceReport {
     pub server: String,
@@ -117,5 +117,15 @@ impl Replication {
     /// The oldest first.
     pub fn events(&self) -> Result<Vec<Event>> {
         self.shared.journal.events()
+    }
+
+    /// The oldest first.
+    pub fn exceptions(&self) -> Result<Vec<Kept>> {
+        self.shared.journal.exceptions()
+    }
+
+    /// Returns how many there were up to that id.
+    pub fn clear_exceptions(&self, last: i64) -> Result<usize> {
+        self.shared.journal.clear_exceptions(last)
     }
 }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::capture::{Capture, Pin};
+use crate::conflict::Exception;
 use crate::journal::{Note, Subject};
 use crate::replay::Tally;
 use crate::supervisor::Shared;
@@ -44,6 +45,8 @@ pub struct Status {
     pub subscriptions: BTreeMap<Id, Condition>,
     /// Why it is going to try again.
     pub fault: Option<Error>,
+    /// The position of the one transaction that its last error is about.
+    pub culprit: Option<u64>,
     /// The last moment up to which the target is known to have everything.
     pub as_of: Option<jiff::Timestamp>,
 }
@@ -64,6 +67,9 @@ pub enum Condition {
 pub struct Memory {
     /// What stopped it, with its [`Queue::starts`] then.
     pub failure: Option<(Error, u32)>,
+    /// The position of the transaction at which that was, and of the last that is to be skipped.
+    pub culprit: Option<u64>,
+    pub skipped: Option<u64>,
     /// A position that the target has had.
     pub position: u64,
     /// By subscription that the position row has had, its refreshes.
@@ -129,6 +135,14 @@ impl Standing {
     pub fn count(&self, tally: &Tally) {
         self.transactions.lock().add(tally.transactions);
         tally.changes.iter().for_each(|(subscription, count)| self.counters(*subscription).changes.lock().add(*count));
+    }
+
+    pub fn keep(&self, exceptions: &[Exception]) -> Result<()> {
+        if exceptions.is_empty() {
+            return Ok(());
+        }
+        let queue = self.shared.catalog.borrow().queue_by_id(self.id)?.name.clone();
+        self.shared.journal.keep(&queue, exceptions)
     }
 
     pub fn record(&self, subscription: Option<&str>, kind: &str, message: &str) {

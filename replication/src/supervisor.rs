@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use fedgate_api::{Error, Result, Scope, ScopeGuard};
 use fedgate_catalog::{Id, Queue, Snapshot};
@@ -16,7 +16,7 @@ use crate::capture::{Capture, Dropped, Stored};
 use crate::host::{Host, Link};
 use crate::journal::{Journal, failed, told};
 use crate::standing::Standing;
-use crate::{applier, cleanup};
+use crate::{applier, cleanup, peers};
 
 pub struct Settings {
     pub dir: PathBuf,
@@ -31,9 +31,14 @@ pub struct Shared {
     pub settings: Settings,
     pub journal: Journal,
     pub catalog: watch::Sender<Snapshot>,
+    captures: Mutex<BTreeMap<Id, Weak<Capture>>>,
 }
 
 impl Shared {
+    pub fn capture(&self, server: Id) -> Option<Arc<Capture>> {
+        self.captures.lock().get(&server)?.upgrade()
+    }
+
     pub fn link(&self, queue: Id, scope: &Scope) -> Result<Link> {
         let catalog = self.catalog.borrow().clone();
         Ok(Link { host: self.host.clone(), queue: catalog.queue_by_id(queue)?.clone(), catalog, scope: scope.clone() })
@@ -83,6 +88,7 @@ impl Replication {
             journal: Journal::open(dir)?,
             settings,
             catalog: watch::Sender::new(catalog.clone()),
+            captures: Mutex::default(),
         });
         let (captures, queues, suspended, tasks) = Default::default();
         let own = Arc::new(Self { shared, captures, queues, suspended, tasks, runtime, scope: scope.clone() });
@@ -119,7 +125,9 @@ impl Replication {
     }
 
     pub(crate) fn capture(&self, server: Id) -> Arc<Capture> {
-        self.captures.lock().entry(server).or_insert_with(|| Capture::new(server, &self.shared)).clone()
+        let capture = self.captures.lock().entry(server).or_insert_with(|| Capture::new(server, &self.shared)).clone();
+        self.shared.captures.lock().insert(server, Arc::downgrade(&capture));
+        capture
     }
 
     pub(crate) fn standing(&self, queue: &Queue) -> Result<Arc<Standing>> {
@@ -131,7 +139,7 @@ impl Replication {
         Ok(queues.entry(queue.id).or_insert(standing).clone())
     }
 
-    /// Returns, for each slot that is to go, a way to hear if the first attempt fails.
+    /// Returns, for each slot or table of versions that is to go, a way to hear if the first attempt fails.
     async fn bring_in_line(self: &Arc<Self>) -> Result<Vec<oneshot::Receiver<Error>>> {
         let mut tasks = self.tasks.lock().await;
         let catalog = self.shared.catalog.borrow().clone();
@@ -189,7 +197,13 @@ impl Replication {
                 .spawn(async move { scope.run(cleanup::remove_slot(&shared, slot, &before, &scope, report)).await });
             warning
         };
-        Ok(dropped.into_iter().map(remove).collect())
+        let mut warnings = Vec::from_iter(dropped.into_iter().map(remove));
+        for (link, server, table) in peers::unversioned(&self.shared.host, &before, &catalog, &self.scope)? {
+            let (report, warning) = oneshot::channel();
+            drop(peers::discard_versions(&link, server, &table).await.map_err(|error| report.send(error)));
+            warnings.push(warning);
+        }
+        Ok(warnings)
     }
 
     fn spawn<F: Future<Output = Result<()>> + Send + 'static>(&self, work: impl FnOnce(Scope) -> F) -> Task {
@@ -201,19 +215,23 @@ impl Replication {
     async fn apply(self: &Arc<Self>, standing: &Arc<Standing>, scope: &Scope) -> Result<()> {
         standing.status.send_modify(|status| status.fault = None);
         let (error, Link { catalog, queue, .. }) = applier::run(standing, scope).await?;
+        let (culprit, name) = (standing.status.borrow().culprit, &queue.name);
+        let mend = error.hint.clone().unwrap_or(format!("Mend the cause, and run START QUEUE {name}."));
+        let skipping = format!("{mend} To go on without that transaction, run SKIP TRANSACTION FOR QUEUE {name}.");
+        let own_error = if culprit.is_some() { error.clone().with_hint(skipping) } else { error.clone() };
         let sibling = format!("queue \"{}\" has failed, and its ERROR_ACTION is 'S'", queue.name);
         let is_hit =
             |other: &&Arc<Queue>| other.id == queue.id || (other.source == queue.source && queue.error_action() == "S");
         for other in catalog.queues().filter(is_hit) {
-            let (own, error) = (
-                self.standing(other)?,
-                if other.id == queue.id { error.clone() } else { error.clone().about(&sibling) },
-            );
+            let (error, culprit) =
+                if other.id == queue.id { (own_error.clone(), culprit) } else { (error.clone().about(&sibling), None) };
+            let own = self.standing(other)?;
             if other.is_stopped || own.failure(other).is_some() {
                 continue;
             }
             own.record(None, "stopped", &format!("The queue has stopped: {}", told(&error)));
-            let stored = own.remember(|memory| memory.failure = Some((error, other.starts)));
+            let stored =
+                own.remember(|memory| (memory.failure, memory.culprit) = (Some((error, other.starts)), culprit));
             stored.unwrap_or_else(|error| tracing::warn!("replication: {error}"));
             own.status.send_modify(|status| status.fault = None);
         }

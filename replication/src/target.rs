@@ -10,7 +10,7 @@ use fedgate_catalog::Id;
 use crate::host::{Client, Link};
 use crate::route::Route;
 
-const WRITES: TransactionRequest = TransactionRequest { isolation: Isolation::ReadCommitted, writes: true };
+pub const WRITES: TransactionRequest = TransactionRequest { isolation: Isolation::ReadCommitted, writes: true };
 
 pub enum Step {
     Edit(Edit, Expectation),
@@ -88,8 +88,8 @@ impl Writing {
         let (checks, edits): (Vec<_>, Vec<_>) = run.into_iter().map(split).unzip();
         let counts = if edits.is_empty() { Vec::new() } else { self.lease.edit(edits).await? };
         checks.into_iter().zip(counts).try_for_each(|((sample, rows, expectation), count)| match expectation {
-            Expectation::Rows(route) if count != rows => Err(conflict(&route, &sample, rows, count)),
-            Expectation::Remaining(route) if count > rows => Err(conflict(&route, &sample, rows, count)),
+            Expectation::Rows(route) if count != rows => Err(miscount(&route, &sample, rows, count)),
+            Expectation::Remaining(route) if count > rows => Err(miscount(&route, &sample, rows, count)),
             Expectation::Position if count != rows => {
                 Err(Error::new(SqlState::OBJECT_IN_USE, "the queue's position in the target is not where it was left")
                     .with_hint("If this recurs, another gateway runs on a copy of this one's data directory. Stop it."))
@@ -104,8 +104,7 @@ impl Writing {
 }
 
 /// `sample` has the first of so many `rows`.
-fn conflict(route: &Route, sample: &Edit, rows: u64, found: u64) -> Error {
-    let (name, table) = (&route.subscription.name, &route.target);
+fn miscount(route: &Route, sample: &Edit, rows: u64, found: u64) -> Error {
     let key = sample
         .rows
         .first()
@@ -118,6 +117,12 @@ fn conflict(route: &Route, sample: &Edit, rows: u64, found: u64) -> Error {
         EditKind::Update => (SqlState::NO_DATA_FOUND, format!("has no row with {key} to update")),
         _ => (SqlState::NO_DATA_FOUND, format!("has no row with {key} to delete")),
     };
+    conflict(route, state, &problem)
+}
+
+/// The `problem` is what the target table has, or lacks.
+pub fn conflict(route: &Route, state: SqlState, problem: &str) -> Error {
+    let (name, table) = (&route.subscription.name, &route.target);
     Error::new(state, format!("subscription \"{name}\": the target table {table} {problem}"))
         .with_hint(format!("Mend the target and run START QUEUE, or run REFRESH SUBSCRIPTION {name}."))
 }

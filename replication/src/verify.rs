@@ -8,9 +8,9 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use fedgate_api::types::{Json, Type, Zone};
-use fedgate_api::{Column, Error, Field, Isolation, Result, Row, Scope, SqlState, TransactionRequest};
-use fedgate_catalog::Subscription;
+use fedgate_api::types::Zone;
+use fedgate_api::{Error, Isolation, Result, Row, Scope, SqlState, TransactionRequest};
+use fedgate_catalog::{Subscription, TargetType};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use tokio::task::block_in_place;
@@ -49,6 +49,10 @@ struct Comparison {
 
 impl Replication {
     pub async fn verify(&self, subscription: &Arc<Subscription>, scope: &Scope) -> Result<Verdict> {
+        if subscription.target_type() != TargetType::Table {
+            return Err(Error::unsupported("verifying a subscription whose target is no copy")
+                .with_hint("Only TARGET_TYPE 'TABLE' has rows to compare."));
+        }
         let (link, mut notices) = (self.shared.link(subscription.queue, scope)?, Vec::new());
         let (standing, notice) = (self.standing(&link.queue)?, |text: String| Error::new(SqlState::SUCCESS, text));
         let is_flowing = match self.wait(subscription.queue, Some(subscription.id)).await {
@@ -74,7 +78,7 @@ impl Replication {
         client
             .begin(link.queue.target, TransactionRequest { isolation: Isolation::RepeatableRead, writes: false })
             .await?;
-        let position = table.read(&*client).await?;
+        let position = table.read(&*client).await?.map(|(position, _)| position);
         let replica = position.as_ref().and_then(|position| position.replicas.get(&subscription.id));
         let mut comparison =
             Comparison { route: route.clone(), hasher: RandomState::new(), utc: Zone::utc(), in_flux: HashSet::new() };
@@ -85,7 +89,7 @@ impl Replication {
             {
                 return Err(again());
             }
-            block_in_place(|| comparison.leave_out(&moment, position.trx_id))?;
+            block_in_place(|| comparison.leave_out(&moment, position.reach()))?;
         }
         let condition = route.all_rows(&moment.tables[0].parts, replica.map_or(&[], |own| &own.kept))?;
         let names = Vec::from_iter(route.columns.iter().map(|column| &*column.name));
@@ -127,11 +131,12 @@ impl Comparison {
         let lane = Lane::new(self.route.clone(), &Layout::new(moment.tables[0].clone()), true, &[], &Ties::default());
         let mut replay = moment.replay(vec![lane]);
         let (identity, mut in_flux, mut is_cleared) = (self.route.identity(), HashSet::new(), false);
-        let mut note = |key: &Row| in_flux.insert(self.hasher.hash_one(self.normal(key, identity.iter().copied())));
-        let followed = replay.each(until, |change| match change {
-            Change::Insert { key, .. } | Change::Delete { key } => drop(note(&key)),
-            Change::Update { old_key, key, .. } => drop((note(&old_key), note(&key))),
-            Change::Clear(_) => is_cleared = true,
+        let mut note = |key: &Row| {
+            in_flux.insert(self.hasher.hash_one(self.route.normal(key, identity.iter().copied(), &self.utc)))
+        };
+        let followed = replay.each(until, |change| {
+            is_cleared |= matches!(change, Change::Clear(_));
+            change.keys().for_each(|key| _ = note(key));
         })?;
         self.in_flux = in_flux;
         if followed && !is_cleared { Ok(()) } else { Err(again()) }
@@ -144,7 +149,7 @@ impl Comparison {
         );
         while let Some((side, rows)) = both.try_next().await? {
             for row in rows {
-                let row = self.normal(&row, 0..);
+                let row = self.route.normal(&row, 0.., &self.utc);
                 let key = self.route.key_of(&row);
                 let hash = self.hasher.hash_one(&key);
                 if !self.in_flux.contains(&hash) {
@@ -183,31 +188,5 @@ impl Comparison {
         let mut differences = Vec::from_iter(found.into_iter().filter_map(difference));
         differences.sort_by(|a, b| (a.key.len(), &a.key).cmp(&(b.key.len(), &b.key)));
         Ok(differences)
-    }
-
-    /// The values, which are of the columns at those places, as the target's types would hold them.
-    fn normal(&self, row: &Row, places: impl Iterator<Item = usize>) -> Row {
-        let texts = Vec::from_iter(
-            row.fields().zip(places).map(|(field, place)| self.normal_text(field, &self.route.columns[place])),
-        );
-        Row::new(
-            row.fields()
-                .zip(&texts)
-                .map(|(field, text)| text.as_ref().map_or(field, |text| Field::Text(text.as_bytes()))),
-        )
-    }
-
-    /// `None` where it stays as it is. MySQL lays JSON out anew, and SQLite drops a number's last zeros.
-    fn normal_text(&self, field: Field, column: &Column) -> Option<String> {
-        let Field::Text(bytes) = field else { return None };
-        match column.ty {
-            Type::JSON | Type::JSONB => Json::normalize(Type::utf8(bytes).ok()?).ok(),
-            ty if ty.travels_as_text() || ty.is_integer() || ty == Type::Text => None,
-            ty => {
-                let text = ty.to_text(&field.value(column, &self.utc).ok()?, &self.utc).ok()?;
-                let is_padded = ty == Type::NUMERIC && text.contains('.');
-                Some(if is_padded { text.trim_end_matches('0').trim_end_matches('.').to_owned() } else { text })
-            }
-        }
     }
 }

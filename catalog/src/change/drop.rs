@@ -102,6 +102,7 @@ impl Draft {
         let replicates =
             |id: &&Id| matches!(self.snapshot.objects.get(*id), Some(Object::Queue(_) | Object::Subscription(_)));
         doomed.iter().filter(replicates).try_for_each(|id| self.require_owner(*id))?;
+        let regroups = doomed.iter().any(|id| replicates(&id));
         match (dependents.is_empty(), cascade) {
             (true, _) => {}
             (false, true) => self.notice(format!("drop cascades to {}", listed(dependents))),
@@ -114,7 +115,7 @@ impl Draft {
             self.snapshot.remove(id);
             self.touched.insert(id);
         }
-        Ok(())
+        if regroups { self.regroup(None).and_then(|()| self.refuse_rings()) } else { Ok(()) }
     }
 
     fn needed(&self, ids: &BTreeSet<Id>, dependents: Vec<String>) -> Error {

@@ -4,6 +4,7 @@
 mod drop;
 mod grant;
 mod options;
+mod peers;
 mod replication;
 mod user;
 

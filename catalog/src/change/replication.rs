@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use fedgate_api::{Error, Result, SqlState, TableName};
+use fedgate_api::{Error, Result, SqlState};
 
 use super::{Draft, Existing, OptionEdit};
 use crate::objects::Object;
 use crate::snapshot::Key;
-use crate::{Id, Queue, Snapshot, Subscription};
+use crate::{ConflictAction, Id, Queue, Subscription, TargetType};
 
 #[derive(Clone)]
 pub enum ReplicationChange {
@@ -17,7 +17,7 @@ pub enum ReplicationChange {
         existing: Existing,
     },
     CreateSubscription {
-        subscription: Subscription,
+        subscription: Box<Subscription>,
         options: Vec<OptionEdit>,
         existing: Existing,
     },
@@ -48,9 +48,9 @@ impl Draft {
             }
             ReplicationChange::CreateSubscription { subscription, options, existing } => {
                 self.require_present(subscription.uses(), &subscription.name)?;
-                let own = self.subscription_with(subscription, options)?;
+                let own = self.subscription_with(*subscription, options)?;
                 self.create(id, existing, |id| Object::Subscription(Arc::new(Subscription { id, ..own.clone() })))?;
-                self.snapshot.check_neighbours(self.snapshot.subscription(&own.name)?)
+                self.regroup((!own.is_restored).then_some(&own.name))
             }
             ReplicationChange::AlterQueue { name, options } => {
                 let old = self.snapshot.queue(&name)?.clone();
@@ -61,8 +61,13 @@ impl Draft {
                 self.put(Object::Queue(Arc::new(new)))
             }
             ReplicationChange::AlterSubscription { name, options } => {
-                let own = self.subscription_with(Subscription::clone(self.snapshot.subscription(&name)?), options)?;
-                self.snapshot.check_neighbours(&own).and_then(|()| self.put(Object::Subscription(Arc::new(own))))
+                let old = self.snapshot.subscription(&name)?.clone();
+                let new = self.subscription_with(Subscription::clone(&old), options)?;
+                if (new.target_type(), new.is_versioned()) != (old.target_type(), old.is_versioned()) {
+                    return Err(Error::unsupported("changing TARGET_TYPE, or CONFLICT_ACTION to or from 'LATEST',")
+                        .with_hint("Drop the subscription, and create it anew."));
+                }
+                self.put(Object::Subscription(Arc::new(new))).and_then(|()| self.regroup(Some(&name)))
             }
             ReplicationChange::Run { name, stops } => {
                 let named = name.map(|name| self.snapshot.queue(&name).map(|queue| vec![queue.id])).transpose()?;
@@ -92,61 +97,26 @@ impl Draft {
 
     fn subscription_with(&self, own: Subscription, edits: Vec<OptionEdit>) -> Result<Subscription> {
         let key = Key::Subscription(own.name.clone());
-        Ok(Subscription {
-            options: self.edited(&key, own.options, edits, |own| own.validate(Subscription::OPTIONS))?,
-            ..own
-        })
+        let options = self.edited(&key, own.options, edits, |own| own.validate(Subscription::OPTIONS))?;
+        let own = Subscription { options, ..own };
+        let (is_handed, is_versioned) = (own.target_type() != TargetType::Table, own.is_versioned());
+        let (first, second) = match () {
+            () if is_handed && own.conflict_action() != ConflictAction::Stop => ("this TARGET_TYPE", "CONFLICT_ACTION"),
+            () if is_handed && own.owns().is_some() => ("this TARGET_TYPE", "OWNS"),
+            () if is_handed && own.keeps_detached() => ("this TARGET_TYPE", "DETACH_ACTION 'KEEP'"),
+            () if is_versioned && own.owns().is_some() => ("CONFLICT_ACTION 'LATEST'", "OWNS"),
+            () if is_versioned && own.tables.computation.is_some() => {
+                ("CONFLICT_ACTION 'LATEST'", "a filter or an expression")
+            }
+            () => return Ok(own),
+        };
+        Err(Error::new(SqlState::INVALID_OPTION_VALUE, format!("{first} does not go with {second}"))
+            .with_hint("Leave one of them out."))
     }
 }
-
-/// A table, and the options that say which database it is in. Several servers may lead there.
-type Place<'a> = ([Option<&'a str>; 4], &'a TableName);
 
 impl Subscription {
     pub(crate) fn uses(&self) -> impl Iterator<Item = Id> + use<> {
         [self.queue, self.nickname].into_iter().chain(self.target_nickname)
-    }
-}
-
-impl Snapshot {
-    /// Its source and its target.
-    fn places<'a>(&'a self, subscription: &'a Subscription) -> Result<[Place<'a>; 2]> {
-        let (queue, tables) = (self.queue_by_id(subscription.queue)?, &subscription.tables);
-        let address = |server| {
-            self.server_by_id(server).map(|own| ["HOST", "PORT", "DBNAME", "PATH"].map(|name| own.options.get(name)))
-        };
-        Ok([(address(queue.source)?, &tables.source), (address(queue.target)?, &tables.target)])
-    }
-
-    /// Fails if a refresh could remove the rows of another subscription, or if changes would come back to their table.
-    fn check_neighbours(&self, own: &Subscription) -> Result<()> {
-        let [source, target] = self.places(own)?;
-        let others = self.subscriptions().filter(|other| other.id != own.id);
-        let others = others.map(|other| Ok((other, self.places(other)?))).collect::<Result<Vec<_>>>()?;
-        for (other, _) in others.iter().filter(|(_, [_, into])| *into == target) {
-            let mend = match (own.owns(), other.owns()) {
-                (Some(_), Some(_)) => continue,
-                (None, _) => format!("Give {} the option OWNS 'condition'.", own.name),
-                (_, None) => format!("First run ALTER SUBSCRIPTION {} OPTIONS (ADD OWNS 'condition').", other.name),
-            };
-            let message = format!(
-                "subscriptions \"{}\" and \"{}\" share a target table, so each needs OWNS",
-                own.name, other.name
-            );
-            return Err(Error::new(SqlState::INVALID_DEFINITION, message)
-                .with_detail("A refresh of one would remove the rows of the other.")
-                .with_hint(mend));
-        }
-        let (mut reached, mut next) = (vec![target], 0);
-        while let Some(place) = reached.get(next).copied() {
-            if place == source {
-                return Err(Error::unsupported("a subscription whose changes come back to its source table")
-                    .with_hint("Replicate each table in one direction."));
-            }
-            let onward = others.iter().filter(|(_, [from, into])| *from == place && !reached.contains(into));
-            reached.extend(Vec::from_iter(onward.map(|(_, [_, into])| *into)));
-            next += 1;
-        }
-        Ok(())
     }
 }

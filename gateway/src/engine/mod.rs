@@ -6,6 +6,7 @@
 //! ways. What neither `ops` nor a source can compute is refused with 0A000.
 
 mod bind;
+mod formula;
 mod improve;
 mod memory;
 mod ops;
@@ -31,6 +32,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+pub use formula::formula;
 pub use ops::cast::Assignment;
 pub use plan::{Explanation, Work};
 

@@ -1,4 +1,4 @@
-//! WAIT FOR QUEUE, VERIFY SUBSCRIPTION and SWITCH SERVER.
+//! WAIT FOR QUEUE, VERIFY SUBSCRIPTION, SWITCH SERVER, SKIP TRANSACTION and CLEAR EXCEPTIONS.
 
 use fedgate_api::types::{Type, Value};
 use fedgate_api::{Error, Format, Result, Scope, SqlState};
@@ -23,7 +23,7 @@ impl Session {
         context.catalog.require_superuser(context.user.id, "to oversee replication")?;
         // Replication cannot see what this transaction has done, and might wait for it.
         let is_open = context.is_draft || context.branches.has_written();
-        if self.in_transaction_block() && (is_open || matches!(statement, Oversight::Switch(..))) {
+        if self.in_transaction_block() && (is_open || statement.deed().is_some()) {
             return Err(Error::new(
                 SqlState::ACTIVE_TRANSACTION,
                 "this statement cannot run inside this transaction block",
@@ -32,6 +32,13 @@ impl Session {
         } else if is_open {
             self.end_implicit_transaction(scope).await?;
         }
+        let audited = statement.deed().map(|text| self.gateway.audit.ddl(self.actor(), text));
+        let outcome = self.carry_out(statement, formats, scope).await;
+        audited.into_iter().for_each(|audited| audited.end(outcome.as_ref().err()));
+        outcome
+    }
+
+    async fn carry_out(&mut self, statement: &Oversight, formats: &[Format], scope: &Scope) -> Result<Outcome> {
         let context = self.context(scope);
         let (replication, catalog) = (context.gateway.replication()?, &context.catalog);
         match statement {
@@ -46,13 +53,15 @@ impl Session {
                 let row = |Difference { key, kind }| vec![Value::Text(String::into(key)), Value::Text(kind.into())];
                 output::table("VERIFY", &COLUMNS, differences.into_iter().map(row).collect(), formats)
             }
-            Oversight::Switch(server, options, text) => {
-                let (audited, outcome) =
-                    (self.gateway.audit.ddl(self.actor(), text), switch(server, options, &context).await);
-                audited.end(outcome.as_ref().err());
-                outcome?.into_iter().for_each(|warning| self.notices.push(warning));
+            Oversight::Switch(server, options, _) => {
+                switch(server, options, &context).await?.into_iter().for_each(|warning| self.notices.push(warning));
                 Ok(Outcome::Done("SWITCH SERVER".to_owned()))
             }
+            Oversight::Skip(queue, _) => {
+                scope.run(replication.skip(catalog.queue(queue)?)).await?;
+                Ok(Outcome::Done("SKIP TRANSACTION".to_owned()))
+            }
+            Oversight::Clear(last, _) => Ok(Outcome::Done(format!("CLEAR {}", replication.clear_exceptions(*last)?))),
         }
     }
 }

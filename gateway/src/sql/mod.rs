@@ -241,7 +241,7 @@ impl Statement {
     pub fn may_write(&self) -> bool {
         use Statement::{Change, Copy, CreateTable, Define, Load, Native, Truncate};
         matches!(self, Change(_) | Load(_) | Copy(_) | CreateTable(_) | Truncate { .. } | Native { .. } | Define(..))
-            || matches!(self, Self::Oversee(Oversight::Switch(..)))
+            || matches!(self, Self::Oversee(own) if own.deed().is_some())
     }
 
     /// Whether a text would also be read as this under SET PASSTHRU.

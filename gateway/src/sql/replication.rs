@@ -34,15 +34,20 @@ pub struct NewSubscription {
     pub options: Vec<OptionEdit>,
     pub described: Option<String>,
     pub query: Arc<Query>,
+    /// Its text.
+    pub sql: String,
     pub existing: Existing,
 }
 
-/// A statement that waits for replication.
+/// A statement that waits for replication, or steps in.
 pub enum Oversight {
     Wait(String),
     Verify(String),
-    /// With its text for the audit log.
+    /// This and the following come with their text for the audit log.
     Switch(String, Vec<OptionEdit>, Arc<str>),
+    Skip(String, Arc<str>),
+    /// The exceptions up to an id.
+    Clear(i64, Arc<str>),
 }
 
 pub const STATEMENTS: &[Rule<Statement>] = &[
@@ -53,6 +58,16 @@ pub const STATEMENTS: &[Rule<Statement>] = &[
     ("VERIFY", "VERIFY SUBSCRIPTION name", |tokens| {
         tokens.expect("SUBSCRIPTION")?;
         Ok(Statement::Oversee(Oversight::Verify(tokens.identifier()?)))
+    }),
+    ("SKIP", "SKIP TRANSACTION FOR QUEUE name", |tokens| {
+        let text = format!("SKIP {}", tokens.redacted()).into();
+        tokens.expect("TRANSACTION FOR QUEUE")?;
+        Ok(Statement::Oversee(Oversight::Skip(tokens.identifier()?, text)))
+    }),
+    ("CLEAR", "CLEAR EXCEPTIONS [THROUGH id]", |tokens| {
+        let text = format!("CLEAR {}", tokens.redacted()).into();
+        tokens.expect("EXCEPTIONS")?;
+        Ok(Statement::Oversee(Oversight::Clear(if tokens.eat("THROUGH") { tokens.number()? } else { i64::MAX }, text)))
     }),
     ("SWITCH", "SWITCH SERVER name TO (HOST '...', PORT '...')", |tokens| {
         let text = tokens.redacted();
@@ -127,7 +142,8 @@ fn create_subscription(tokens: &mut Tokens) -> Result<Definition> {
     let target = tokens.name()?;
     let (options, described) = (options(tokens)?, described(tokens)?);
     tokens.expect("AS")?;
-    let new = NewSubscription { name, queue, target, options, described, query: tokens.query()?, existing };
+    let (sql, query) = (tokens.remaining_text().to_owned(), tokens.query()?);
+    let new = NewSubscription { name, queue, target, options, described, query, sql, existing };
     Ok(Definition::Replicate(Replicate::CreateSubscription(new)))
 }
 
@@ -146,6 +162,13 @@ fn alter_subscription(tokens: &mut Tokens) -> Result<Definition> {
         name => {
             plain("ALTER SUBSCRIPTION", ReplicationChange::AlterSubscription { name, options: option_edits(tokens)? })
         }
+    }
+}
+
+impl Oversight {
+    /// Its text, if it changes something. No rollback takes that back.
+    pub fn deed(&self) -> Option<&Arc<str>> {
+        if let Self::Switch(.., text) | Self::Skip(_, text) | Self::Clear(_, text) = self { Some(text) } else { None }
     }
 }
 

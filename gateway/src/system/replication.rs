@@ -1,5 +1,6 @@
 //! The views of replication. They have rows only for superusers, since errors quote values.
 
+use fedgate_api::types::Json;
 use fedgate_api::{Error, Result};
 use fedgate_catalog::Id;
 use fedgate_replication::Replication;
@@ -46,6 +47,23 @@ pub const VIEWS: &[Filler] = &[
             options: Vec::from_iter(own.subscription.options.iter().map(|(name, value)| format!("{name}={value}"))),
         }))
     }),
+    ("syscat.exceptions", |context| {
+        contents!(context, seen(context, Replication::exceptions), |kept| {
+            id: kept.id,
+            time: kept.time,
+            queue: &kept.queue,
+            subscription: &kept.exception.subscription,
+            operation: &kept.exception.operation,
+            key: &kept.exception.key,
+            conflict: kept.exception.conflict.as_ref(),
+            outcome: &kept.exception.outcome,
+            old_row: jsonb(&kept.exception.rows[0]),
+            new_row: jsonb(&kept.exception.rows[1]),
+            target_row: jsonb(&kept.exception.rows[2]),
+            position: kept.exception.position,
+            committed: kept.exception.committed,
+        })
+    }),
     ("syscat.events", |context| {
         contents!(context, seen(context, Replication::events), |event| {
             id: event.id,
@@ -63,6 +81,10 @@ fn seen<T>(context: &Context, list: fn(&Replication) -> Result<Vec<T>>) -> Vec<T
     let replication = context.gateway.replication().ok().filter(|_| context.catalog.is_superuser(context.user.id));
     let listed = replication.map(|own| list(own).inspect_err(|error| tracing::warn!("replication: {error}")));
     listed.and_then(Result::ok).unwrap_or_default()
+}
+
+fn jsonb(row: &Option<String>) -> Option<String> {
+    row.as_ref().map(|row| Json::normalize(row).unwrap_or_else(|_| Json::quote(row)))
 }
 
 fn server_name(id: Id, context: &Context) -> Option<&String> {

@@ -2,6 +2,7 @@
 //!
 //! It keeps nothing that matters: after any fault it starts again from what the target says.
 
+mod agents;
 mod review;
 mod start;
 
@@ -18,7 +19,7 @@ use crate::host::Link;
 use crate::journal::told;
 use crate::position::{self, Position, PositionTable, Replicas};
 use crate::refresh::{Load, Loads};
-use crate::replay::{Piece, Replay};
+use crate::replay::{Piece, Replay, Work};
 use crate::route::Route;
 use crate::standing::Standing;
 use crate::target::{Step, Writing};
@@ -41,6 +42,7 @@ struct Applier<'a> {
     reviewed: Option<review::Basis>,
     /// When the last transaction that it has passed committed.
     time: Option<i64>,
+    rest: agents::Rest,
 }
 
 /// It goes on until an error stops the queue. Returns that error, and the definitions that it came under.
@@ -71,6 +73,7 @@ pub async fn run(standing: &Arc<Standing>, scope: &Scope) -> Result<(Error, Link
 
 /// It ends without an error if the capture has another trail.
 async fn session(standing: &Arc<Standing>, scope: &Scope) -> Result<()> {
+    standing.status.send_modify(|status| status.culprit = None);
     let (mut views, mut catalogs) = (standing.capture.view.subscribe(), standing.shared.catalog.subscribe());
     let epoch = views.wait_for(|view| view.epoch.is_some()).await.map_err(Error::internal)?.epoch.clone();
     let epoch = epoch.ok_or_else(|| Error::internal("a capture has no trail"))?;
@@ -86,7 +89,12 @@ async fn session(standing: &Arc<Standing>, scope: &Scope) -> Result<()> {
         }
         applier.link = standing.shared.link(standing.id, scope)?;
         applier.review(&view, &mut loads).await?;
-        let ready = loads.take_ready(&applier.link);
+        // A load would miss what agents have applied out of turn.
+        let is_in_turn = applier.replay.done().is_empty();
+        if is_in_turn {
+            applier.enlist().await?;
+        }
+        let ready = is_in_turn.then(|| loads.take_ready(&applier.link)).flatten();
         applier.publish(&view, &loads, until);
         if let Some(load) = ready {
             applier.take_over(load, &mut loads).await?;
@@ -112,8 +120,8 @@ impl Applier<'_> {
     async fn advance(&mut self, until: u64) -> Result<()> {
         let mut writing = None;
         loop {
-            let (steps, is_last) = match self.replay.gather(until) {
-                Ok(Piece::Steps(steps, is_last)) => (steps, is_last),
+            let (mut work, is_last) = match self.replay.gather(until) {
+                Ok(Piece::Work(work, is_last)) => (work, is_last),
                 Ok(Piece::Outdated(subscription, cause)) => {
                     drop(writing);
                     self.replay.rewind();
@@ -125,12 +133,18 @@ impl Applier<'_> {
                     let is_current = self.is_in(&self.standing.capture.view.borrow());
                     return if is_current { self.skip_to(until, &error.message).await } else { Ok(()) };
                 }
-                Err(error) => return Err(error),
+                Err(error) => return self.refused(error),
             };
-            match self.write(&mut writing, steps, is_last, until).await {
+            if let Some(shares) = (writing.is_none() && is_last).then(|| self.shares(&mut work)).flatten() {
+                if self.spread(shares, until).await? {
+                    break;
+                }
+                return Ok(());
+            }
+            match self.write(&mut writing, work, is_last, until).await {
                 Ok(()) if is_last => break,
                 Ok(()) => {}
-                Err(error) => return self.replay.failed(error),
+                Err(error) => return self.refused(error),
             }
         }
         let tally = self.replay.succeeded();
@@ -140,27 +154,30 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// `open` has the batch's transaction, and the position that it has set. A batch that changes nothing has none,
-    /// unless the old position keeps a segment of the trail.
-    async fn write(
-        &mut self,
-        open: &mut Option<(Writing, u64)>,
-        steps: Vec<Step>,
-        is_last: bool,
-        until: u64,
-    ) -> Result<()> {
-        let reached = self.replay.position();
-        let frees = is_last && self.position.trx_id < reached.min(self.epoch.trail.last_floor());
-        let (writing, position) = match open {
+    /// It fails unless there is another way to try the batch.
+    fn refused(&mut self, error: Error) -> Result<()> {
+        let culprit = self.replay.only_transaction();
+        self.replay.failed(error).inspect_err(|_| self.standing.status.send_modify(|status| status.culprit = culprit))
+    }
+
+    /// `open` has the batch's transaction. A batch that changes nothing has none, unless the old position keeps a
+    /// segment of the trail, or what an agent has done.
+    async fn write(&mut self, open: &mut Option<Writing>, work: Work, is_last: bool, until: u64) -> Result<()> {
+        let (reached, is_first) = (self.replay.position(), open.is_none());
+        let kept = self.replay.done().last().map_or(0, |last| last + 1).max(self.epoch.trail.last_floor());
+        let writing = match open {
             Some(open) => open,
-            None if steps.is_empty() && !frees => return Ok(()),
-            None => open.insert((Writing::begin(&self.link, position::ROLE).await?, self.position.trx_id)),
+            None if work.is_empty() && !(is_last && self.position.trx_id < reached.min(kept)) => return Ok(()),
+            None => open.insert(Writing::begin(&self.link, position::ROLE).await?),
         };
-        let moving = self.table.advance(&self.position.slot, std::mem::replace(position, reached), reached, None)?;
-        let running = writing.run(std::iter::once(moving).chain(steps).collect());
-        tokio::join!(biased; running, async { self.replay.look_ahead(until) }).0?;
+        let first = match (is_first, is_last) {
+            (_, true) => self.table.advance(&self.position, reached, None, 1)?,
+            (true, false) => self.table.mark(position::ROLE),
+            (false, false) => Vec::new(),
+        };
+        tokio::join!(biased; work.run(first, writing, self.standing), async { self.replay.look_ahead(until) }).0?;
         failpoint("batch_written");
-        if let Some((writing, _)) = open.take_if(|_| is_last) {
+        if let Some(writing) = open.take_if(|_| is_last) {
             writing.commit().await?;
             failpoint("batch_committed");
             self.moved(reached, None)?;
@@ -197,8 +214,8 @@ impl Applier<'_> {
     /// Ends a transaction with the steps, the position and the replicas.
     async fn commit(&mut self, writing: Writing, steps: Vec<Step>, replicas: Replicas) -> Result<()> {
         let reached = self.replay.position();
-        let moving = self.table.advance(&self.position.slot, self.position.trx_id, reached, Some(&replicas))?;
-        writing.run(std::iter::once(moving).chain(steps).collect()).await?;
+        let moving = self.table.advance(&self.position, reached, Some(&replicas), 1)?;
+        writing.run(moving.into_iter().chain(steps).collect()).await?;
         failpoint("replicas_written");
         writing.commit().await?;
         self.moved(reached, Some(replicas))
@@ -208,6 +225,7 @@ impl Applier<'_> {
     fn moved(&mut self, trx_id: u64, replicas: Option<Replicas>) -> Result<()> {
         self.position.trx_id = trx_id;
         self.standing.pin.set(trx_id);
+        self.replay.done().retain(|position| *position >= trx_id);
         if replicas.is_none() && self.standing.memory.lock().position >= self.epoch.trail.last_floor() {
             return Ok(());
         }

@@ -21,6 +21,7 @@ use crate::trail::Reader;
 pub(super) struct Basis {
     subscriptions: Vec<Arc<Subscription>>,
     tables: Arc<Tables>,
+    agents: usize,
 }
 
 /// The replicas as they are to be.
@@ -44,8 +45,12 @@ impl Draft {
 impl Applier<'_> {
     pub(super) async fn review(&mut self, view: &View, loads: &mut Loads) -> Result<()> {
         let subscriptions = || self.link.catalog.subscriptions_of(self.standing.id);
-        let is_same =
-            |basis: &Basis| Arc::ptr_eq(&basis.tables, &view.tables) && basis.subscriptions.iter().eq(subscriptions());
+        let agents = self.link.queue.agents();
+        let is_same = |basis: &Basis| {
+            Arc::ptr_eq(&basis.tables, &view.tables)
+                && basis.subscriptions.iter().eq(subscriptions())
+                && basis.agents == agents
+        };
         if self.reviewed.as_ref().is_some_and(is_same) {
             return Ok(());
         }
@@ -65,18 +70,30 @@ impl Applier<'_> {
         self.join_refreshes(&mut draft);
         let subscriptions = draft.subscriptions.clone();
         self.adopt(draft, steps).await?;
-        let replicas = &self.position.replicas;
-        let lane = |own: &Arc<Subscription>| {
-            let (replica, route) = (&replicas[&own.id], self.routes.get(&own.id)?);
-            replica
-                .layout()
-                .map(|layout| Lane::new(route.clone(), layout, layout.pending.is_empty(), &replica.kept, &self.ties))
-        };
-        self.replay
-            .set_lanes(self.ties.sort(subscriptions.iter().filter_map(lane).collect(), |lane| &lane.route.target));
-        loads.run(plan(&subscriptions, replicas, tables, &self.ties), &self.ties, &self.link);
-        self.reviewed = Some(Basis { subscriptions, tables: tables.clone() });
+        let lanes = self.lanes(&subscriptions, tables).await?;
+        self.replay.set_lanes(lanes);
+        self.replay.share(agents > 1);
+        loads.run(plan(&subscriptions, &self.position.replicas, tables, &self.ties), &self.ties, &self.link);
+        self.reviewed = Some(Basis { subscriptions, tables: tables.clone(), agents });
         Ok(())
+    }
+
+    /// Parents first.
+    async fn lanes(&self, subscriptions: &[Arc<Subscription>], tables: &Tables) -> Result<Vec<Lane>> {
+        let mut lanes = Vec::new();
+        for own in subscriptions {
+            let replica = &self.position.replicas[&own.id];
+            let Some((route, layout)) = self.routes.get(&own.id).zip(replica.layout()) else { continue };
+            let mut lane = Lane::new(route.clone(), layout, layout.pending.is_empty(), &replica.kept, &self.ties);
+            if self.link.queue.agents() > 1 {
+                let counting = async {
+                    self.link.client()?.lease(self.link.queue.target).await?.unique_keys(route.target.clone()).await
+                };
+                lane.has_other_keys = route.handler.is_none() && counting.await? > u64::from(route.is_keyed_alike);
+            }
+            lanes.push(lane.among_peers(tables));
+        }
+        Ok(self.ties.sort(lanes, |lane| &lane.route.target))
     }
 
     pub(super) async fn outdate(&mut self, is_meant: impl Fn(Id) -> bool, cause: &str) -> Result<()> {
@@ -153,7 +170,8 @@ impl Applier<'_> {
                     .find(|due| self.ties.bind(&due.tables.target, &own.tables.target))?;
                 Some((own.clone(), format!("a foreign key ties it to subscription {}", due.name)))
             };
-            let Some((subscription, cause)) = draft.flowing().iter().filter(|own| own.loads()).find_map(tie) else {
+            let Some((subscription, cause)) = draft.flowing().iter().filter(|own| own.refreshes_itself()).find_map(tie)
+            else {
                 return;
             };
             draft.step(&subscription).outdate(&cause);

@@ -1,5 +1,6 @@
 //! Finds where a queue is to go on.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fedgate_api::Result;
@@ -23,22 +24,28 @@ impl<'a> Applier<'a> {
     pub(super) async fn start(standing: &'a Arc<Standing>, link: Link, epoch: Arc<Epoch>) -> Result<Self> {
         let table = PositionTable::open(&link).await?;
         let writing = Writing::begin(&link, position::ROLE).await?;
-        let position = match table.read(&*writing.client).await? {
-            Some(position) if position.slot == epoch.slot => position,
-            old => {
+        // An agent's may be in flight too, while the first agent's is not.
+        for agent in 0..table.read(&*writing.client).await?.map_or(0, |(position, _)| position.agents.len()) {
+            writing.claim(&position::role(agent + 1)).await?;
+        }
+        let (position, done) = match table.read(&*writing.client).await?.unzip() {
+            (Some(position), done) if position.slot == epoch.slot => (position, done.unwrap_or_default()),
+            (old, _) => {
                 let (position, events) = successor(old.as_ref(), standing, &link, &epoch);
                 writing.run(table.replace(old.as_ref(), &position)?).await?;
                 writing.commit().await?;
                 events
                     .iter()
                     .for_each(|(subscription, kind, message)| standing.record(subscription.as_deref(), kind, message));
-                position
+                (position, BTreeSet::new())
             }
         };
-        let (replay, replicas) =
+        let (mut replay, replicas) =
             (Replay::new(Reader::new(&epoch.trail, position.trx_id), None), position.replicas.clone());
-        let (routes, ties, reviewed, time) = Default::default();
-        let mut applier = Self { standing, link, epoch, table, position, replay, routes, ties, reviewed, time };
+        *replay.done() = done;
+        replay.skip(standing.memory.lock().skipped);
+        let (routes, ties, reviewed, time, rest) = Default::default();
+        let mut applier = Self { standing, link, epoch, table, position, replay, routes, ties, reviewed, time, rest };
         applier.moved(applier.position.trx_id, Some(replicas)).map(|()| applier)
     }
 }
@@ -58,7 +65,7 @@ fn successor(old: Option<&Position>, standing: &Standing, link: &Link, epoch: &E
             "switched",
             format!("The old position is retired, and the successor carries on. {}", leftover(&old.slot)),
         );
-        return (Position { slot, trx_id: succession.start, replicas: old.replicas.clone() }, vec![event]);
+        return (Position { slot, trx_id: succession.start, agents: Vec::new(), ..old.clone() }, vec![event]);
     }
     let (known, mut replicas, mut events) =
         (standing.memory.lock().subscriptions.clone(), Replicas::new(), Events::new());
@@ -77,5 +84,5 @@ fn successor(old: Option<&Position>, standing: &Standing, link: &Link, epoch: &E
         events.extend(out.events.into_iter().map(|(kind, message)| (Some(subscription.name.clone()), kind, message)));
         replicas.insert(subscription.id, replica);
     }
-    (Position { slot, trx_id: epoch.trail.end.borrow().position, replicas }, events)
+    (Position { slot, trx_id: epoch.trail.end.borrow().position, replicas, agents: Vec::new() }, events)
 }

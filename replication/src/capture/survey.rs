@@ -97,10 +97,13 @@ impl Capture {
     fn wanted(&self, catalog: &Snapshot, last: &Tables) -> Vec<Wanted> {
         let mut wanted: Vec<Wanted> = Vec::new();
         for subscription in catalog.subscriptions_from(self.server) {
-            let (table, exactly) = (&subscription.tables.source, subscription.keeps_detached());
-            match wanted.iter_mut().find(|own| own.table == *table) {
-                Some(known) => known.exactly |= exactly,
-                None => wanted.push(Wanted { table: table.clone(), exactly, known: last.fit(table).cloned() }),
+            let companions = crate::peers::companions(&*self.shared.host, catalog, subscription);
+            let own = (subscription.tables.source.clone(), subscription.keeps_detached());
+            for (table, exactly) in [own].into_iter().chain(companions.into_iter().map(|table| (table, false))) {
+                match wanted.iter_mut().find(|own| own.table == table) {
+                    Some(known) => known.exactly |= exactly,
+                    None => wanted.push(Wanted { known: last.fit(&table).cloned(), table, exactly }),
+                }
             }
         }
         wanted

@@ -14,11 +14,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use super::Moment;
+use super::feed::Feed;
 use super::job::{Job, Task, Work, changed};
 use crate::CursorLoad;
 use crate::capture::Tables;
 use crate::host::Link;
-use crate::position::{self, Replicas};
+use crate::peers;
+use crate::position::{self, PositionTable, Replicas};
 use crate::replay::{Lane, Piece, Replay};
 use crate::replica::{Layout, State};
 use crate::route::Route;
@@ -37,9 +39,11 @@ pub struct Load {
     link: Link,
     standing: Arc<Standing>,
     ties: Arc<Ties>,
+    table: PositionTable,
     moment: Moment,
-    /// For each task.
+    /// For each task, as is the next: the source's node, if it keeps versions.
     routes: Vec<Arc<Route>>,
+    nodes: Vec<Option<String>>,
     replay: Replay,
     /// Once the snapshot's rows are in it.
     writing: Option<Writing>,
@@ -58,17 +62,25 @@ impl Load {
         is_exclusive: bool,
     ) -> Result<Box<Self>> {
         let (capture, began) = (&standing.capture, Instant::now());
-        let pick = |tables: &Tables| job.0.iter().map(|task| task.table(tables)).collect::<Result<Vec<SourceTable>>>();
+        let (table, nodes) = (PositionTable::open(&link).await?, meet_peers(&job, &link, &standing).await?);
+        let companions =
+            Vec::from_iter(job.subscriptions().flat_map(|own| peers::companions(&*link.host, &link.catalog, own)));
+        let pick = |tables: &Tables| {
+            let own = job.0.iter().map(|task| task.table(tables)).collect::<Result<Vec<SourceTable>>>()?;
+            Ok([own, peers::surveyed(tables, &companions)?].concat())
+        };
         let approach = Moment::approach(&link, capture, pick, true).await?;
         let mut statuses = standing.status.subscribe();
         statuses.wait_for(|status| status.reached >= approach.head).await.map_err(Error::internal)?;
         let turn = turns.acquire_owned().await.map_err(Error::internal)?;
         let moment = approach.arrive(&link, capture, pick).await?;
-        let (mut routes, mut lanes) = (Vec::new(), Vec::new());
+        let (mut routes, mut lanes, tables) = (Vec::new(), Vec::new(), capture.view.borrow().tables.clone());
         for (task, table) in job.0.iter().zip(&moment.tables) {
             let route = Arc::new(Route::bind(&link, &task.subscription, table, |_| task.work == Work::Refresh).await?);
             let is_whole = !matches!(task.work, Work::Parts(..));
-            lanes.push(Lane::new(route.clone(), &Layout::new(table.clone()), is_whole, &task.kept, &ties));
+            lanes.push(
+                Lane::new(route.clone(), &Layout::new(table.clone()), is_whole, &task.kept, &ties).among_peers(&tables),
+            );
             routes.push(route);
         }
         let replay = moment.replay(lanes);
@@ -78,8 +90,20 @@ impl Load {
             .await
             .map_err(|_| again("the queue's other tables do not keep up"))?
             .map_err(Error::internal)?;
-        let mut load =
-            Box::new(Self { job, link, standing, ties, moment, routes, replay, writing: None, began, _turn: turn });
+        let mut load = Box::new(Self {
+            job,
+            link,
+            standing,
+            ties,
+            table,
+            moment,
+            routes,
+            nodes,
+            replay,
+            writing: None,
+            began,
+            _turn: turn,
+        });
         if !is_exclusive {
             let writing = load.write().await?;
             loop {
@@ -147,7 +171,15 @@ impl Load {
 
     async fn write(&mut self) -> Result<Writing> {
         let first = self.job.subscriptions().map(|own| own.id).min().unwrap_or_default();
-        let writing = Writing::begin(&self.link, &format!("load {first}")).await?;
+        let role = format!("load {first}");
+        let mut feeds = Vec::from_iter((0..self.routes.len()).map(|index| self.feed(index)));
+        for feed in &mut feeds {
+            if let Some(feed) = feed.as_mut().filter(|feed| feed.may_commit()) {
+                feed.run_apart(&self.link, &self.table, &role).await?;
+            }
+        }
+        let writing = Writing::begin(&self.link, &role).await?;
+        writing.run(self.table.mark(&role)).await?;
         let mut modes = Vec::new();
         for (index, task) in self.job.0.iter().enumerate().rev() {
             let (step, mode) = self.clearing(index, task)?;
@@ -157,13 +189,33 @@ impl Load {
         }
         for (index, mode) in modes.into_iter().rev().filter(|(index, _)| self.job.0[*index].work != Work::Start) {
             let name = &self.job.0[index].subscription.name;
-            self.copy(&writing, index, mode)
-                .await
-                .map_err(|error| error.about(format_args!("subscription \"{name}\"")))?;
+            let copying = match &mut feeds[index] {
+                Some(feed) => feed.run(&writing).await,
+                None => self.copy(&writing, index, mode).await,
+            };
+            copying.map_err(|error| error.about(format_args!("subscription \"{name}\"")))?;
         }
+        drop(feeds);
         self.moment.release();
         failpoint("rows_loaded");
         Ok(writing)
+    }
+
+    /// For a task whose rows go to the target as changes.
+    fn feed(&self, index: usize) -> Option<Feed> {
+        let (task, route, table) = (&self.job.0[index], &self.routes[index], &self.moment.tables[index]);
+        let lane = || Lane::new(route.clone(), &Layout::new(table.clone()), true, &[], &self.ties);
+        let is_fed = task.work != Work::Start && (route.handler.is_some() || route.subscription.merges());
+        is_fed.then(|| {
+            Feed::new(
+                lane(),
+                &self.moment,
+                table,
+                self.nodes[index].clone(),
+                task.work == Work::Refresh,
+                &self.standing,
+            )
+        })
     }
 
     /// What removes a task's old rows before any table is loaded, and how its table is loaded then.
@@ -171,6 +223,9 @@ impl Load {
         let route = &self.routes[index];
         let condition = match work {
             Work::Start => return Ok((None, LoadMode::Insert)),
+            Work::Refresh if route.handler.is_some() || route.subscription.merges() => {
+                return Ok((None, LoadMode::Insert));
+            }
             Work::Parts(_, pending) => {
                 let stale = Vec::from_iter(pending.iter().filter(|own| own.has_rows).map(|own| &own.part));
                 let condition = (!stale.is_empty()).then(|| route.rows_of(stale).ok_or_else(changed)).transpose()?;
@@ -199,7 +254,10 @@ impl Load {
     /// A default partition takes the late rows of a range that is kept, and only their keys tell them from the history.
     async fn clear_latecomers(&self, writing: &Writing, index: usize) -> Result<()> {
         let (task, route) = (&self.job.0[index], &self.routes[index]);
-        let may_have = task.work == Work::Refresh && task.subscription.keeps_detached() && !task.kept.is_empty();
+        let may_have = task.work == Work::Refresh
+            && !task.subscription.merges()
+            && task.subscription.keeps_detached()
+            && !task.kept.is_empty();
         let rest = self.moment.tables[index].parts.iter().filter(|part| may_have && part.bound == Bound::Rest);
         let mut chunks = self.moment.rows(rest.cloned().collect(), route);
         while let Some(rows) = chunks.try_next().await? {
@@ -253,18 +311,36 @@ impl Load {
         Ok(())
     }
 
-    /// The inner error is the target's.
+    /// The inner error is that of one of its transactions.
     async fn batch(&mut self, writing: &Writing, until: u64) -> Result<Result<()>> {
         loop {
-            match self.replay.gather(until).map_err(|error| again(&error.message))? {
-                Piece::Outdated(_, cause) => return Err(again(cause)),
-                Piece::Steps(steps, is_last) => match writing.run(steps).await {
+            match self.replay.gather(until) {
+                Err(error) if error.state == SqlState::DATA_CORRUPTED => return Err(again(&error.message)),
+                Err(error) => return Ok(Err(error)),
+                Ok(Piece::Outdated(_, cause)) => return Err(again(cause)),
+                Ok(Piece::Work(work, is_last)) => match work.run(Vec::new(), writing, &self.standing).await {
                     Ok(()) if !is_last => {}
                     outcome => return Ok(outcome),
                 },
             }
         }
     }
+}
+
+/// Sets up what the job needs before it may write, and before its snapshot. Returns each task's node.
+async fn meet_peers(job: &Job, link: &Link, standing: &Standing) -> Result<Vec<Option<String>>> {
+    let mut nodes = Vec::new();
+    for task in &job.0 {
+        nodes.push(match task.subscription.is_versioned() {
+            true => {
+                let table = task.table(&standing.capture.view.borrow().tables)?;
+                let route = Route::bind(link, &task.subscription, &table, |_| task.work == Work::Refresh).await?;
+                Some(peers::keep_versions(link, &route).await?)
+            }
+            false => None,
+        });
+    }
+    peers::await_listeners(link, &standing.shared).await.map(|()| nodes)
 }
 
 /// After this the load starts anew.

@@ -5,6 +5,7 @@
 //! the position (`load`). So the table goes from its old rows straight to the queue's position, and a crash at any
 //! point leaves only a load to do again.
 
+mod feed;
 mod job;
 mod load;
 mod moment;
@@ -19,9 +20,9 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use job::{Job, plan};
+pub use job::{Job, changed, plan};
 pub use load::Load;
-pub use moment::Moment;
+pub use moment::{Moment, published};
 
 use crate::host::Link;
 use crate::journal::told;

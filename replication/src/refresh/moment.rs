@@ -13,8 +13,9 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use super::job::changed;
-use crate::capture::{Capture, Pin, Tables};
+use crate::capture::{Capture, Pin, Tables, View};
 use crate::host::{Client, Link};
+use crate::peers;
 use crate::replay::{Lane, Replay};
 use crate::route::Route;
 use crate::trail::Reader;
@@ -49,11 +50,7 @@ impl Moment {
         pick: impl Fn(&Tables) -> Result<Vec<SourceTable>>,
         waits: bool,
     ) -> Result<Approach> {
-        let (mut views, mut view) = (capture.view.subscribe(), capture.renewed().await?);
-        while waits && parts(&pick(&view.tables)?).any(|part| part.membership.is_none()) {
-            views.changed().await.map_err(Error::internal)?;
-            view = views.borrow_and_update().clone();
-        }
+        let view = if waits { published(capture, &pick).await? } else { capture.renewed().await? };
         let (tables, trail) = (pick(&view.tables)?, &view.epoch.ok_or_else(changed)?.trail);
         let (pin, client) = (capture.pin(0), link.client()?);
         // Without the wait, the trail may already have a commit that the snapshot will not see.
@@ -72,19 +69,35 @@ impl Moment {
         replay
     }
 
-    /// The rows of some of its parts, in the route's columns.
+    /// A position after all changes that were applied before it, and before all that it lacks.
+    pub fn position(&self) -> u64 {
+        self.reader.position().saturating_sub(1)
+    }
+
+    /// The rows of some of its parts that pass the route's filter, in its columns.
     pub fn rows(&self, parts: Vec<Part>, route: &Arc<Route>) -> BoxStream<'static, Result<Vec<Row>>> {
-        let (lease, route) = (self.source.as_ref().map(|(lease, _)| lease.clone()), route.clone());
-        let columns = Vec::from_iter(route.sources.iter().map(|column| column.name.clone()));
-        let copy = move |part: Part| match &lease {
-            Some(lease) => lease.copy(part.name, columns.clone()),
-            None => stream::iter([Err(Error::internal("a snapshot is read after its end"))]).boxed(),
+        let (columns, route) = (Vec::from_iter(route.selection.inputs().cloned()), route.clone());
+        let copies =
+            self.read(|lease| stream::iter(parts).flat_map(move |own| lease.copy(own.name, columns.clone())).boxed());
+        copies.map(move |rows| Ok(route.rows(&rows?)?.into_iter().flatten().collect())).boxed()
+    }
+
+    /// As [`fedgate_api::Versions::read`] gives them, for the columns that the route reads.
+    pub fn versions(&self, route: &Route) -> BoxStream<'static, Result<Vec<Row>>> {
+        let (table, columns) = (peers::at_source(route), route.selection.inputs().cloned().collect());
+        self.read(|lease| lease.read_versions(table, columns))
+    }
+
+    /// It starts when it is first polled, since the lease does one thing at a time.
+    fn read(
+        &self,
+        start: impl FnOnce(Lease) -> BoxStream<'static, Result<RelayEvent>> + Send + 'static,
+    ) -> BoxStream<'static, Result<Vec<Row>>> {
+        let Some((lease, _)) = &self.source else {
+            return stream::iter([Err(Error::internal("a snapshot is read after its end"))]).boxed();
         };
-        let rows = move |event| {
-            let RelayEvent::Rows(rows) = event else { return ok(None) };
-            ok(Some(Row::all(&rows).map(|row| route.adapt_row(&row)).collect()))
-        };
-        stream::iter(parts).flat_map(copy).try_filter_map(rows).boxed()
+        let rows = |event| ok(if let RelayEvent::Rows(rows) = event { Some(Row::all(&rows).collect()) } else { None });
+        stream::iter([(start, lease.clone())]).flat_map(|(start, lease)| start(lease)).try_filter_map(rows).boxed()
     }
 
     /// Ends the transaction at the source.
@@ -117,6 +130,16 @@ impl Approach {
         }
         Ok(Moment { tables, visibility: visibility?, head: view.head, reader, pin, source: Some((lease, client)) })
     }
+}
+
+/// The view once the log shows the tables that `pick` gives.
+pub async fn published(capture: &Capture, pick: impl Fn(&Tables) -> Result<Vec<SourceTable>>) -> Result<View> {
+    let (mut views, mut view) = (capture.view.subscribe(), capture.renewed().await?);
+    while parts(&pick(&view.tables)?).any(|part| part.membership.is_none()) {
+        views.changed().await.map_err(Error::internal)?;
+        view = views.borrow_and_update().clone();
+    }
+    Ok(view)
 }
 
 fn parts(tables: &[SourceTable]) -> impl Iterator<Item = &Part> {

@@ -4,21 +4,24 @@
 //! batch that fails is halved until one transaction is left, and that is tried in the other [`Way`]s. Only if those
 //! fail too is the error the target's last word.
 
+mod follow;
 mod lane;
 mod script;
+mod work;
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
 
-use fedgate_api::{Error, LogEvent, Result, SqlState, Stamp, Visibility};
+use fedgate_api::{Error, LogEvent, Result, SqlState, Visibility};
 use fedgate_catalog::Id;
 use tokio::task::block_in_place;
 
-pub use lane::{Change, Lane};
+pub use lane::{Change, Entry, Lane, Origin};
+pub use script::Script;
+pub use work::{Changes, Work};
 
-use crate::target::Step;
 use crate::trail::Reader;
-use script::Script;
+use follow::{Follower, Found, Open, Outdated};
+use work::Draft;
 
 /// A batch ends with the transaction that takes it past this weight, which is about the memory that it takes.
 const BATCH: usize = 24 << 20;
@@ -28,7 +31,7 @@ const PIECE: usize = BATCH + (4 << 20);
 const GLANCE: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+pub enum Way {
     Merged,
     /// Each change by itself.
     InOrder,
@@ -37,16 +40,14 @@ enum Way {
 }
 
 pub struct Replay {
-    /// Parents first.
-    lanes: Vec<Lane>,
-    readings: HashMap<u32, Reading>,
+    follower: Follower,
+    /// Whether several agents may share a batch.
+    is_shared: bool,
     place: Place,
     /// Where the batch began.
     start: Reader,
     /// The first piece of the next batch, and the place after it.
     ahead: Option<(Piece, Place)>,
-    /// The transactions that a snapshot has are passed over.
-    snapshot: Option<Visibility>,
     /// The most transactions in a batch.
     limit: u64,
     way: Way,
@@ -57,7 +58,7 @@ pub struct Replay {
 /// How far a batch has got.
 struct Place {
     reader: Reader,
-    open: Option<Stamp>,
+    open: Option<Open>,
     batch: Tally,
 }
 
@@ -67,20 +68,12 @@ impl Place {
     }
 }
 
-/// How the lanes read one part's rows.
-#[derive(Default)]
-struct Reading {
-    /// Each with the position at which it leaves the part.
-    lanes: Vec<(usize, u64)>,
-    /// The fields of the last change, and each lane's places in them.
-    fields: Option<Arc<[String]>>,
-    places: Vec<Option<Vec<Option<usize>>>>,
-}
-
 #[derive(Clone, Default)]
 pub struct Tally {
     /// Those that concern the queue.
     pub transactions: u64,
+    /// The position of the last of them.
+    last: Option<u64>,
     /// By subscription.
     pub changes: HashMap<Id, u64>,
     /// When the last of any committed.
@@ -89,36 +82,38 @@ pub struct Tally {
 
 pub enum Piece {
     /// With whether the batch is complete.
-    Steps(Vec<Step>, bool),
+    Work(Work, bool),
     /// A subscription cannot follow what comes next, for this cause. The batch is to be given up.
     Outdated(Id, &'static str),
 }
 
 impl Replay {
+    /// It passes over the transactions that the snapshot has.
     pub fn new(reader: Reader, snapshot: Option<Visibility>) -> Self {
-        let (lanes, readings, ahead, refusal) = Default::default();
-        Self {
-            lanes,
-            readings,
-            place: Place::at(&reader),
-            start: reader,
-            ahead,
-            snapshot,
-            limit: u64::MAX,
-            way: Way::Merged,
-            refusal,
-        }
+        let (mut follower, is_shared, ahead, refusal) = <(Follower, _, _, _)>::default();
+        follower.snapshot = snapshot;
+        let (place, limit, way) = (Place::at(&reader), u64::MAX, Way::Merged);
+        Self { follower, is_shared, place, start: reader, ahead, limit, way, refusal }
     }
 
-    /// Between batches.
+    /// Between batches, as are the next three. The lanes come parents first.
     pub fn set_lanes(&mut self, lanes: Vec<Lane>) {
-        self.readings.clear();
-        for (index, lane) in lanes.iter().enumerate() {
-            lane.parts
-                .iter()
-                .for_each(|(part, until)| self.readings.entry(part.id).or_default().lanes.push((index, *until)));
-        }
-        (self.lanes, self.ahead) = (lanes, None);
+        self.follower.set_lanes(lanes);
+        self.ahead = None;
+    }
+
+    pub fn share(&mut self, is_shared: bool) {
+        self.is_shared = is_shared;
+    }
+
+    /// Has the changes of the transaction at that position become exceptions.
+    pub fn skip(&mut self, position: Option<u64>) {
+        self.follower.skipped = position;
+    }
+
+    /// The positions of the transactions that agents have applied out of turn.
+    pub fn done(&mut self) -> &mut BTreeSet<u64> {
+        &mut self.follower.done
     }
 
     /// After the last whole transaction that has been read.
@@ -128,7 +123,7 @@ impl Replay {
 
     /// Whether it has met a change of the part.
     pub fn has_met(&self, part: u32) -> bool {
-        self.readings.get(&part).is_some_and(|reading| reading.fields.is_some())
+        self.follower.has_met(part)
     }
 
     /// The next piece of the batch, from the transactions before `until`.
@@ -138,32 +133,29 @@ impl Replay {
             return Ok(piece);
         }
         block_in_place(|| {
-            let (mut script, mut is_counted) = (Script::new(self.lanes.len(), self.way), self.place.open.is_some());
-            let mut changes = vec![0; self.lanes.len()];
+            let (mut draft, mut glances) = (Draft::new(&self.follower.lanes, self.way, self.is_shared), 0);
+            let mut changes = vec![0; self.follower.lanes.len()];
             let is_last = loop {
-                match self.place.open {
-                    None if self.place.batch.transactions >= self.limit || script.weight >= BATCH => break true,
-                    Some(_) if script.weight >= PIECE => break false,
-                    _ => script.weight += GLANCE,
+                match (&self.place.open, draft.weight() + glances) {
+                    (None, weight) if self.place.batch.transactions >= self.limit || weight >= BATCH => break true,
+                    (Some(_), PIECE..) => break false,
+                    _ => glances += GLANCE,
                 }
-                let mut take = |lanes: &[Lane], lane: usize, change| {
-                    changes[lane] += 1;
-                    script.change(lanes, lane, change);
+                let Some(event) = self.place.reader.next(until)? else { break true };
+                let take = |found| {
+                    if let Found::Entry(entry) = &found {
+                        changes[entry.lane] += 1;
+                    }
+                    draft.add(found);
                 };
-                let concerns = match self.place.reader.next(until)? {
-                    None => break true,
-                    Some(event) => match self.read(event, &mut take)? {
-                        Err((subscription, cause)) => return Ok(Piece::Outdated(subscription, cause)),
-                        Ok(concerns) => concerns,
-                    },
-                };
-                self.place.batch.transactions += u64::from(concerns && !is_counted);
-                is_counted = self.place.open.is_some() && (is_counted || concerns);
+                if let Some((subscription, cause)) = self.read(event, take)? {
+                    return Ok(Piece::Outdated(subscription, cause));
+                }
             };
-            for (lane, count) in self.lanes.iter().zip(changes).filter(|(_, count)| *count > 0) {
+            for (lane, count) in self.follower.lanes.iter().zip(changes).filter(|(_, count)| *count > 0) {
                 *self.place.batch.changes.entry(lane.route.subscription.id).or_default() += count;
             }
-            Ok(Piece::Steps(script.finish(&self.lanes), is_last))
+            Ok(Piece::Work(draft.finish(), is_last))
         })
     }
 
@@ -180,68 +172,45 @@ impl Replay {
     /// Gives each change before `until` as it is. Returns whether the lanes could follow them all.
     pub fn each(&mut self, until: u64, mut take: impl FnMut(Change)) -> Result<bool> {
         while let Some(event) = self.place.reader.next(until)? {
-            if self.read(event, &mut |_, _, change| take(change))?.is_err() {
+            if self
+                .read(event, |found| {
+                    if let Found::Entry(entry) = found {
+                        take(entry.change)
+                    }
+                })?
+                .is_some()
+            {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    /// Returns whether the event concerns a lane, or else which cannot follow it.
-    fn read(
-        &mut self,
-        event: LogEvent,
-        take: &mut impl FnMut(&[Lane], usize, Change),
-    ) -> Result<Result<bool, (Id, &'static str)>> {
-        let (lanes, mut concerns) = (&self.lanes, false);
-        let outdated = |lane: usize, cause| Ok(Err((lanes[lane].route.subscription.id, cause)));
-        let wanted =
-            self.place.open.filter(|stamp| self.snapshot.as_ref().is_none_or(|snapshot| !snapshot.sees(stamp)));
-        match (event, wanted) {
-            (LogEvent::Begin(stamp), _) => (self.place.open, self.place.batch.time) = (Some(stamp), Some(stamp.time)),
-            (LogEvent::Commit(_), _) => self.place.open = None,
-            (LogEvent::Change { part, old, new, is_update }, Some(stamp))
-                if let Some(reading) = self.readings.get_mut(&part) =>
-            {
-                let fields = self.place.reader.columns(part)?;
-                if reading.fields.as_ref().is_none_or(|known| !Arc::ptr_eq(known, fields)) {
-                    reading.places = reading.lanes.iter().map(|(lane, _)| lanes[*lane].route.places(fields)).collect();
-                    reading.fields = Some(fields.clone());
-                }
-                for ((lane, _), places) in
-                    reading.lanes.iter().zip(&reading.places).filter(|((_, until), _)| stamp.position < *until)
-                {
-                    let change = places
-                        .as_ref()
-                        .and_then(|places| lanes[*lane].change(places, old.as_ref(), new.as_ref(), is_update));
-                    let Some(change) = change else {
-                        return outdated(*lane, "the source table had other columns or another key for a while");
-                    };
-                    take(lanes, *lane, change);
+    /// A transaction concerns the queue once it has given a change, or failed to.
+    fn read(&mut self, event: LogEvent, mut take: impl FnMut(Found)) -> Result<Option<Outdated>> {
+        let Place { reader, open, batch } = &mut self.place;
+        match (event, &mut *open) {
+            (LogEvent::Begin(stamp), _) => (*open, batch.time) = (Some(self.follower.open(stamp)), Some(stamp.time)),
+            (LogEvent::Commit(_), _) => *open = None,
+            (event, Some(open)) => {
+                let (position, mut concerns) = (Some(open.origin.stamp.position), false);
+                let outcome = self.follower.read(event, reader, open, &mut |found| {
                     concerns = true;
+                    take(found);
+                });
+                if (concerns || outcome.is_err()) && std::mem::replace(&mut batch.last, position) != position {
+                    batch.transactions += 1;
                 }
-            }
-            (LogEvent::Gap(parts, gap), Some(stamp))
-                if let Some(lane) = lanes.iter().position(|lane| lane.is_hit(&parts, &stamp)) =>
-            {
-                return outdated(lane, gap.cause());
-            }
-            // Children first.
-            (LogEvent::Truncate(parts), Some(stamp)) => {
-                for (index, lane) in lanes.iter().enumerate().rev().filter(|(_, lane)| lane.is_hit(&parts, &stamp)) {
-                    let Some(change) = lane.truncation(&parts, &stamp) else {
-                        return outdated(
-                            index,
-                            "a partition was truncated whose rows the target cannot tell from others",
-                        );
-                    };
-                    take(lanes, index, change);
-                    concerns = true;
-                }
+                return outcome;
             }
             _ => {}
         }
-        Ok(Ok(concerns))
+        Ok(None)
+    }
+
+    /// The position of the batch's transaction, if it has but one.
+    pub fn only_transaction(&self) -> Option<u64> {
+        self.place.batch.last.filter(|_| self.place.batch.transactions == 1)
     }
 
     /// The batch is in the target.
@@ -262,8 +231,11 @@ impl Replay {
         let transactions = self.place.batch.transactions;
         self.rewind();
         (self.limit, self.way) = match self.way {
+            // A smaller batch holds fewer locks that the target's own writers may want.
+            Way::Merged if transactions > 1 && (crate::is_contention(&error) || !error.state.is_passing()) => {
+                (transactions / 2, Way::Merged)
+            }
             _ if error.state.is_passing() || transactions == 0 => return Err(error),
-            Way::Merged if transactions > 1 => (transactions / 2, Way::Merged),
             Way::Merged => (1, Way::InOrder),
             Way::InOrder if error.state == SqlState::UNIQUE_VIOLATION => {
                 self.refusal = Some(error);

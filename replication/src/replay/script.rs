@@ -3,11 +3,13 @@
 //! A table without foreign keys gets its deletes, then its updates, then its inserts, which frees unique values before
 //! they are taken. Tables with foreign keys get inserts from the parents down, then updates, then deletes from the
 //! children up. A change that the target passes on to other rows is merged with nothing on either side of it: moved, it
-//! could hit rows that it did not hit at the source.
+//! could hit rows that it did not hit at the source. Handlers get their changes last, unmerged and in the source's order.
 
-use fedgate_api::{EditKind, Row};
+use std::sync::Arc;
 
-use super::{Change, Lane, Way};
+use fedgate_api::{Edit, EditKind, Row};
+
+use super::{Change, Entry, Lane, Way};
 use crate::merge::{Merge, update_row};
 use crate::target::{Expectation, Step};
 
@@ -23,13 +25,29 @@ pub struct Script {
     open: Vec<usize>,
     /// The lane whose deletes are all that is open, and are passed on.
     deleting: Option<usize>,
+    handed: Vec<Edit>,
     pub weight: usize,
 }
 
 impl Script {
-    pub(super) fn new(lanes: usize, way: Way) -> Self {
+    pub fn new(lanes: usize, way: Way) -> Self {
         let merges = std::iter::repeat_with(|| None).take(lanes).collect();
-        Self { way, steps: Vec::new(), merges, open: Vec::new(), deleting: None, weight: 0 }
+        Self { way, steps: Vec::new(), merges, open: Vec::new(), deleting: None, handed: Vec::new(), weight: 0 }
+    }
+
+    pub fn add(&mut self, lanes: &[Lane], entry: Entry) {
+        let route = &lanes[entry.lane].route;
+        let Some(handler) = &route.handler else { return self.change(lanes, entry.lane, entry.change) };
+        let rows = [entry.old_row(route), entry.change.row().cloned()];
+        let row = handler.row(route, entry.change.operation(), entry.origin, rows.each_ref().map(Option::as_ref));
+        self.weight += OVERHEAD + row.0.len();
+        match self.handed.last_mut().filter(|last| Arc::ptr_eq(&last.shape, &handler.shape)) {
+            Some(last) => last.rows.push(row),
+            None => {
+                self.weight += EDIT_OVERHEAD;
+                self.handed.push(Edit { shape: handler.shape.clone(), rows: vec![row] });
+            }
+        }
     }
 
     pub fn change(&mut self, lanes: &[Lane], index: usize, change: Change) {
@@ -89,6 +107,7 @@ impl Script {
 
     pub fn finish(mut self, lanes: &[Lane]) -> Vec<Step> {
         self.seal(lanes);
+        self.steps.extend(self.handed.into_iter().map(|edit| Step::Edit(edit, Expectation::Nothing)));
         self.steps
     }
 
@@ -110,15 +129,5 @@ impl Script {
         placed.sort_by_key(|(place, _)| *place);
         self.weight += placed.len() * EDIT_OVERHEAD;
         self.steps.extend(placed.into_iter().map(|(_, step)| step));
-    }
-}
-
-impl Change {
-    fn bytes(&self) -> usize {
-        match self {
-            Self::Insert { key, row } | Self::Update { old_key: key, row, .. } => key.0.len() + row.0.len(),
-            Self::Delete { key } => key.0.len(),
-            Self::Clear(condition) => condition.as_ref().map_or(0, String::len),
-        }
     }
 }

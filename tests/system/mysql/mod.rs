@@ -35,7 +35,7 @@ async fn the_sql_in_the_documentation_runs() {
         |page: String, place: &str| page.replace(&place.replace('?', "shop"), &place.replace('?', &source.name));
     let page = ["DBNAME '?'", "SCHEMA ?"].into_iter().fold(page, named).replace("'app'", &format!("'{}'", source.name));
     let mut answers = Vec::new();
-    for block in sql_blocks(&page) {
+    for block in sql_blocks(page.split("## As the source of a queue").next().unwrap()) {
         answers.push(client.run(block).await);
     }
     assert_eq!(answers, ["Ann|2024-05-01", "Bo"]);

@@ -115,7 +115,7 @@ async fn befall(mishap: Mishap, pair: &mut Pair, proxies: &[Proxy], random: &mut
 }
 
 /// Starts the gateway so that it dies there, runs the statement, and starts it again once it has died.
-async fn die_at(pair: &mut Pair, failpoint: &str, sql: &str) {
+pub async fn die_at(pair: &mut Pair, failpoint: &str, sql: &str) {
     let gateway = &mut pair.gateway;
     gateway.stop("KILL").await;
     let log = std::fs::File::create(gateway.path("log")).unwrap();

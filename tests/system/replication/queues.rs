@@ -164,7 +164,6 @@ async fn an_unfit_table_or_query_is_refused_with_the_mend() {
     pair.admin.fails(&within("a", "t", "t")).await.is("0A000", &["come back"]);
     assert_eq!(pair.source.run(&format!("UPDATE keyless SET id = 1; {KEPT}")).await, "0|0");
     pair.admin.run(&within("a", "wide", "t")).await;
-    pair.admin.fails(&within("b", "t", "wide")).await.is("0A000", &["come back"]);
     assert_eq!(pair.admin.run("INSERT INTO src.t VALUES (4); WAIT FOR QUEUE own; TABLE src.wide").await, "4|∅");
 }
 

@@ -27,7 +27,7 @@ pub mod types;
 mod wrapper;
 mod write;
 
-pub use apply::{Apply, CLAIM_PATIENCE, Edit, EditKind, Reference, Shape};
+pub use apply::{Apply, CLAIM_PATIENCE, Edit, EditKind, Reference, Shape, Versioned, Versions};
 pub use blocking::{Blocking, Outlet, Stop};
 pub use dialect::{Dialect, Fidelity, column_list, postgres_literal, quote_identifier, quote_if_needed};
 pub use error::{Error, Place, Report, Result, SqlState};

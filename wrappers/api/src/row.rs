@@ -1,8 +1,9 @@
 //! A row as replication carries it: each value in PostgreSQL's text form, laid out as the body of a DataRow.
 
+use arrow::array::RecordBatch;
 use bytes::{Buf, BufMut, Bytes};
 
-use crate::types::{Type, Value, Zone};
+use crate::types::{ColumnReader, Type, Value, Zone};
 use crate::{Column, Result, Rows};
 
 const NULL: i32 = -1;
@@ -15,7 +16,7 @@ pub struct Row(pub Bytes);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Field<'a> {
     Null,
-    /// An update has left the value alone, and the log does not repeat it.
+    /// The log does not have the value: an update has left it alone, or the row is an old one with just its key.
     Unchanged,
     Text(&'a [u8]),
 }
@@ -42,6 +43,23 @@ impl Row {
         Self::new(texts.iter().map(|text| Field::Text(text.as_bytes())))
     }
 
+    /// `None` is NULL.
+    pub fn of_options<T: AsRef<[u8]>>(texts: &[Option<T>]) -> Self {
+        Self::new(texts.iter().map(|text| text.as_ref().map_or(Field::Null, |text| Field::Text(text.as_ref()))))
+    }
+
+    pub fn of_values<'a>(values: impl Iterator<Item = Result<(Value<'a>, Type)>>, utc: &Zone) -> Result<Self> {
+        let text = |(value, ty): (Value, Type)| (value != Value::Null).then(|| ty.to_text(&value, utc)).transpose();
+        Ok(Self::of_options(&values.map(|value| text(value?)).collect::<Result<Vec<_>>>()?))
+    }
+
+    /// Those of a batch whose columns have the types.
+    pub fn of_batch(batch: &RecordBatch, types: &[Type]) -> Result<Vec<Self>> {
+        let (readers, utc) = (ColumnReader::of_batch(batch)?, Zone::utc());
+        let row = |row| Self::of_values(readers.iter().zip(types).map(|(own, ty)| Ok((own.get(row), *ty))), &utc);
+        (0..batch.num_rows()).map(row).collect()
+    }
+
     /// Those of an answer in text format.
     pub fn all(rows: &Rows) -> impl Iterator<Item = Self> {
         rows.tuples().map(|tuple| Self(rows.messages.slice_ref(tuple)))
@@ -54,6 +72,16 @@ impl Row {
             UNCHANGED => Some(Field::Unchanged),
             length => rest.split_off(..usize::try_from(length).ok()?).map(Field::Text),
         })
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.fields().any(|field| field == Field::Unchanged)
+    }
+
+    /// With the values of an earlier state of it where it has none.
+    pub fn over(self, earlier: Option<&Self>) -> Self {
+        let Some(earlier) = earlier.filter(|_| self.is_partial()) else { return self };
+        Self::new(self.fields().zip(earlier.fields()).map(|(new, old)| if new == Field::Unchanged { old } else { new }))
     }
 
     /// Adds it as a line of COPY's text format.

@@ -5,11 +5,14 @@ use async_trait::async_trait;
 use fedgate_api::types::{Type, Zone};
 use fedgate_api::{Apply, CLAIM_PATIENCE, Column, Edit, EditKind, Reference, Result, Row, Shape, TableName};
 
+use crate::dialect::shown;
+use crate::read::Reader;
 use crate::replace::lock_name;
 use crate::rows::MOST_STATEMENTS;
 use crate::session::Session;
 use crate::text;
 use crate::types::{Declared, declaration, stored};
+use crate::wire::{Answer, Consumer};
 use crate::write::{STATEMENT_BYTES, require_room};
 
 const REFERENCES: &str = "
@@ -49,15 +52,46 @@ impl Apply for Session {
                     self.wire.monitor.running(&format!("{start}..."));
                     self.insert(&start, rows, 0).await?
                 }
+                EditKind::Call => {
+                    self.wire.monitor.running(&format!("CALL {table}(...)"));
+                    self.run_each(rows.iter().map(|row| format!("CALL {table}({})", row.join(", "))).collect()).await?;
+                    rows.len() as u64
+                }
                 _ => {
                     let verb = if shape.kind == EditKind::Update { "UPDATE" } else { "DELETE FROM" };
                     let start = format!("{verb} {table}");
                     self.wire.monitor.running(&format!("{start} ..."));
-                    self.run_each(rows.iter().map(|row| statement(&start, shape, row)).collect()).await?
+                    let answers = self.run_each(rows.iter().map(|row| statement(&start, shape, row)).collect()).await?;
+                    answers.iter().map(|answer| answer.affected).sum()
                 }
             });
         }
         Ok(counts)
+    }
+
+    async fn fetch(&mut self, fetches: &[Edit]) -> Result<Vec<Vec<Option<Row>>>> {
+        self.require_transaction().await?;
+        self.wire.pin().await?;
+        let (mut found, utc) = (Vec::new(), Zone::utc());
+        for Edit { shape, rows } in fetches {
+            let list = Vec::from_iter(shape.columns.iter().map(|own| shown(&text::name(&own.name), own))).join(", ");
+            let start = format!("SELECT {list} FROM {}", text::table(&shape.table));
+            self.wire.monitor.running(&format!("{start} ..."));
+            let query = |row| Ok(statement(&start, shape, &constants(shape, row, &utc)?) + " FOR UPDATE");
+            let answers = self.run_each(rows.iter().map(query).collect::<Result<_>>()?).await?;
+            let outputs = shape.columns.iter().map(|own| (own.ty, Some((shape.table.clone(), own.clone()))));
+            let mut reader = Reader::new(&self.wire.server, outputs.collect(), self.dialect.nulls_zero_dates);
+            let (mut batches, mut are_there) = (Vec::new(), Vec::new());
+            for row in answers.into_iter().map(|answer| answer.rows.into_iter().next()) {
+                are_there.push(row.is_some());
+                batches.extend(row.map(|row| reader.push(row)).transpose()?.flatten());
+            }
+            let types = Vec::from_iter(shape.columns.iter().map(|own| own.ty));
+            let stored = batches.into_iter().chain(reader.flush()?).map(|batch| Row::of_batch(&batch, &types));
+            let mut stored = stored.collect::<Result<Vec<_>>>()?.into_iter().flatten();
+            found.push(are_there.into_iter().map(|is_there| is_there.then(|| stored.next()).flatten()).collect());
+        }
+        Ok(found)
     }
 
     async fn add_column(&mut self, table: &TableName, name: &str, ty: Type) -> Result<()> {
@@ -76,18 +110,35 @@ impl Apply for Session {
         };
         Ok(rows.chunk_by(|a, b| a[..3] == b[..3]).map(reference).collect())
     }
+
+    async fn unique_keys(&mut self, table: &TableName) -> Result<u64> {
+        let own = text::is_about(table, ["TABLE_SCHEMA", "TABLE_NAME"]);
+        let sql =
+            format!("SELECT DISTINCT INDEX_NAME FROM information_schema.STATISTICS WHERE {own} AND NON_UNIQUE = 0");
+        self.wire.pin().await?;
+        Ok(self.wire.rows::<1>(&sql).await?.len() as u64)
+    }
+
+    async fn has_procedure(&mut self, name: &TableName, arguments: usize) -> Result<bool> {
+        let [schema, name] = [&name.schema, &name.name].map(|part| text::literal(part));
+        let sql = format!(
+            "SELECT PARAMETER_MODE FROM information_schema.PARAMETERS
+             WHERE SPECIFIC_SCHEMA = {schema} AND SPECIFIC_NAME = {name} AND ROUTINE_TYPE = 'PROCEDURE'"
+        );
+        self.wire.pin().await?;
+        Ok(self.wire.rows(&sql).await? == vec![["IN"]; arguments])
+    }
 }
 
 impl Session {
-    /// Returns how many rows they found.
-    async fn run_each(&mut self, statements: Vec<String>) -> Result<u64> {
+    async fn run_each(&mut self, statements: Vec<String>) -> Result<Vec<Answer>> {
         statements.iter().try_for_each(|sql| require_room(sql, self.longest_statement))?;
-        let (longest, mut found) = (statements.iter().map(String::len).max().unwrap_or(1), 0);
+        let (longest, mut answers) = (statements.iter().map(String::len).max().unwrap_or(1), Vec::new());
         let together = (STATEMENT_BYTES.min(self.longest_statement / 2) / longest).clamp(1, MOST_STATEMENTS);
         for group in statements.chunks(together) {
-            found += self.wire.all(group).await?.iter().map(|answer| answer.affected).sum::<u64>();
+            answers.extend(self.wire.all(group).await?);
         }
-        Ok(found)
+        Ok(answers)
     }
 }
 

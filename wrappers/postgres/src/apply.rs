@@ -8,16 +8,17 @@ use bytes::BufMut;
 use fedgate_api::types::Type;
 use fedgate_api::{
     Action, Apply, CLAIM_PATIENCE, Chunk, Column, CopyOptions, Dialect, Edit, EditKind, Error, Field, Format, Layout,
-    LoadMode, Parameter, Reference, Result, Shape, TableName, WriteRequest, column_list, postgres_literal,
-    quote_identifier,
+    LoadMode, Parameter, Reference, Result, Row, Shape, TableName, Versions, WriteRequest, column_list,
+    postgres_literal, quote_identifier,
 };
 use futures::{StreamExt, stream};
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
 use crate::connection::PostgresConnection;
 use crate::dialect::PostgresDialect;
 use crate::error::in_statement;
-use crate::wire::COMMAND_COMPLETE;
+use crate::wire::{COMMAND_COMPLETE, DATA_ROW};
 use crate::{copy, write};
 
 /// From so many rows on, COPY is worth its two round trips.
@@ -66,10 +67,23 @@ impl Apply for PostgresConnection {
         for run in edits.chunk_by(|a, b| !is_copied(a) && !is_copied(b)) {
             match run {
                 [edit] if is_copied(edit) => counts.push(self.copy_in(edit).await?),
-                _ => counts.extend(self.pipeline(run).await?),
+                _ => counts.extend(self.pipeline(&Vec::from_iter(run.iter().map(written)), |_, _| {}).await?),
             }
         }
         Ok(counts)
+    }
+
+    async fn fetch(&mut self, fetches: &[Edit]) -> Result<Vec<Vec<Option<Row>>>> {
+        self.stop_reading().await?;
+        let mut found = Vec::from_iter(fetches.iter().map(|fetch| vec![None; fetch.rows.len()]));
+        let take = |fetch: usize, row: Row| {
+            let place = row.fields().next().and_then(|field| Type::utf8(field.bytes()).ok()?.parse::<usize>().ok());
+            if let Some(slot) = place.and_then(|place| found[fetch].get_mut(place)) {
+                *slot = Some(Row::new(row.fields().skip(1)));
+            }
+        };
+        self.pipeline(&Vec::from_iter(fetches.iter().map(written)), take).await?;
+        Ok(found)
     }
 
     async fn add_column(&mut self, table: &TableName, name: &str, ty: Type) -> Result<()> {
@@ -78,15 +92,45 @@ impl Apply for PostgresConnection {
     }
 
     async fn references(&mut self) -> Result<Vec<Reference>> {
-        let opening = self.start_reading().await?.unwrap_or_default().to_owned() + &self.read_settings("UTC", &[]);
-        let [found] =
-            self.wire.ask(&format!("{opening}; {REFERENCES}")).await?.row().ok_or_else(|| self.wire.garbled())?;
-        let found: Vec<_> = serde_json::from_str(&found).map_err(Error::internal)?;
+        let found: Vec<_> = self.look_at_catalog(REFERENCES).await?;
         Ok(found.into_iter().map(|(child, parent, columns, acts)| Reference { child, parent, columns, acts }).collect())
+    }
+
+    /// The most that it or one of its partitions has.
+    async fn unique_keys(&mut self, table: &TableName) -> Result<u64> {
+        let table = postgres_literal(&PostgresDialect.table(table));
+        self.look_at_catalog(&format!(
+            "SELECT coalesce(max(keys), 0) FROM (
+                 SELECT count(*) FROM pg_index WHERE (indisunique OR indisexclusion)
+                     AND (indrelid = {table}::regclass OR indrelid IN (SELECT relid FROM pg_partition_tree({table})))
+                 GROUP BY indrelid) counts (keys)"
+        ))
+        .await
+    }
+
+    async fn has_procedure(&mut self, name: &TableName, arguments: usize) -> Result<bool> {
+        let [schema, name] = [&name.schema, &name.name].map(|part| postgres_literal(part));
+        self.look_at_catalog(&format!(
+            "SELECT to_json(count(*) = 1) FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
+             WHERE nspname = {schema} AND proname = {name} AND prokind = 'p' AND pronargs = {arguments}
+               AND has_function_privilege(p.oid, 'EXECUTE')"
+        ))
+        .await
+    }
+
+    fn versions(&mut self) -> Option<&mut dyn Versions> {
+        Some(self)
     }
 }
 
 impl PostgresConnection {
+    /// The only value of the answer, which is JSON.
+    async fn look_at_catalog<T: DeserializeOwned>(&mut self, sql: &str) -> Result<T> {
+        let opening = self.start_reading().await?.unwrap_or_default().to_owned() + &self.read_settings("UTC", &[]);
+        let [found] = self.wire.ask(&format!("{opening}; {sql}")).await?.row().ok_or_else(|| self.wire.garbled())?;
+        serde_json::from_str(&found).map_err(Error::internal)
+    }
+
     async fn copy_in(&mut self, Edit { shape, rows }: &Edit) -> Result<u64> {
         let mut lines = Vec::new();
         rows.iter().for_each(|row| row.write_line(&mut lines));
@@ -102,25 +146,49 @@ impl PostgresConnection {
         copy::run(&mut self.wire, &table, &column_list(&shape.columns), &request, chunks).await
     }
 
-    async fn pipeline(&mut self, edits: &[Edit]) -> Result<Vec<u64>> {
-        let (wire, statements) = (&mut self.wire, Vec::from_iter(edits.iter().map(|edit| statement(&edit.shape))));
-        wire.monitor.running(&statements.join("; "));
+    /// Runs each statement on the rows of its edit. `take` gets the rows that they give, with their places.
+    pub(crate) async fn pipeline(
+        &mut self,
+        statements: &[(String, &Edit)],
+        mut take: impl FnMut(usize, Row),
+    ) -> Result<Vec<u64>> {
+        let (wire, is_call) = (&mut self.wire, |edit: &Edit| edit.shape.kind == EditKind::Call);
+        wire.monitor.running(&Vec::from_iter(statements.iter().map(|(sql, _)| &**sql)).join("; "));
         wire.request(|request| {
-            edits.iter().zip(&statements).try_for_each(|(edit, sql)| {
-                request.bind("", sql, &arrays(edit), &[])?;
-                request.run("")
+            statements.iter().try_for_each(|(sql, edit)| match is_call(edit) {
+                true => request.prepare("", sql, &[]).and_then(|()| {
+                    let mut call =
+                        |row| request.bind_prepared("", "", &arguments(row), &[]).and_then(|()| request.run(""));
+                    edit.rows.iter().try_for_each(&mut call)
+                }),
+                false => request.bind("", sql, &arrays(edit), &[]).and_then(|()| request.run("")),
             })
         })?;
-        let (mut counts, server) = (Vec::new(), wire.server.clone());
+        let (mut counts, mut calls, server) = (Vec::new(), 0, wire.server.clone());
         loop {
-            let sql = statements.get(counts.len()).map_or("", String::as_str);
-            match wire.next().await.map_err(in_statement(&server, sql))? {
-                Some(message) if message.tag == COMMAND_COMPLETE => counts.push(message.row_count().unwrap_or(0)),
-                Some(_) => {}
-                None => return Ok(counts),
+            let (sql, edit) = statements.get(counts.len()).map_or(("", None), |(sql, edit)| (sql, Some(*edit)));
+            let Some(message) = wire.next().await.map_err(in_statement(&server, sql))? else { return Ok(counts) };
+            match (message.tag, edit.filter(|edit| is_call(edit))) {
+                (COMMAND_COMPLETE, Some(edit)) => {
+                    calls = (calls + 1) % edit.rows.len();
+                    counts.extend((calls == 0).then_some(edit.rows.len() as u64));
+                }
+                (COMMAND_COMPLETE, None) => counts.push(message.row_count().unwrap_or(0)),
+                (DATA_ROW, _) => take(counts.len(), Row(message.body)),
+                _ => {}
             }
         }
     }
+}
+
+pub(crate) fn written(edit: &Edit) -> (String, &Edit) {
+    (statement(&edit.shape), edit)
+}
+
+/// The procedure says which types they are.
+fn arguments(row: &Row) -> Vec<Parameter> {
+    let value = |field| if let Field::Text(text) = field { Some(row.0.slice_ref(text)) } else { None };
+    row.fields().map(|field| Parameter { oid: 0, format: Format::Text, value: value(field) }).collect()
 }
 
 /// A `text[]` in binary form for each field.
@@ -151,12 +219,13 @@ fn list(fields: &[(usize, &Column)], item: impl Fn(usize, &Column) -> String, se
 
 /// The arrays are hidden from the planner, which then expects few rows and finds each by the table's index. Knowing of
 /// thousands, it would read the whole table for each batch.
-fn statement(shape: &Shape) -> String {
+pub(crate) fn statement(shape: &Shape) -> String {
     let (table, fields) = (PostgresDialect.table(&shape.table), Vec::from_iter(shape.fields().enumerate()));
     let (key, values) = fields.split_at(shape.key.len());
     let rows = format!(
-        "ROWS FROM ({}) s ({})",
+        "ROWS FROM ({}){} s ({})",
         list(&fields, |place, _| format!("pg_catalog.unnest((SELECT ${}))", place + 1), ", "),
+        if shape.kind == EditKind::Fetch { " WITH ORDINALITY" } else { "" },
         list(&fields, |place, _| format!("c{place}"), ", ")
     );
     let equals = |place, column: &Column| format!("{} = {}", quote_identifier(&column.name), typed(place, column));
@@ -189,5 +258,14 @@ fn statement(shape: &Shape) -> String {
             )
         }
         EditKind::Clear => format!("DELETE FROM {table}"),
+        EditKind::Call => format!("CALL {table}({})", list(values, |place, _| format!("${}", place + 1), ", ")),
+        EditKind::Fetch => {
+            let stored =
+                String::from_iter(shape.columns.iter().map(|own| format!(", t.{}", quote_identifier(&own.name))));
+            format!(
+                "SELECT s.ordinality - 1{stored} FROM {rows} JOIN {table} t ON {} FOR NO KEY UPDATE OF t",
+                same(key)
+            )
+        }
     }
 }

@@ -80,6 +80,8 @@ fn output(output: &Term) -> Option<String> {
     let sql = term(output)?;
     Some(match Known::from_oid(output.ty.oid()) {
         _ if !output.ty.travels_as_text() => sql,
+        // Its output function changes the elements, and would do so again in the gateway.
+        Some(Known::XML_ARRAY) => format!("CAST(CAST({sql} AS text[]) AS text)"),
         Some(known) if !ODD_CASTS.contains(&known) => format!("CAST({sql} AS text)"),
         // concat calls the type's output function, whatever casts its makers gave it.
         _ => format!("CASE WHEN num_nonnulls({sql}) = 1 THEN concat({sql}) END"),

@@ -29,6 +29,7 @@ mod settings;
 mod tls;
 mod transaction;
 mod trust;
+mod versions;
 mod wire;
 mod write;
 mod writers;

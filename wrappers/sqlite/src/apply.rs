@@ -2,10 +2,12 @@
 
 use fedgate_api::types::{Type, Zone};
 use fedgate_api::{
-    Column, Dialect, Edit, EditKind, Reference, Result, Shape, TableName, column_list, quote_identifier,
+    Column, Dialect, Edit, EditKind, Error, Reference, Result, Row, Shape, TableName, column_list, quote_identifier,
 };
+use rusqlite::Statement;
 
 use crate::dialect::SqliteDialect;
+use crate::scan::Reader;
 use crate::session::Session;
 use crate::types::{Codec, declaration};
 use crate::write::{conflict_clause, row_identity};
@@ -21,14 +23,38 @@ pub fn edit(session: &Session, Edit { shape, rows }: &Edit) -> Result<u64> {
     let mut statement = session.database.prepare_cached(&sql).map_err(|error| session.error(error))?;
     let (codecs, utc, mut changed) = (Vec::from_iter(shape.fields().map(Codec::new)), Zone::utc(), 0);
     for row in rows {
-        for (place, (field, column)) in row.fields().zip(shape.fields()).enumerate() {
-            let stored = codecs[place].write(field.value(column, &utc)?);
-            let stored = stored.map_err(|error| error.about(format_args!("column \"{}\"", column.name)))?;
-            statement.raw_bind_parameter(place + 1, stored).map_err(|error| session.error(error))?;
-        }
+        bind(session, &mut statement, shape, &codecs, row, &utc)?;
         changed += session.gently(|| statement.raw_execute().map_err(|error| session.error(error)))? as u64;
     }
     Ok(changed)
+}
+
+pub fn fetch(session: &Session, Edit { shape, rows }: &Edit) -> Result<Vec<Option<Row>>> {
+    session.require_transaction()?;
+    let sql = statement(session, shape)?;
+    session.monitor.running(&sql);
+    let mut statement = session.database.prepare_cached(&sql).map_err(|error| session.error(error))?;
+    let (codecs, utc) = (Vec::from_iter(shape.fields().map(Codec::new)), Zone::utc());
+    let readers = Vec::from_iter(shape.columns.iter().map(|own| (Reader::new(session, &shape.table, own), own.ty)));
+    let stored = |key: &Row| {
+        bind(session, &mut statement, shape, &codecs, key, &utc)?;
+        let mut found = statement.raw_query();
+        let Some(row) = found.next().map_err(|error| session.error(error))? else { return Ok(None) };
+        let values = readers.iter().enumerate().map(|(place, (reader, ty))| {
+            Ok((reader.read(row.get_ref(place).map_err(|error| session.error(error))?)?, *ty))
+        });
+        Row::of_values(values, &utc).map(Some)
+    };
+    rows.iter().map(stored).collect()
+}
+
+fn bind(session: &Session, to: &mut Statement, shape: &Shape, codecs: &[Codec], row: &Row, utc: &Zone) -> Result<()> {
+    for (place, (field, column)) in row.fields().zip(shape.fields()).enumerate() {
+        let stored = codecs[place].write(field.value(column, utc)?);
+        let stored = stored.map_err(|error| error.about(format_args!("column \"{}\"", column.name)))?;
+        to.raw_bind_parameter(place + 1, stored).map_err(|error| session.error(error))?;
+    }
+    Ok(())
 }
 
 fn statement(session: &Session, shape: &Shape) -> Result<String> {
@@ -52,6 +78,8 @@ fn statement(session: &Session, shape: &Shape) -> Result<String> {
             format!("DELETE FROM {table} WHERE ({identity}) = (SELECT {identity} FROM {table} WHERE {same} LIMIT 1)")
         }
         EditKind::Clear => format!("DELETE FROM {table}"),
+        EditKind::Fetch => format!("SELECT {} FROM {table} WHERE {same}", column_list(&shape.columns)),
+        EditKind::Call => return Err(Error::unsupported("calling a procedure in SQLite")),
     })
 }
 

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use fedgate_api::types::Type;
 use fedgate_api::{
     Apply, Backend, BatchSink, Blocking, Caller, Canceller, Chunk, Column, Connection, Connector, Edit, Error, Login,
-    Monitor, NewTable, ReadRequest, Reference, RelayRequest, RelaySink, RemoteQuery, Result, Savepoint, Scope,
+    Monitor, NewTable, ReadRequest, Reference, RelayRequest, RelaySink, RemoteQuery, Result, Row, Savepoint, Scope,
     Signature, Spool, Table, TableName, TableSelection, TransactionRequest, TruncateRequest, Watch, WriteCounts,
     WriteRequest, Writer,
 };
@@ -212,6 +212,11 @@ impl Apply for SqliteConnection {
         self.run(move |session| edits.iter().map(|edit| apply::edit(session, edit)).collect()).await
     }
 
+    async fn fetch(&mut self, fetches: &[Edit]) -> Result<Vec<Vec<Option<Row>>>> {
+        let fetches = fetches.to_vec();
+        self.run(move |session| fetches.iter().map(|fetch| apply::fetch(session, fetch)).collect()).await
+    }
+
     async fn add_column(&mut self, table: &TableName, name: &str, ty: Type) -> Result<()> {
         let sql = apply::column_addition(table, name, ty);
         self.run(move |session| session.change(&sql).map(drop)).await
@@ -219,5 +224,14 @@ impl Apply for SqliteConnection {
 
     async fn references(&mut self) -> Result<Vec<Reference>> {
         self.run(apply::references).await
+    }
+
+    /// A file has one writer, so nothing depends on it.
+    async fn unique_keys(&mut self, _table: &TableName) -> Result<u64> {
+        Err(Error::unsupported("applying to SQLite in parallel"))
+    }
+
+    async fn has_procedure(&mut self, _name: &TableName, _arguments: usize) -> Result<bool> {
+        Ok(false)
     }
 }

@@ -10,6 +10,7 @@ mod batches;
 mod divided;
 mod expand;
 mod feed;
+mod formula;
 mod frame;
 mod group;
 mod join;
@@ -45,6 +46,7 @@ use tokio::task::coop::consume_budget;
 
 pub use access::Access;
 pub use batches::Batches;
+pub use formula::Compiled;
 
 use super::ops::keys::Purpose;
 use super::plan::{ColumnId, Node, Planner, SortKey, Step, Term, options};

@@ -1,16 +1,19 @@
 //! CREATE QUEUE and CREATE SUBSCRIPTION: what their names stand for, and whether their servers are fit.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fedgate_api::{Error, Result, SqlState, TableName, quote_if_needed};
-use fedgate_catalog::{DATABASE, Id, Nickname, Queue, ReplicationChange, Snapshot, Subscription, Tables};
-use fedgate_replication::{Link, check_queue, check_subscription, create_target};
+use fedgate_api::{Error, Result, SqlState, Table, TableName, quote_if_needed};
+use fedgate_catalog::{Computation, DATABASE, Id, Nickname, Queue, ReplicationChange, Snapshot, Subscription, Tables};
+use fedgate_replication::{Formula, Link, check_agents, check_queue, check_subscription, create_target};
 
 use crate::context::Context;
-use crate::replicas::GatewayHost;
-use crate::sql::ast::{Expr, SelectItem, SetExpr, TableFactor};
-use crate::sql::{Name, NewSubscription, Query, Replicate, fold};
+use crate::replicas::{GatewayHost, formula};
+use crate::sql::ast::{Expr, SelectItem};
+use crate::sql::{Name, NewSubscription, Replicate, fold};
 use crate::{dump, sources};
+
+type Selection = (Option<Vec<(String, String)>>, Option<Computation>);
 
 pub async fn change(replicate: Replicate, context: &Context) -> Result<ReplicationChange> {
     let catalog = &context.catalog;
@@ -26,14 +29,16 @@ pub async fn change(replicate: Replicate, context: &Context) -> Result<Replicati
             ReplicationChange::CreateQueue { queue, options, existing }
         }
         Replicate::CreateSubscription(new) => {
-            let subscription = subscription(&new, context).await?;
+            let subscription = Box::new(subscription(&new, context).await?);
             ReplicationChange::CreateSubscription { subscription, options: new.options, existing: new.existing }
         }
     })
 }
 
 async fn subscription(new: &NewSubscription, context: &Context) -> Result<Subscription> {
-    let (queue, (read, items)) = (context.catalog.queue(&new.queue)?, parts(&new.query)?);
+    let (queue, written) = (context.catalog.queue(&new.queue)?, Name::of(formula::parts(&new.query)?.0)?);
+    let (described, read) = new.described.as_ref().map(|text| dump::tables(text, context)).transpose()?.unzip();
+    let read = read.flatten().unwrap_or(written);
     let (_, nickname) = context.nickname(&read)?;
     let on = |server: Id, wanted: Id, name: &Name, side: &str| {
         let message = format!("\"{name}\" is not on the {side} server of queue \"{}\"", queue.name);
@@ -52,12 +57,13 @@ async fn subscription(new: &NewSubscription, context: &Context) -> Result<Subscr
             (Some(target.id), target.table.name.clone())
         }
     };
-    let tables = match &new.described {
-        Some(text) => dump::tables(text, context)?,
+    let tables = match described {
+        Some(tables) => tables,
         None => {
+            let (columns, computation) = selection(new, &nickname, &link(queue, &context.catalog, context), context)?;
             // The server may spell it otherwise.
             let target = context.lease(queue.target).await?.find(&target).await?.map_or(target, |table| table.name);
-            Tables { source: nickname.table.name.clone(), target, columns: columns(items, &nickname)? }
+            Tables { source: nickname.table.name.clone(), target, columns, computation }
         }
     };
     let (name, options, is_restored) = (new.name.clone(), Default::default(), new.described.is_some());
@@ -71,69 +77,64 @@ async fn subscription(new: &NewSubscription, context: &Context) -> Result<Subscr
         options,
         refreshes: 0,
         is_restored,
+        peering: Default::default(),
     })
 }
 
-fn refusal(what: &str) -> Error {
-    Error::unsupported(format!("{what} in a subscription"))
-        .with_hint("Write SELECT * or SELECT column [AS name], ... FROM one nickname.")
-}
-
-/// The nickname that a query reads, and its select list. It must have nothing else.
-fn parts(query: &Query) -> Result<(Name, &[SelectItem])> {
-    if let SetExpr::Select(select) = &*query.tree.body
-        && let [from] = &select.from[..]
-        && let TableFactor::Table { name, alias, args: None, sample: None, .. } = &from.relation
-        && alias.as_ref().is_none_or(|alias| alias.columns.is_empty())
-        && let list = Vec::from_iter(select.projection.iter().map(ToString::to_string)).join(", ")
-        && query.tree.to_string() == format!("SELECT {list} FROM {}", from.relation)
-        && query.relay_only.is_none()
-    {
-        return Ok((Name::of(name)?, &select.projection));
-    }
-    Err(refusal("a filter, a join or another clause"))
-}
-
-/// As [`Tables::columns`].
-fn columns(items: &[SelectItem], nickname: &Nickname) -> Result<Option<Vec<(String, String)>>> {
-    let is_all = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
-    if matches!(items, [only] if is_all(only)) && nickname.listed.is_empty() {
-        return Ok(None);
-    }
-    let (known, mut columns) = (nickname.columns(), Vec::new());
-    let mut add = |place: usize, name: String| match &nickname.table.columns[place] {
-        remote if remote.ty != known[place].ty => Err(refusal("a column that its nickname casts")),
-        remote => {
-            columns.push((remote.name.clone(), name));
-            Ok(())
+/// What the SELECT makes of the nickname's rows, as [`Tables`] has it.
+fn selection(new: &NewSubscription, nickname: &Nickname, link: &Link, context: &Context) -> Result<Selection> {
+    let (select, known) = (formula::parts(&new.query)?.1, nickname.columns());
+    let source = |name: &str| {
+        let place = known.iter().position(|column| column.name == name);
+        match place.map(|place| (&nickname.table.columns[place], known[place].ty)) {
+            None => Err(crate::write::missing_column(nickname, name)),
+            Some((remote, ty)) if remote.ty == ty => Ok(remote.name.clone()),
+            Some(_) => {
+                Err(Error::unsupported(format!("column \"{name}\", which its nickname casts, in a subscription"))
+                    .with_hint("Read a nickname that has the source's own type, and cast in the SELECT."))
+            }
         }
     };
-    for item in items {
-        let (expr, alias) = match item {
-            SelectItem::UnnamedExpr(expr) => (expr, None),
-            SelectItem::ExprWithAlias { expr, alias } => (expr, Some(fold(alias))),
-            _ => {
-                known.iter().enumerate().try_for_each(|(place, column)| add(place, column.name.clone()))?;
-                continue;
+    let (mut columns, mut places) = (Vec::new(), Vec::new());
+    for item in &select.projection {
+        match item {
+            _ if formula::is_computed(item) => places.push(columns.len() + places.len()),
+            SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
+                let name = match expr {
+                    Expr::CompoundIdentifier(parts) => parts.last().map(fold).unwrap_or_default(),
+                    Expr::Identifier(name) => fold(name),
+                    _ => String::new(),
+                };
+                let alias = if let SelectItem::ExprWithAlias { alias, .. } = item { fold(alias) } else { name.clone() };
+                columns.push((source(&name)?, alias));
             }
-        };
-        let name = match expr {
-            Expr::Identifier(name) => fold(name),
-            Expr::CompoundIdentifier(parts) if let Some(name) = parts.last() => fold(name),
-            _ => return Err(refusal("an expression")),
-        };
-        let place = known.iter().position(|column| column.name == name);
-        add(place.ok_or_else(|| crate::write::missing_column(nickname, &name))?, alias.unwrap_or(name))?;
+            _ => {
+                known.iter().try_for_each(|own| source(&own.name).map(|name| columns.push((name, own.name.clone()))))?
+            }
+        }
     }
-    Ok(Some(columns))
+    let is_all = matches!(&select.projection[..], [SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)]);
+    let columns = (!is_all || !nickname.listed.is_empty()).then_some(columns);
+    if places.is_empty() && select.selection.is_none() {
+        return Ok((columns, None));
+    }
+    let table = Table { columns: known.to_vec(), ..nickname.table.clone() };
+    let Formula { outputs, filter_reads, .. } =
+        formula::computation(&new.query, &table, &GatewayHost(context.gateway.clone()).context_of(link)?)?;
+    let reads = BTreeSet::from_iter(outputs.into_iter().flat_map(|output| output.reads).chain(filter_reads));
+    let names = Vec::from_iter(reads.into_iter().map(|place| known[place].name.clone()));
+    let sources = names.iter().map(|name| source(name)).collect::<Result<_>>()?;
+    Ok((columns, Some(Computation { sql: new.sql.clone(), table: table.with_columns(&names), sources, places })))
+}
+
+fn link(queue: &Arc<Queue>, catalog: &Snapshot, context: &Context) -> Link {
+    let host = Arc::new(GatewayHost(context.gateway.clone()));
+    Link { host, catalog: catalog.clone(), queue: queue.clone(), scope: context.scope.clone() }
 }
 
 /// Asks the servers about the `catalog` that the statement has made of the context's. A dump is taken on trust.
 pub async fn check(replicate: &Replicate, catalog: &Snapshot, context: &Context) -> Result<Vec<Error>> {
-    let link = |queue: &Arc<Queue>| {
-        let host = Arc::new(GatewayHost(context.gateway.clone()));
-        Link { host, catalog: catalog.clone(), queue: queue.clone(), scope: context.scope.clone() }
-    };
+    let link = |queue| link(queue, catalog, context);
     let (name, is_new) = match replicate {
         Replicate::CreateQueue { name, described: None, .. } if context.catalog.queue(name).is_err() => {
             return check_queue(&link(catalog.queue(name)?)).await.map(|()| Vec::new());
@@ -144,6 +145,9 @@ pub async fn check(replicate: &Replicate, catalog: &Snapshot, context: &Context)
             (name, true)
         }
         Replicate::Plain(_, ReplicationChange::AlterSubscription { name, .. }) => (name, false),
+        Replicate::Plain(_, ReplicationChange::AlterQueue { name, .. }) => {
+            return check_agents(&link(catalog.queue(name)?)).map(|()| Vec::new());
+        }
         _ => return Ok(Vec::new()),
     };
     let subscription = catalog.subscription(name)?;

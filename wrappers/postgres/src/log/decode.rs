@@ -62,7 +62,7 @@ impl Decoder {
             kind @ (b'I' | b'U' | b'D') => {
                 let (part, mut old, mut new) = (rest.try_get_u32().ok()?, None, None);
                 while let Ok(which) = rest.try_get_u8() {
-                    *(if which == b'N' { &mut new } else { &mut old }) = Some(row(rest)?);
+                    *(if which == b'N' { &mut new } else { &mut old }) = Some(row(rest, which == b'K')?);
                 }
                 LogEvent::Change { part, old, new, is_update: kind == b'U' }
             }
@@ -83,11 +83,12 @@ fn string<'a>(rest: &mut &'a [u8]) -> Option<&'a str> {
     Type::utf8(terminated.split_last()?.1).ok()
 }
 
-fn row(rest: &mut &[u8]) -> Option<Row> {
+/// A row that `is_key` has NULL for each value that it lacks.
+fn row(rest: &mut &[u8], is_key: bool) -> Option<Row> {
     let count = rest.try_get_u16().ok()?;
     let field = |_| match rest.try_get_u8().ok()? {
-        b'n' => Some(Field::Null),
-        b'u' => Some(Field::Unchanged),
+        b'n' if !is_key => Some(Field::Null),
+        b'n' | b'u' => Some(Field::Unchanged),
         b't' => {
             let length = rest.try_get_u32().ok()? as usize;
             rest.split_off(..length).map(Field::Text)

@@ -1,15 +1,17 @@
 //! Replication as a client of the gateway. Each of its transactions has a context of its own, with no session.
 
+pub mod formula;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use async_trait::async_trait;
 use fedgate_api::{
-    Error, Isolation, Lease, Pool, Result, RowsStream, Scope, ScopeGuard, SqlState, TableName, TransactionRequest,
-    Wrapper, quote_identifier,
+    Column, Error, Isolation, Lease, Pool, Result, RowsStream, Scope, ScopeGuard, SqlState, TableName,
+    TransactionRequest, Wrapper, quote_identifier,
 };
-use fedgate_catalog::{Id, Snapshot};
-use fedgate_replication::{Client, Host};
+use fedgate_catalog::{Computation, Id, Snapshot};
+use fedgate_replication::{Client, Formula, Host, Link};
 
 use crate::branches::Branches;
 use crate::context::{Context, Reads};
@@ -28,13 +30,13 @@ struct OwnClient {
     _scope: ScopeGuard,
 }
 
-impl Host for GatewayHost {
-    fn client(&self, catalog: &Snapshot, user: Id, scope: &Scope) -> Result<Box<dyn Client>> {
+impl GatewayHost {
+    fn context(&self, catalog: &Snapshot, user: Id, scope: &Scope) -> Result<Context> {
         /// They are negative, so that none is a connection's.
         static HANDLES: AtomicI32 = AtomicI32::new(0);
-        let (user, scope) = (catalog.user_by_id(user)?.clone(), scope.owned_child());
+        let user = catalog.user_by_id(user)?.clone();
         let settings = Arc::new(Settings::new(user.clone()));
-        let context = Context {
+        Ok(Context {
             gateway: self.0.clone(),
             catalog: catalog.clone(),
             is_draft: true,
@@ -45,12 +47,32 @@ impl Host for GatewayHost {
             handle: !(HANDLES.fetch_add(1, Ordering::Relaxed) & i32::MAX),
             now: jiff::Timestamp::now().as_microsecond(),
             isolation: Isolation::ReadCommitted,
-            branches: Branches::new(&scope),
+            branches: Branches::new(scope),
             readers: Default::default(),
             notices: Default::default(),
             scope: scope.clone(),
-        };
-        Ok(Box::new(OwnClient { context, _scope: scope }))
+        })
+    }
+
+    /// It has no settings of any user's, so that a formula means the same for all.
+    pub fn context_of(&self, link: &Link) -> Result<Context> {
+        self.context(&link.catalog, link.owner()?, &link.scope)
+    }
+}
+
+impl Host for GatewayHost {
+    fn client(&self, catalog: &Snapshot, user: Id, scope: &Scope) -> Result<Box<dyn Client>> {
+        let scope = scope.owned_child();
+        Ok(Box::new(OwnClient { context: self.context(catalog, user, &scope)?, _scope: scope }))
+    }
+
+    fn computation(&self, link: &Link, computation: &Computation) -> Result<Formula> {
+        let query = Query::parse(&computation.sql, 0)?;
+        formula::computation(&query, &computation.table, &self.context_of(link)?).map_err(Error::without_place)
+    }
+
+    fn judgement(&self, link: &Link, condition: &str, columns: &[Column]) -> Result<Formula> {
+        formula::judgement(&*only_query(&format!("SELECT FROM t WHERE {condition}"))?, columns, &self.context_of(link)?)
     }
 
     fn equalities(&self, condition: &str) -> Result<Vec<(String, String)>> {

@@ -1,0 +1,166 @@
+//! What a subscription needs beside its own tables if it is a peer or has CONFLICT_ACTION 'LATEST'.
+//!
+//! Each of a queue's transactions starts with a change to its position table. So a source's log, if it shows that
+//! table, tells which queue has made a transaction. It tells each change's version by the table of versions.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fedgate_api::types::{NAME_BYTES, Type};
+use fedgate_api::{Error, Field, Result, Row, Scope, SourceTable, SqlState, TableName, Versioned};
+use fedgate_catalog::{Id, Queue, Snapshot, Subscription};
+use tokio::time::timeout;
+
+use crate::capture::Tables;
+use crate::host::{Host, Link};
+use crate::position::PositionTable;
+use crate::refresh::{changed, published};
+use crate::route::Route;
+use crate::supervisor::Shared;
+use crate::target::WRITES;
+
+/// How long a DROP waits for a server.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Version {
+    /// In microseconds. It is 0 for a row that has not changed since its table has had versions.
+    pub time: i64,
+    pub node: String,
+}
+
+/// At the same time, the node that has joined first wins.
+impl PartialOrd for Version {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some((self.time, Reverse(&self.node)).cmp(&(other.time, Reverse(&other.node))))
+    }
+}
+
+impl Version {
+    pub fn is_first(&self) -> bool {
+        self.time == 0
+    }
+
+    /// From a time and a node. Without a time it is the first of that node, or of the one that is given.
+    pub fn stored<'a>(mut fields: impl Iterator<Item = Field<'a>>, node: Option<&str>) -> Option<Self> {
+        let [time, own] =
+            [fields.next()?, fields.next()?].map(|own| Type::utf8(own.bytes()).ok().filter(|text| !text.is_empty()));
+        Some(Self { time: time.map_or(Some(0), |time| time.parse().ok())?, node: own.or(node)?.to_owned() })
+    }
+
+    /// From a row of the source's versions, with its key and whether it is bare. `None` if it has no time.
+    pub fn logged(route: &Route, names: &[String], row: &Row) -> Option<(Row, Self, bool)> {
+        let field = |name: &str| row.fields().nth(names.iter().position(|own| own == name)?);
+        let time = field(Versioned::TIME).filter(|time| *time != Field::Null)?;
+        let version = Self::stored([time, field(Versioned::NODE)?].into_iter(), None)?;
+        let key = route.table.key.iter().zip(&route.key).map(|(name, place)| Some(route.adapt(*place, field(name)?)));
+        Some((Row::new(key.collect::<Option<Vec<_>>>()?), version, field(Versioned::BARE)?.bytes() == b"t"))
+    }
+}
+
+pub fn versions_table(table: &TableName) -> TableName {
+    let mut name = format!("fedgate_versions_{}", table.name);
+    if name.len() > NAME_BYTES {
+        let sum = format!("_{:08x}", crc32fast::hash(table.name.as_bytes()));
+        name.replace_range(name.floor_char_boundary(NAME_BYTES - sum.len()).., &sum);
+    }
+    TableName::new(&table.schema, name)
+}
+
+fn versioned(table: &TableName, key: Vec<String>) -> Versioned {
+    Versioned { table: table.clone(), versions: versions_table(table), key }
+}
+
+pub fn at_source(route: &Route) -> Versioned {
+    versioned(&route.subscription.tables.source, route.table.key.clone())
+}
+
+pub fn at_target(route: &Route) -> Versioned {
+    versioned(&route.target, route.key.iter().map(|place| route.columns[*place].name.clone()).collect())
+}
+
+/// Its source and its target, each with its server.
+fn ends<'a>(subscription: &'a Subscription, queue: &Queue) -> [(Id, &'a TableName); 2] {
+    [(queue.source, &subscription.tables.source), (queue.target, &subscription.tables.target)]
+}
+
+/// Has both its tables keep versions. Returns the source's node.
+pub async fn keep_versions(link: &Link, route: &Route) -> Result<String> {
+    let keep = async |server: Id, table: Versioned| {
+        let others = link.catalog.subscriptions().filter(|own| own.is_versioned());
+        let joined = others.filter_map(|own| {
+            let ends = ends(own, link.catalog.queue_by_id(own.queue).ok()?);
+            Some((own.id, ends.iter().position(|end| *end == (server, &table.table))?))
+        });
+        let (subscription, end) = joined.min().unwrap_or_default();
+        let (client, node) = (link.client()?, format!("{subscription:010x}{end}{}", crate::token()));
+        let lease = client.begin(server, WRITES).await?;
+        let node = lease.keep_versions(table, node).await?;
+        lease.commit().await.map(|()| node)
+    };
+    keep(link.queue.target, at_target(route)).await?;
+    keep(link.queue.source, at_source(route)).await
+}
+
+/// The tables that kept versions for subscriptions which are gone, and need not any more. Each has a way to its server.
+pub fn unversioned(
+    host: &Arc<dyn Host>,
+    before: &Snapshot,
+    now: &Snapshot,
+    scope: &Scope,
+) -> Result<Vec<(Link, Id, TableName)>> {
+    let is_gone = |old: &&Arc<Subscription>| old.is_versioned() && now.subscriptions().all(|own| own.id != old.id);
+    let mut found = Vec::<(Link, Id, TableName)>::new();
+    for subscription in before.subscriptions().filter(is_gone) {
+        let queue = before.queue_by_id(subscription.queue)?;
+        for (server, table) in ends(subscription, queue) {
+            if !now.keeps_versions(before, server, table)? && found.iter().all(|own| (own.1, &own.2) != (server, table))
+            {
+                let link =
+                    Link { host: host.clone(), catalog: before.clone(), queue: queue.clone(), scope: scope.clone() };
+                found.push((link, server, table.clone()));
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// It is tried once, and its error is a warning.
+pub async fn discard_versions(link: &Link, server: Id, table: &TableName) -> Result<()> {
+    let discarding = async {
+        let client = link.client()?;
+        let lease = client.begin(server, WRITES).await?;
+        lease.discard_versions(versioned(table, Vec::new())).await?;
+        lease.commit().await
+    };
+    let cause = match timeout(PATIENCE, discarding).await {
+        Ok(Ok(())) => return Ok(()),
+        Ok(Err(error)) => error.message.clone(),
+        Err(_) => "it did not answer".to_owned(),
+    };
+    let (server, versions) = (&link.catalog.server_by_id(server)?.name, versions_table(table));
+    Err(Error::new(SqlState::WARNING, format!("{table} on server \"{server}\" still keeps versions: {cause}"))
+        .with_hint(format!("There, run DROP FUNCTION {versions}() CASCADE; DROP TABLE {versions}.")))
+}
+
+/// The other tables that the log of its source must show.
+pub fn companions(host: &dyn Host, catalog: &Snapshot, subscription: &Subscription) -> Vec<TableName> {
+    let muted = catalog.queues().filter(|queue| subscription.peering.muted.contains(&queue.token));
+    let positions = muted.filter_map(|queue| PositionTable::name(host, catalog, queue).ok());
+    positions.chain(subscription.is_versioned().then(|| versions_table(&subscription.tables.source))).collect()
+}
+
+pub fn surveyed(tables: &Tables, names: &[TableName]) -> Result<Vec<SourceTable>> {
+    names.iter().map(|name| tables.get(name).cloned().ok_or_else(changed)?).collect()
+}
+
+/// Returns once all who must not pass the queue's writes on can tell them.
+pub async fn await_listeners(link: &Link, shared: &Shared) -> Result<()> {
+    let own = [PositionTable::name(&*link.host, &link.catalog, &link.queue)?];
+    for listener in link.catalog.subscriptions().filter(|other| other.peering.muted.contains(&link.queue.token)) {
+        let capture = shared.capture(link.catalog.queue_by_id(listener.queue)?.source).ok_or_else(changed)?;
+        published(&capture, |tables| surveyed(tables, &own)).await?;
+    }
+    Ok(())
+}
