@@ -50,3 +50,4 @@ mod types;
 mod views;
 mod waiting;
 mod writes;
+mod xml;

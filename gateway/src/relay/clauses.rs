@@ -13,7 +13,11 @@ pub fn verbatim(sql: String) -> Expr {
 
 pub fn expression(expr: &mut Expr) {
     if let Some(pieces) = form_pieces(expr) {
-        *expr = verbatim(pieces.iter().map(Expr::to_string).collect::<Vec<_>>().join(" "));
+        let written = |piece: &Expr| match piece {
+            Expr::Identifier(name) if let Some(words) = Mark::Words.of(name) => words.to_owned(),
+            _ => piece.to_string(),
+        };
+        *expr = verbatim(pieces.iter().map(written).collect::<Vec<_>>().join(" "));
     } else if let Expr::Function(call) = expr
         && let Some(WindowType::WindowSpec(spec)) = &mut call.over
     {

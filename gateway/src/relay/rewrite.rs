@@ -23,6 +23,8 @@ use crate::sql::{Mark, TableReference, fold, form_pieces, function_name, needs_e
 
 /// In `a.b[1].c`, each of which may become a subquery.
 const MAX_STEPS: usize = 100;
+/// PostgreSQL lacks these.
+const DB2_FORMS: [&str; 3] = ["xmlcast", "xmlquery", "XMLEXISTS with variables"];
 
 /// With whether any of it stands for a value of the session.
 pub fn remote_sql(resolved: &Resolved, dialect: &dyn Dialect, context: &Context) -> Result<(String, bool), Declined> {
@@ -229,6 +231,9 @@ impl Rewriter<'_> {
                 types::check(data_type, self.resolved)
             }
             Expr::TypedString(typed) => types::check(&mut typed.data_type, self.resolved),
+            Expr::Prefixed { prefix, .. } if DB2_FORMS.contains(&&*prefix.value) => {
+                require(false, || prefix.value.clone())
+            }
             Expr::Prefixed { .. } => require(form_pieces(expr).is_some(), || "this kind of constant".to_owned()),
             Expr::BinaryOp { op, .. } | Expr::AnyOp { compare_op: op, .. } | Expr::AllOp { compare_op: op, .. } => {
                 operator(op).and_then(|()| self.resolved.extensions.check(&op.to_string()))

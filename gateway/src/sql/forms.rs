@@ -12,7 +12,7 @@ use super::ast::{
 };
 use super::dialect::GatewayDialect;
 use super::keywords::is;
-use super::{fold, function_name};
+use super::{Mark, fold, function_name};
 
 pub type Parsed<T = Expr> = Result<T, ParserError>;
 
@@ -43,7 +43,7 @@ pub fn arguments<'a>(expr: &'a Expr, function: &str) -> Option<Vec<&'a Expr>> {
     function_name(name).is_ok_and(|name| name == function).then(|| list.args.iter().map(plain).collect())?
 }
 
-/// An expression that only the relay takes. It writes the pieces, which are expressions and [`words`], in a row.
+/// An expression for which sqlparser has no node. The relay writes its pieces, expressions and [`words`], in a row.
 pub fn form(name: &str, pieces: Vec<Expr>) -> Expr {
     Expr::Prefixed { prefix: Ident::new(name), value: Box::new(Expr::Tuple(pieces)) }
 }
@@ -56,7 +56,7 @@ pub fn form_pieces(expr: &Expr) -> Option<&[Expr]> {
 }
 
 pub fn words(text: impl Into<String>) -> Expr {
-    Expr::Identifier(Ident::new(text))
+    Expr::Identifier(Ident::new(format!("{}: {}", Mark::Words.name(), text.into())))
 }
 
 pub fn nested(expr: Expr) -> Expr {
@@ -81,10 +81,11 @@ fn label(parser: &mut Parser) -> Parsed {
     Ok(words(quote_identifier(&fold(&parser.parse_identifier()?))))
 }
 
-pub const XML_FUNCTIONS: &str = "xmlattributes xmlelement xmlexists xmlforest xmlparse xmlpi xmlroot xmlserialize";
+pub const XML_FUNCTIONS: &str =
+    "xmlattributes xmlcast xmlelement xmlexists xmlforest xmlparse xmlpi xmlquery xmlroot xmlserialize";
 
 /// From after the opening parenthesis.
-pub fn xml_function(name: &str, parser: &mut Parser) -> Parsed {
+pub fn xml_function(mut name: &str, parser: &mut Parser) -> Parsed {
     let mut pieces = vec![words(format!("{name}("))];
     match name {
         "xmlelement" | "xmlpi" => {
@@ -107,10 +108,22 @@ pub fn xml_function(name: &str, parser: &mut Parser) -> Parsed {
                 _ => return parser.expected_ref("text, varchar or char", parser.get_current_token()),
             }
         }
-        "xmlexists" => {
-            pieces.extend([parser.parse_expr()?, expect(parser, &["PASSING BY REF", "PASSING BY VALUE", "PASSING"])?]);
+        "xmlcast" => {
+            pieces.extend([parser.parse_expr()?, expect(parser, &["AS"])?]);
+            pieces.push(words(parser.parse_data_type()?.to_string()));
+        }
+        "xmlexists" | "xmlquery" => {
             pieces.push(parser.parse_expr()?);
-            eat(parser, &["BY REF", "BY VALUE"]);
+            if name == "xmlexists" || is(&parser.peek_token_ref().token, "PASSING") {
+                pieces.push(expect(parser, &["PASSING BY REF", "PASSING BY VALUE", "PASSING"])?);
+                labelled(parser, &["BY REF", "BY VALUE"], &mut pieces)?;
+            }
+            if name == "xmlquery" {
+                eat(parser, &["RETURNING SEQUENCE BY REF", "RETURNING SEQUENCE"]);
+                eat(parser, &["EMPTY ON EMPTY"]);
+            } else if pieces.len() > 4 {
+                name = "XMLEXISTS with variables";
+            }
         }
         "xmlroot" => {
             pieces.extend([parser.parse_expr()?, words(",")]);
@@ -122,20 +135,26 @@ pub fn xml_function(name: &str, parser: &mut Parser) -> Parsed {
                     .extend([words(","), expect(parser, &["STANDALONE YES", "STANDALONE NO VALUE", "STANDALONE NO"])?]);
             }
         }
-        _ => loop {
-            pieces.push(parser.parse_expr()?);
-            if eat(parser, &["AS"]).is_some() {
-                pieces.extend([words("AS"), label(parser)?]);
-            }
-            if !parser.consume_token(&Token::Comma) {
-                break;
-            }
-            pieces.push(words(","));
-        },
+        _ => labelled(parser, &[], &mut pieces)?,
     }
     parser.expect_token(&Token::RParen)?;
     pieces.push(words(")"));
     Ok(form(name, pieces))
+}
+
+/// Values that may have a name after AS, and then one of the `idle` phrases.
+fn labelled(parser: &mut Parser, idle: &[&str], pieces: &mut Vec<Expr>) -> Parsed<()> {
+    loop {
+        pieces.push(parser.parse_expr()?);
+        if eat(parser, &["AS"]).is_some() {
+            pieces.extend([words("AS"), label(parser)?]);
+        }
+        eat(parser, idle);
+        if !parser.consume_token(&Token::Comma) {
+            return Ok(());
+        }
+        pieces.push(words(","));
+    }
 }
 
 /// Within GROUPING SETS, sqlparser takes ROLLUP and CUBE for functions. They become the sets that they stand for.

@@ -31,10 +31,12 @@ pub enum Mark {
     AllFields,
     /// The last column of an INSERT. Its text is SYSTEM or USER.
     Overriding,
+    /// A piece of a [form](super::forms::form) that is no expression. The engine reads those of the XML functions.
+    Words,
 }
 
 impl Mark {
-    const NAMES: [(Self, &str); 7] = [
+    const NAMES: [(Self, &str); 8] = [
         (Self::Only, "ONLY"),
         (Self::RowsFrom, "ROWS FROM"),
         (Self::Exclude, "a frame's EXCLUDE"),
@@ -42,6 +44,7 @@ impl Mark {
         (Self::GroupDistinct, "GROUP BY DISTINCT"),
         (Self::AllFields, "(value).*"),
         (Self::Overriding, "OVERRIDING"),
+        (Self::Words, "words"),
     ];
 
     pub fn name(self) -> &'static str {

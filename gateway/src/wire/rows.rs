@@ -18,7 +18,7 @@ pub fn encode(batch: &RecordBatch, layout: &[(Type, Format)], zone: &Zone) -> Re
         with_length(&mut out, size_of::<i32>(), |out| {
             out.put_u16(layout.len() as u16);
             for (reader, (ty, format)) in readers.iter().zip(layout) {
-                match (reader.get(row), format) {
+                match (ty.shown(reader.get(row))?, format) {
                     (Value::Null, _) => out.put_i32(-1),
                     (value, Format::Text) => with_length(out, 0, |out| ty.write_text(&value, zone, out))?,
                     (value, Format::Binary) => with_length(out, 0, |out| ty.write_binary(&value, out))?,

@@ -20,6 +20,7 @@ pub fn hidden_type(layout: &DataType, name: &str) -> Option<Type> {
 pub fn misreads(column: &Column) -> bool {
     match column.ty {
         Type::Date | Type::Timestamp | Type::TimestampTz | Type::Interval | Type::OID | Type::INET | Type::CIDR => true,
+        Type::XML => true,
         Type::Text => !bridge::is_comparable(column),
         ty => ty.element().is_some(),
     }

@@ -6,6 +6,7 @@ use fedgate_api::{Comparison, Operation, Result};
 use super::Binder;
 use super::constants::number;
 use super::rows::{only_argument, row, same_width};
+use super::xml::XmlForm;
 use crate::compute::checkpoint;
 use crate::engine::plan::{Step, Term};
 use crate::engine::{refusal, too_deep};
@@ -219,6 +220,7 @@ impl<'a> Binder<'_, 'a> {
             E::Exists { subquery, negated } => unless(negated, self.exists(subquery)?),
             E::InSubquery { expr, subquery, negated } => unless(negated, self.any_of(expr, "=", true, subquery)?),
             E::Function(call) => self.call(call)?,
+            _ if let Some(form) = XmlForm::of(expr) => self.xml(form)?,
             _ => self.keyword_call(expr)?,
         })
     }

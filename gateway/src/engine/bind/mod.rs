@@ -19,6 +19,7 @@ mod subquery;
 mod typing;
 mod window;
 mod with;
+mod xml;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};

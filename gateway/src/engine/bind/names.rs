@@ -3,6 +3,7 @@
 use fedgate_api::types::{Type, Value};
 use fedgate_api::{Error, Operation, Result, SqlState};
 
+use super::xml::XmlForm;
 use super::{Binder, Field};
 use crate::engine::plan::Term;
 use crate::engine::refusal;
@@ -82,6 +83,7 @@ impl Binder<'_, '_> {
             ast::Expr::Subquery(query) if let Some(name) = self.subquery_names.get(&std::ptr::from_ref(&**query)) => {
                 strong(name)
             }
+            _ if let Some(name) = XmlForm::of(expr).and_then(|form| form.function()) => strong(name),
             _ => super::call::keyword_function(expr).map_or_else(|| weak("?column?".to_owned(), None), strong),
         }
     }

@@ -53,6 +53,7 @@ impl Keys {
         let incomparable = |what| Error::new(SqlState::UNDEFINED_FUNCTION, format!("there is no comparison of {what}"));
         let collation = match (ty.element().unwrap_or(ty), derivation.settled(), purpose) {
             (Type::JSON, ..) => return Err(incomparable("json values").with_hint("Cast them to jsonb.")),
+            (Type::XML, ..) => return Err(incomparable("xml values").with_hint("Cast them to text.")),
             (Type::Opaque(_), ..) if !ty.is_readable() => {
                 return Err(refusal(format_args!("comparing values of type {ty}")));
             }

@@ -17,6 +17,7 @@ mod operands;
 pub mod sets;
 pub mod strings;
 pub mod structured;
+pub mod xml;
 
 use std::sync::{Arc, OnceLock};
 
@@ -36,7 +37,8 @@ pub fn apply(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Typed
         return Ok(Some(sets::record(operands, zone)));
     }
     let operands = &*cast::without_vectors(operands, zone)?;
-    let families = [structured::function, compare::function, numbers::function, strings::function, dates::function];
+    let families =
+        [structured::function, compare::function, numbers::function, strings::function, dates::function, xml::function];
     families.iter().find_map(|family| family(name, operands, zone).transpose()).transpose()
 }
 

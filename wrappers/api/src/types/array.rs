@@ -11,7 +11,7 @@ use crate::{Error, Result, SqlState};
 
 const MAX_DIMENSIONS: usize = 6;
 
-static ARRAYS: [(Type, Known); 26] = [
+static ARRAYS: [(Type, Known); 27] = [
     (Type::Int4, Known::INT4_ARRAY),
     (Type::Text, Known::TEXT_ARRAY),
     (Type::Int8, Known::INT8_ARRAY),
@@ -32,6 +32,7 @@ static ARRAYS: [(Type, Known); 26] = [
     (Type::Interval, Known::INTERVAL_ARRAY),
     (Type::JSON, Known::JSON_ARRAY),
     (Type::JSONB, Known::JSONB_ARRAY),
+    (Type::XML, Known::XML_ARRAY),
     (Type::OID, Known::OID_ARRAY),
     (Type::LETTER, Known::CHAR_ARRAY),
     (Type::ACL_ITEM, Known::ACLITEM_ARRAY),

@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut, BytesMut};
 use postgres_types::Type as Known;
 
 use super::datetime::{self, DAY};
-use super::{Alias, Array, DECIMAL_NAN, Interval, Network, Numeric, Type, Value, Zone};
+use super::{Alias, Array, DECIMAL_NAN, Interval, Network, Numeric, Type, Value, Xml, Zone};
 use crate::{Error, Result, SqlState};
 
 /// The binary form counts from 2000, not 1970.
@@ -50,6 +50,7 @@ impl Type {
                 let text = bytes.strip_prefix(&[JSONB_VERSION]).ok_or_else(|| self.malformed())?;
                 self.parse(Self::utf8(text)?, &Zone::utc())?
             }
+            Self::XML => Xml::from_binary(bytes)?,
             Self::OID => {
                 Value::Text(u32::from_be_bytes(bytes.try_into().map_err(|_| self.malformed())?).to_string().into())
             }
@@ -72,7 +73,7 @@ impl Type {
     pub fn has_binary_form(self) -> bool {
         self.is_readable()
             || self.vector_as_array().is_some()
-            || Known::from_oid(self.oid()).is_none_or(|known| matches!(known, Known::XML | Known::XID | Known::VOID))
+            || Known::from_oid(self.oid()).is_none_or(|known| matches!(known, Known::XID | Known::VOID))
     }
 
     /// Writes nothing for NULL.

@@ -13,6 +13,7 @@ mod json;
 mod network;
 mod numeric;
 mod text;
+mod xml;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -29,6 +30,7 @@ pub use interval::Interval;
 pub use json::Json;
 pub use network::Network;
 pub use numeric::{DECIMAL_NAN, Numeric, SmallNumeric};
+pub use xml::{Xml, XmlEvent, XmlShape};
 
 use crate::{Error, Result, SqlState};
 
@@ -123,6 +125,8 @@ impl Type {
     pub const RECORD: Self = Self::Opaque(2249);
     pub const OID: Self = Self::Opaque(26);
     pub const JSON: Self = Self::Opaque(114);
+    pub const XML: Self = Self::Opaque(142);
+    pub const XML_ARRAY: Self = Self::Opaque(143);
     pub const CIDR: Self = Self::Opaque(650);
     pub const INET: Self = Self::Opaque(869);
     pub const TEXT_ARRAY: Self = Self::Opaque(1009);
@@ -231,6 +235,7 @@ impl Type {
             ("interval", []) => Self::Interval,
             ("json", []) => Self::JSON,
             ("jsonb", []) => Self::JSONB,
+            ("xml", []) => Self::XML,
             ("\"char\"", []) => Self::LETTER,
             ("oid", []) => Self::OID,
             ("inet", []) => Self::INET,
@@ -356,7 +361,7 @@ impl Type {
 
     /// Whether the gateway can make its values from text. Those of other types only pass through.
     pub fn is_readable(self) -> bool {
-        matches!(self, Self::JSON | Self::JSONB | Self::OID | Self::LETTER | Self::INET | Self::CIDR)
+        matches!(self, Self::JSON | Self::JSONB | Self::XML | Self::OID | Self::LETTER | Self::INET | Self::CIDR)
             || !matches!(self, Self::Opaque(_))
             || self.element().is_some_and(Self::is_readable)
     }

@@ -6,8 +6,8 @@ use std::num::IntErrorKind;
 
 use bigdecimal::BigDecimal;
 
-use super::NAME_BYTES;
 use super::{Alias, Array, DECIMAL_NAN, Element, Interval, Json, Network, Numeric, Type, Value, Zone, datetime};
+use super::{NAME_BYTES, Xml, XmlShape};
 use crate::{Error, Result, SqlState};
 
 impl Type {
@@ -40,6 +40,7 @@ impl Type {
             }
             Self::JSON => Json::validate(text).map(|()| Value::Text(text.into()))?,
             Self::JSONB => Value::Text(Json::validate(text).and_then(|()| Json::normalize(text))?.into()),
+            Self::XML => Xml::of(text).check(XmlShape::Content).map(|()| Value::Text(text.into()))?,
             Self::INET | Self::CIDR => Value::Text(Network::parse(text)?.checked_text(self)?.into()),
             // A negative number stands for the OID with the same bits.
             Self::OID => match Self::Int8.parse(text, zone)? {

@@ -26,7 +26,7 @@ use super::cast::{digits, is_number};
 use super::function::{Arguments, Function};
 use super::keys::Purpose;
 use super::structured::{Collector, collector};
-use super::{Typed, kernels, no_variant};
+use super::{Typed, kernels, no_variant, xml};
 use crate::engine::{Planned, refusal};
 
 /// A decimal sum has room for 10 to this power rows of the largest value.
@@ -38,7 +38,7 @@ pub const NAMES: &[&str] = &[
     "covar_samp", "every", "json_agg", "json_object_agg", "jsonb_agg", "jsonb_object_agg", "max", "min", "mode",
     "percentile_cont", "percentile_disc", "regr_avgx", "regr_avgy", "regr_count", "regr_intercept", "regr_r2",
     "regr_slope", "regr_sxx", "regr_sxy", "regr_syy", "stddev", "stddev_pop", "stddev_samp", "string_agg", "sum",
-    "var_pop", "var_samp", "variance",
+    "var_pop", "var_samp", "variance", "xmlagg",
 ];
 
 /// Registers an accumulator with its arguments, in a grouping or over a window, and gives its result column.
@@ -121,6 +121,7 @@ impl Builder<'_, '_> {
                 self.fold(Floats::new(Statistic::Regression(formula)), to(Type::Float8)?, Type::Float8)
             }
             _ => {
+                let collector = if name == "xmlagg" { xml::collector } else { collector };
                 let Some(Collector { arguments, result, body }) = collector(name, operands, zone)? else {
                     return Ok(None);
                 };
@@ -235,5 +236,5 @@ impl Builder<'_, '_> {
 }
 
 fn has_extremes(ty: Type) -> bool {
-    !matches!(ty, Type::Bool | Type::Uuid | Type::Bytea | Type::JSON | Type::JSONB)
+    !matches!(ty, Type::Bool | Type::Uuid | Type::Bytea | Type::JSON | Type::JSONB | Type::XML)
 }

@@ -42,7 +42,8 @@ pub fn conversion(from: Type, to: Type, coercion: Coercion, zone: &Zone) -> Resu
                     (Value::Bool(truth), _) if to != Type::Name => truth.to_string(),
                     (Value::Text(text), Type::INET) if to != Type::Name => Network::parse(text)?.to_text(Type::CIDR),
                     (Value::Text(text), Type::Char(_)) => text.trim_end_matches(' ').to_owned(),
-                    (value, _) => from.to_text(value, &zone)?,
+                    (Value::Text(text), Type::XML) if to != Type::Name => text.to_string(),
+                    (value, _) => from.to_text(&from.shown(value.clone())?, &zone)?,
                 };
                 text_value(to.fit(&text, truncate)?)
             });

@@ -236,7 +236,12 @@ fn variadic(
 fn concat(a: &[Value], types: &[Type], zone: &Zone) -> Result<Value<'static>> {
     let Value::Text(separator) = &a[0] else { return Ok(Value::Null) };
     let present = a.iter().zip(types).skip(1).filter(|(value, _)| **value != Value::Null);
-    text_value(present.map(|(value, ty)| ty.to_text(value, zone)).collect::<Result<Vec<_>>>()?.join(separator))
+    text_value(
+        present
+            .map(|(value, ty)| ty.to_text(&ty.shown(value.clone())?, zone))
+            .collect::<Result<Vec<_>>>()?
+            .join(separator),
+    )
 }
 
 /// `||`.
@@ -244,7 +249,7 @@ fn append(left: Typed, right: Typed, zone: &Zone) -> Result<Typed> {
     // Arrays and an extension's types have their own operator, and so has jsonb unless it meets a string.
     let is_other = |operand: &Typed, beside: &Typed| match operand.ty {
         Type::JSONB => beside.untyped.is_some(),
-        Type::JSON | Type::INET | Type::CIDR | Type::OID | Type::LETTER => false,
+        Type::JSON | Type::XML | Type::INET | Type::CIDR | Type::OID | Type::LETTER => false,
         ty => matches!(ty, Type::Opaque(_)),
     };
     if is_other(&left, &right) || is_other(&right, &left) || !(left.ty.is_string() || right.ty.is_string()) {

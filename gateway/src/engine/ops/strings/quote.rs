@@ -39,7 +39,7 @@ pub fn format(a: &[Value], types: &[Type], zone: &Zone) -> Result<Value<'static>
     let mut argument = |position: Option<usize>| {
         latest = position.unwrap_or(latest + 1);
         let value = a.get(latest).ok_or_else(|| invalid_argument("too few arguments for format()"))?;
-        (*value != Value::Null).then(|| types[latest].to_text(value, zone)).transpose()
+        (*value != Value::Null).then(|| types[latest].to_text(&types[latest].shown(value.clone())?, zone)).transpose()
     };
     while let Some((plain, specifier)) = rest.split_once('%') {
         out += plain;

@@ -34,7 +34,8 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Ty
         ("||", 2) => return compatible(if is_array(1) { "array_cat" } else { "array_append" }, operands, zone),
         ("@>" | "<@" | "&&", 2) => return containment(name, operands, ty, element, zone),
         ("array_to_string", 2 | 3) => {
-            return call(Function::new(name, T, join).taking_nulls(), operands, &[ty, T, T], zone);
+            let shown = move |a: &[Value]| join(&[&[ty.shown(a[0].clone())?], &a[1..]].concat());
+            return call(Function::new(name, T, shown).taking_nulls(), operands, &[ty, T, T], zone);
         }
         ("cardinality", 1) => (&[ty], I, |a| Ok(Value::Int(read(a, 0)?.elements.len() as i64))),
         ("array_ndims", 1) => (&[ty], I, |a| unless_empty(a, |array| Value::Int(array.dimensions.len() as i64))),

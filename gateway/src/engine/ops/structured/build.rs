@@ -38,7 +38,7 @@ pub fn collector(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<C
             let Some(result) = ty.array().or((ty == Type::Enum).then_some(Type::USER_DEFINED)) else { return Ok(None) };
             (result, Arc::new(move |rows| list(rows.iter().map(|row| &row[0]), ty, &zone)))
         }
-        _ if !types.iter().all(|ty| converts_to_json(*ty)) => return Ok(None),
+        _ if !types.iter().all(|ty| has_known_parts(*ty)) => return Ok(None),
         "json_agg" | "jsonb_agg" => {
             let body = move |rows: &[Vec<Value>]| {
                 let items = rows.iter().enumerate().map(|(index, row)| {
@@ -85,7 +85,7 @@ pub fn function(name: &str, operands: &[Typed], zone: &Zone) -> Result<Option<Ty
         _ => return Ok(None),
     };
     let ((arguments, types), json, zone) = (settled(operands, zone)?, json_type(name), zone.clone());
-    if !types.iter().all(|ty| converts_to_json(*ty)) {
+    if !types.iter().all(|ty| has_known_parts(*ty)) {
         return Ok(None);
     }
     let function = Function::new(name, json, move |a| finish(body(a, &types, &zone)?, json));
@@ -154,8 +154,8 @@ fn finish(text: String, json: Type) -> Result<Value<'static>> {
     text_value(if json == Type::JSONB { Json::normalize(&text)? } else { text })
 }
 
-/// Rows and arrays become objects and arrays, which needs the types of their parts.
-fn converts_to_json(ty: Type) -> bool {
+/// Rows and arrays are taken apart to make JSON or XML, which needs the types of their parts.
+pub fn has_known_parts(ty: Type) -> bool {
     let plain = |name: String| !name.starts_with('_') && !name.ends_with("vector") && name != "record";
     ty == Type::Enum || ty.element().is_some() || ty.internal_name().is_some_and(plain)
 }
@@ -176,6 +176,7 @@ fn to_json(value: &Value, ty: Type, zone: &Zone) -> Result<String> {
     let text = match value {
         Value::Null => return Ok("null".to_owned()),
         Value::Bool(truth) => return Ok(truth.to_string()),
+        value if ty == Type::XML => ty.to_text(&ty.shown(value.clone())?, zone)?,
         value => ty.to_text(value, zone)?,
     };
     if let Some(element) = ty.element() {
@@ -190,11 +191,14 @@ fn to_json(value: &Value, ty: Type, zone: &Zone) -> Result<String> {
     Ok(match ty {
         Type::JSON | Type::JSONB => text,
         _ if is_number(ty) && text.ends_with(|last: char| last.is_ascii_digit()) => text,
-        Type::Timestamp | Type::TimestampTz => {
-            let (moment, era) = text.strip_suffix(" BC").map_or((text.as_str(), ""), |moment| (moment, " BC"));
-            let whole_hours = moment.contains(' ') && matches!(moment.as_bytes(), [.., b'+' | b'-', _, _]);
-            format!("\"{}{}{era}\"", moment.replace(' ', "T"), if whole_hours { ":00" } else { "" })
-        }
+        Type::Timestamp | Type::TimestampTz => Json::quote(&schema_timestamp(&text)),
         _ => Json::quote(&text),
     })
+}
+
+/// A timestamp's text as XML Schema and JSON have it.
+pub fn schema_timestamp(text: &str) -> String {
+    let (moment, era) = text.strip_suffix(" BC").map_or((text, ""), |moment| (moment, " BC"));
+    let whole_hours = moment.contains(' ') && matches!(moment.as_bytes(), [.., b'+' | b'-', _, _]);
+    format!("{}{}{era}", moment.replace(' ', "T"), if whole_hours { ":00" } else { "" })
 }

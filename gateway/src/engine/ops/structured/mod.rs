@@ -11,7 +11,7 @@ use fedgate_api::types::{Type, Value, Zone};
 use fedgate_api::{Error, Result, SqlState};
 
 pub use self::arrays::read as array_argument;
-pub use self::build::{Collector, collector};
+pub use self::build::{Collector, collector, has_known_parts, schema_timestamp};
 pub use self::json::{json_type, unquoted};
 use super::Typed;
 use super::cast::{self, Coercion};
