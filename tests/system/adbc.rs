@@ -306,7 +306,8 @@ async fn postgresqls_driver_keeps_types_and_snapshots() {
         CREATE TYPE pair AS (a int, b int[]);
         CREATE TABLE odd AS SELECT 1.5::money AS m, '{{1,2},{3,4}}'::int[] AS a, '[0:0]={1.50}'::numeric[] AS n,
             ARRAY[gen_random_uuid()] AS u, '1.2.3.4'::inet AS ip, B'101' AS b, '(,)'::pair AS p, 4000000000::oid AS o,
-            '12:00+01'::timetz AS tz, '1 mon -1 s'::interval AS i, 'infinity'::date AS d;
+            '12:00+01'::timetz AS tz, '1 mon -1 s'::interval AS i, 'infinity'::date AS d,
+            xml '<a>é</a>' AS x, ARRAY[xml '<a/>'] AS xs;
         INSERT INTO odd DEFAULT VALUES; CREATE TABLE odd_copy (LIKE odd);
         CREATE TABLE early (id int); CREATE TABLE late (id int)"#,
     )
@@ -322,7 +323,7 @@ async fn postgresqls_driver_keeps_types_and_snapshots() {
     let odd = source.admin.run("TABLE odd").await;
     assert_eq!(client.run("TABLE p.odd").await, odd);
     assert_eq!(client.run("SELECT a[2][1], n[0] + 1 FROM p.odd WHERE o IS NOT NULL").await, "3|2.50");
-    let columns = "m, a, n, u, ip, b, p, o, tz";
+    let columns = "m, a, n, u, ip, b, p, o, tz, x, xs";
     client.run(&format!("INSERT INTO p.odd_copy ({columns}) SELECT {columns} FROM p.odd")).await;
     let [copied, kept] = ["odd_copy", "odd"].map(|table| format!("SELECT {columns} FROM {table}"));
     assert_eq!(source.admin.run(&copied).await, source.admin.run(&kept).await);

@@ -10,7 +10,7 @@ use crate::rig::{Client, Gateway, Source, project_file};
 
 /// A value in binary form, whatever its type.
 #[derive(Debug, PartialEq)]
-struct Binary(Option<Vec<u8>>);
+pub struct Binary(pub Option<Vec<u8>>);
 
 impl FromSql<'_> for Binary {
     fn from_sql(_: &Type, bytes: &[u8]) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
@@ -32,7 +32,7 @@ async fn binary_rows(client: &Client, query: &str) -> Vec<Vec<Binary>> {
 }
 
 /// One query a line. One that PostgreSQL must reject as it reads it ends in `-- invalid`.
-fn cases(name: &str) -> Vec<String> {
+pub fn cases(name: &str) -> Vec<String> {
     let text = project_file(&format!("tests/cases/{name}.sql"));
     let cases: Vec<_> =
         text.lines().filter(|line| !line.is_empty() && !line.starts_with("--")).map(str::to_owned).collect();

@@ -3,31 +3,16 @@
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
+use crate::answers::{Binary, cases};
 use crate::oracle::{add_servers, compare, place, setting};
-use crate::rig::{Client, Gateway, Source, assert_contains, project_file, sql_blocks};
-
-type Boxed = Box<dyn std::error::Error + Send + Sync>;
-
-/// A value in binary form, whatever its type.
-#[derive(Debug, PartialEq)]
-struct Binary(Vec<u8>);
-
-impl FromSql<'_> for Binary {
-    fn from_sql(_: &Type, bytes: &[u8]) -> Result<Self, Boxed> {
-        Ok(Self(bytes.to_vec()))
-    }
-
-    fn accepts(_: &Type) -> bool {
-        true
-    }
-}
+use crate::rig::{Client, Gateway, Mysql, Source, assert_contains, project_file, sql_blocks};
 
 impl ToSql for Binary {
-    fn to_sql(&self, _: &Type, out: &mut bytes::BytesMut) -> Result<IsNull, Boxed> {
-        out.extend_from_slice(&self.0);
-        Ok(IsNull::No)
+    fn to_sql(&self, _: &Type, out: &mut bytes::BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Send + Sync>> {
+        out.extend(self.0.iter().flatten());
+        Ok(if self.0.is_some() { IsNull::No } else { IsNull::Yes })
     }
 
     fn accepts(_: &Type) -> bool {
@@ -48,15 +33,13 @@ async fn tables() -> (Gateway, Client, Source) {
 #[tokio::test]
 async fn answers_as_postgres() {
     let (gateway, together, source) = tables().await;
-    let text = project_file("tests/cases/xml.sql");
-    let cases: Vec<_> = text.lines().filter(|line| !line.starts_with("--")).map(str::to_owned).collect();
     let plain = place(&gateway, ("unpushed", &[("plain", "docs, orders")])).await;
     let split = place(&gateway, ("split", &[("one", "docs"), ("two", "orders")])).await;
     for client in [&source.admin, &plain, &split, &together] {
         client.run("SET TimeZone = 'America/St_Johns'").await;
     }
     for client in [plain, split, together] {
-        compare(&client, &source.admin, &cases, false).await;
+        compare(&client, &source.admin, &cases("xml"), false).await;
     }
 }
 
@@ -137,6 +120,41 @@ async fn random_paths_answer_as_postgres() {
 }
 
 #[tokio::test]
+async fn damaged_documents_are_judged_as_postgres_judges_them() {
+    const WHOLE: &str =
+        "<?xml version=\"1.0\"?><!--c--><a xmlns:p=\"u\" b=\"&lt;1\"><?t d?><p:c>&#233;</p:c><![CDATA[x]]><d/></a>";
+    let ((_gateway, client), source) = (Gateway::new().await, Source::new("").await);
+    let mut random = StdRng::seed_from_u64(setting("GENERATED_SEED").unwrap_or(1));
+    let queries = (0..setting("GENERATED_COUNT").unwrap_or(300)).flat_map(|_| {
+        let (mut text, start) = (WHOLE.to_owned(), random.random_range(0..WHOLE.len()));
+        let end = WHOLE.len().min(start + random.random_range(0..4));
+        text.replace_range(
+            start..end,
+            &pick(&mut random, "  _ \r < > & \" / : - ? ] é 1 = <e> </a>").replace('_', " "),
+        );
+        [
+            format!("SELECT xml_is_well_formed_content('{text}')"),
+            format!("SELECT xml_is_well_formed_document('{text}')"),
+            format!("SELECT xpath('/node()', '{text}')"),
+        ]
+    });
+    compare(&client, &source.admin, &queries.collect::<Vec<_>>(), true).await;
+}
+
+#[tokio::test]
+async fn a_namespace_is_a_uri() {
+    let ((_gateway, client), source) = (Gateway::new().await, Source::new("").await);
+    let mut random = StdRng::seed_from_u64(setting("GENERATED_SEED").unwrap_or(1));
+    let query = |_| {
+        let pieces = "http:// urn: a a b.c 80 / / // : @ ? # %20 % [::1] [ - ~ é | {";
+        let uri: String = (0..random.random_range(1..6)).map(|_| pick(&mut random, pieces)).collect();
+        format!("SELECT xpath('/*', '<p:a xmlns:p=\"{uri}\"/>')")
+    };
+    let queries: Vec<_> = (0..setting("GENERATED_COUNT").unwrap_or(300)).map(query).collect();
+    compare(&client, &source.admin, &queries, false).await;
+}
+
+#[tokio::test]
 async fn parameters_and_results_have_postgres_binary_form() {
     let ((_gateway, client), source) = (Gateway::new().await, Source::new("").await);
     let query = "SELECT xmlconcat($1), $1, xpath($2, $1), xmlelement(name a, $3::text)";
@@ -145,7 +163,7 @@ async fn parameters_and_results_have_postgres_binary_form() {
         for session in [&client, &source.admin] {
             let statement = session.prepare(query).await.unwrap();
             assert_eq!(statement.params(), [Type::XML, Type::TEXT, Type::TEXT]);
-            let row = session.query_one(&statement, &[&Binary(xml.into()), &"/a/node()", &"<"]).await;
+            let row = session.query_one(&statement, &[&Binary(Some(xml.into())), &"/a/node()", &"<"]).await;
             let row = row.map(|row| (0..row.len()).map(|place| row.get(place)).collect::<Vec<Binary>>());
             answers.push(row.map_err(|error| error.code().cloned()));
         }
@@ -214,6 +232,15 @@ async fn xml_is_written_and_loaded() {
 }
 
 #[tokio::test]
+async fn text_in_mysql_is_cast_to_xml_and_back() {
+    let script = "CREATE TABLE t (id int PRIMARY KEY, body text); INSERT INTO t VALUES (1, '<a>あ</a>')";
+    let ((gateway, client), mysql) = (Gateway::new().await, Mysql::new(script).await);
+    mysql.attach(&gateway, "shop", "").await;
+    client.run("UPDATE shop.t SET body = xmlelement(name r, body::xml) WHERE xpath_exists('/a', body::xml)").await;
+    assert_eq!(client.run("SELECT body, xpath('//text()', body::xml) FROM shop.t").await, "<r><a>あ</a></r>|{あ}");
+}
+
+#[tokio::test]
 async fn a_file_can_have_an_xml_column() {
     let (gateway, client) = Gateway::new().await;
     std::fs::create_dir(gateway.path("lake")).unwrap();
@@ -276,6 +303,7 @@ async fn what_is_too_deep_or_too_large_is_refused() {
             "too large",
         ),
         ("XMLQUERY('count($d/a/($d/a))' PASSING repeat('<a/>', 2100)::xml AS d)".to_owned(), "54000", "4000000"),
+        ("xpath('/a', concat('<a xmlns=\"', repeat('u', 2001), '\"/>')::xml)".to_owned(), "54000", "2000 bytes"),
         ("xpath('namespace::*', '<a/>')".to_owned(), "0A000", "namespace axis"),
         ("xpath('id(\"a\")', '<a/>')".to_owned(), "0A000", "id()"),
         ("xpath('/a', '<!DOCTYPE a [<!ATTLIST a b CDATA \"1\">]><a/>')".to_owned(), "0A000", "attribute lists"),

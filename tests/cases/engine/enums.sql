@@ -14,3 +14,4 @@ SELECT id, rank() OVER (ORDER BY state) FROM others ORDER BY id
 SELECT state::text AS t, concat(state, '!'), state || '?' FROM others ORDER BY 1, 2, 3
 SELECT array_agg(state ORDER BY state) FROM others
 SELECT state FROM others UNION ALL SELECT 'gone'
+SELECT xmlelement(name o, xmlattributes(state), xmlforest(state, key, raw, doc)) FROM others ORDER BY id

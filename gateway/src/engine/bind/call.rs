@@ -10,7 +10,7 @@ use crate::engine::plan::{Call, SortKey, Step, Term, WINDOW_FUNCTIONS};
 use crate::engine::refusal;
 use crate::relay::allowed;
 use crate::sql::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, TrimWhereField};
-use crate::sql::function_name;
+use crate::sql::{form_pieces, function_name};
 
 /// A call's parts as the query wrote them.
 pub struct Written<'a> {
@@ -100,6 +100,9 @@ impl<'a> Binder<'_, 'a> {
     /// The functions that SQL spells with keywords.
     pub(super) fn keyword_call(&mut self, expr: &'a ast::Expr) -> Result<Term> {
         use ast::Expr as E;
+        if let (E::Prefixed { prefix, .. }, Some(_)) = (expr, form_pieces(expr)) {
+            return Err(refusal(prefix));
+        }
         let Some(name) = keyword_function(expr) else {
             return Err(refusal(format_args!(
                 "the expression {}",

@@ -15,7 +15,7 @@ use fedgate_api::types::{Array, Dimension, Element, Type, Value, Xml, XmlShape, 
 use fedgate_api::{Error, Result, SqlState};
 
 pub use self::names::escaped_name;
-use self::path::{Item, Language, Path};
+use self::path::{Item, Language, Namespaces, Path};
 use self::tree::Tree;
 use super::Typed;
 use super::cast::Coercion;
@@ -146,8 +146,7 @@ fn xpath(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
     Ok(function.call(arguments))
 }
 
-/// Prefixes with their URIs.
-fn namespaces(array: &str) -> Result<Vec<(String, String)>> {
+fn namespaces(array: &str) -> Result<Namespaces> {
     let array = Array::parse(array)?;
     if !matches!(&array.dimensions[..], [] | [_, Dimension { length: 2, .. }]) {
         return Err(Error::new(SqlState::DATA_EXCEPTION, "invalid array for XML namespace mapping")
@@ -155,7 +154,7 @@ fn namespaces(array: &str) -> Result<Vec<(String, String)>> {
     }
     let pair = |pair: &[Element; 2]| match pair {
         [Some(prefix), Some(_)] if prefix.is_empty() => Err(Language::XPath.faulty("a namespace has an empty prefix")),
-        [Some(prefix), Some(uri)] => Ok((prefix.to_string(), uri.to_string())),
+        [Some(prefix), Some(uri)] => Ok((prefix.to_string(), uri.as_ref().into())),
         _ => Err(Error::new(SqlState::NULL_NOT_ALLOWED, "neither namespace name nor URI may be null")),
     };
     array.elements.as_chunks().0.iter().map(pair).collect()

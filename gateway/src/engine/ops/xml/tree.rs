@@ -10,13 +10,13 @@ use std::iter::{once, successors};
 use fedgate_api::types::{Xml, XmlEvent, XmlShape, within_limit};
 use fedgate_api::{Error, Result, SqlState};
 
+use super::names::{XML_NAMESPACE, check_declaration, declared_prefix};
 use super::path::Language;
 use crate::compute::checkpoint;
 use crate::engine::refusal;
 
 /// Also of the items in a sequence.
 pub const MAX_NODES: usize = 4_000_000;
-pub const XML_NAMESPACE: &str = "http://www.w3.org/XML/1998/namespace";
 /// The declaration of the prefix `xml`, which no document needs to make.
 pub const BUILT_IN: Id = 0;
 
@@ -153,11 +153,7 @@ impl Tree {
             else {
                 continue;
             };
-            let is_uri = uri.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"<>\\^`{|}".contains(&byte));
-            let is_reserved = matches!(prefix, "xml" | "xmlns") || uri == XML_NAMESPACE;
-            if is_reserved || (uri.is_empty() && !prefix.is_empty()) || (!is_uri && self.language == Language::XPath) {
-                return Err(shape.malformed(format_args!("{name} cannot be \"{uri}\"")));
-            }
+            check_declaration(prefix, uri, self.language, shape)?;
             let declaration = self.push(Kind::Namespace, Some(element), prefix, uri)?;
             scope.entry(prefix.to_owned()).or_default().push(declaration);
         }
@@ -268,11 +264,6 @@ impl Tree {
             }
         }
     }
-}
-
-/// That which an attribute of this name declares.
-pub fn declared_prefix(name: &str) -> Option<&str> {
-    if name == "xmlns" { Some("") } else { name.strip_prefix("xmlns:") }
 }
 
 /// For each round of a loop that gathers nodes or items.

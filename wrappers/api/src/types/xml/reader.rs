@@ -13,8 +13,6 @@ use crate::{Error, Result};
 
 /// Of elements in content, as in PostgreSQL. A document may have one level more.
 const MAX_DEPTH: usize = 256;
-/// Of an entity that is used. Each use looks at its value.
-const MAX_ENTITY_BYTES: usize = 1000;
 
 /// Line ends are normalised, and references to characters resolved.
 pub enum XmlEvent<'a, 'r> {
@@ -31,10 +29,17 @@ pub enum XmlEvent<'a, 'r> {
     Entity(&'a str),
 }
 
+enum Entity {
+    Text,
+    /// Whether its use is well-formed would show only if it were expanded.
+    Markup,
+    External,
+}
+
 struct Reader<'a, V> {
     shape: XmlShape,
     visit: V,
-    entities: HashMap<&'a str, EntityDefinition<'a>>,
+    entities: HashMap<&'a str, Entity>,
     /// Whether entities may be declared in a file, which is not read.
     has_external_dtd: bool,
 }
@@ -126,8 +131,14 @@ impl<'a, V: FnMut(XmlEvent<'a, '_>) -> Result<()>> Reader<'a, V> {
                 (self.visit)(XmlEvent::Doctype)
             }
             Token::EntityDeclaration { name, definition, span } => {
+                let is_text = |value| Xml::unescaped(value).is_some_and(|value| !value.contains(['<', '&', '%', ']']));
+                let entity = match definition {
+                    EntityDefinition::EntityValue(value) if is_text(value.as_str()) => Entity::Text,
+                    EntityDefinition::EntityValue(_) => Entity::Markup,
+                    EntityDefinition::ExternalId(_) => Entity::External,
+                };
                 if !span.as_str()[..name.start() - span.start()].contains('%') {
-                    self.entities.entry(name.as_str()).or_insert(definition);
+                    self.entities.entry(name.as_str()).or_insert(entity);
                 }
                 Ok(())
             }
@@ -137,15 +148,12 @@ impl<'a, V: FnMut(XmlEvent<'a, '_>) -> Result<()>> Reader<'a, V> {
     }
 
     fn text(&mut self, text: &'a str, in_attribute: bool) -> Result<Cow<'a, str>> {
-        let is_plain = |value| Xml::unescaped(value).is_some_and(|value| !value.contains(['<', '&', '%', ']']));
         let entity = |name| match self.entities.get(name) {
-            Some(EntityDefinition::EntityValue(value))
-                if value.len() > MAX_ENTITY_BYTES || !is_plain(value.as_str()) =>
-            {
-                Err(Error::unsupported(format_args!("the XML entity &{name};, which is more than a short text,"))
+            Some(Entity::Markup) => {
+                Err(Error::unsupported(format_args!("the XML entity &{name};, which is more than plain text,"))
                     .with_hint("The gateway expands no entities. Write out what it stands for."))
             }
-            Some(EntityDefinition::ExternalId(_)) if in_attribute => {
+            Some(Entity::External) if in_attribute => {
                 Err(self.shape.malformed(format_args!("an attribute has the external entity &{name};")))
             }
             None if !self.has_external_dtd => {

@@ -5,15 +5,14 @@ use fedgate_api::types::{Xml, XmlShape, within_limit};
 
 use super::evaluate::{Evaluation, Focus};
 use super::syntax::Reader;
-use super::{Expr, Item, Language};
-use crate::engine::ops::xml::tree::{Kind, declared_prefix};
+use super::{Expr, Item, Language, Namespaces};
+use crate::compute::checkpoint;
+use crate::engine::ops::xml::names::declared_prefix;
+use crate::engine::ops::xml::tree::Kind;
 use crate::engine::ops::xml::write::{self, Escaping};
 
 /// What is copied as it stands, by how it starts and ends.
 const VERBATIM: [(&str, &str); 3] = [("<!--", "-->"), ("<![CDATA[", "]]>"), ("<?", "?>")];
-
-/// Prefixes with their URIs, the innermost last.
-type Namespaces = Vec<(String, String)>;
 
 pub struct Element {
     name: String,
@@ -37,14 +36,14 @@ impl Reader<'_> {
             let name = self.full_name()?;
             self.expect("=")?;
             match declared_prefix(name) {
-                Some(prefix) => self.string().map(|uri| self.namespaces.push((prefix.to_owned(), uri)))?,
+                Some(prefix) => self.string().map(|uri| self.namespaces.push((prefix.to_owned(), uri.into())))?,
                 None => attributes.push((name.to_owned(), self.attribute_value()?)),
             }
         }
         let mut namespaces = self.namespaces[outer..].to_vec();
         let prefixes = attributes.iter().filter_map(|(name, _)| Some(name.split_once(':')?.0));
         for prefix in prefixes.chain([name.split_once(':').map_or("", |(prefix, _)| prefix)]) {
-            namespaces.push((prefix.to_owned(), self.uri(prefix)?.to_owned()));
+            namespaces.push((prefix.to_owned(), self.uri(prefix)?));
         }
         let content = if self.take("/>") { Vec::new() } else { self.content(name)? };
         self.namespaces.truncate(outer);
@@ -166,9 +165,10 @@ fn in_force<'a>(prefix: &str, scope: &'a Namespaces) -> &'a str {
 }
 
 fn declare(prefix: &str, uri: &str, scope: &mut Namespaces, out: &mut String) -> Result<()> {
+    checkpoint()?;
     if in_force(prefix, scope) == uri {
         return Ok(());
     }
-    scope.push((prefix.to_owned(), uri.to_owned()));
+    scope.push((prefix.to_owned(), uri.into()));
     write::declaration(prefix, uri, out)
 }

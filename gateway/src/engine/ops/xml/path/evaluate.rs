@@ -219,7 +219,7 @@ impl Test {
         let kind = if tree.kind(id) == Kind::Cdata { Kind::Text } else { tree.kind(id) };
         self.kind.is_none_or(|wanted| wanted == kind)
             && self.name.as_ref().is_none_or(|name| name == tree.local_name(id))
-            && self.uri.as_ref().is_none_or(|uri| uri == tree.uri(id))
+            && self.uri.as_deref().is_none_or(|uri| uri == tree.uri(id))
     }
 }
 

@@ -8,7 +8,7 @@ use fedgate_api::{Error, Result};
 
 use super::evaluate::{Evaluation, Focus};
 use super::{Expr, Item, Language};
-use crate::engine::ops::xml::tree::{Axis, Id, within_count};
+use crate::engine::ops::xml::tree::{Axis, Id};
 
 /// Names, with how many arguments they take.
 type Signatures = [(&'static str, RangeInclusive<usize>)];
@@ -76,7 +76,7 @@ impl Evaluation<'_> {
                 let pairs = items.iter().zip(self.texts(items)?);
                 let pairs = pairs.filter(|(_, text)| name == "data" || seen.insert(text.clone()));
                 let plain = pairs.map(|(item, text)| item.node().map_or(item.clone(), |_| Item::Text(text.into())));
-                return within_count(items.len()).map(|()| plain.collect());
+                return Ok(plain.collect());
             }
             "boolean" | "not" => Item::Truth(self.truth(items) == (name == "boolean")),
             "empty" | "exists" => Item::Truth(items.is_empty() == (name == "empty")),

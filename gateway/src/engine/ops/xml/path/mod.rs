@@ -10,6 +10,8 @@ mod items;
 mod steps;
 mod syntax;
 
+use std::sync::Arc;
+
 use fedgate_api::{Comparison, Error, Result, SqlState};
 
 use self::constructors::Element;
@@ -22,6 +24,9 @@ pub enum Language {
     XPath,
     XQuery,
 }
+
+/// Prefixes with their URIs, the innermost last. An empty prefix is that of the elements without one.
+pub type Namespaces = Vec<(String, Arc<str>)>;
 
 pub struct Path(Expr);
 
@@ -64,18 +69,12 @@ enum Step {
 #[derive(Default)]
 struct Test {
     kind: Option<Kind>,
-    uri: Option<String>,
+    uri: Option<Arc<str>>,
     name: Option<String>,
 }
 
 impl Path {
-    /// `namespaces` are prefixes with their URIs.
-    pub fn new(
-        text: &str,
-        language: Language,
-        namespaces: Vec<(String, String)>,
-        variables: &[String],
-    ) -> Result<Self> {
+    pub fn new(text: &str, language: Language, namespaces: Namespaces, variables: &[String]) -> Result<Self> {
         syntax::parse(text, language, namespaces, variables).map(Self)
     }
 

@@ -81,7 +81,7 @@ impl Reader<'_> {
         let (prefix, mut test) = self.test(axis)?;
         let predicates = self.predicates()?;
         test.uri = match prefix.map(|prefix| self.uri(&prefix)).transpose() {
-            Ok(uri) => uri.map(str::to_owned).or(test.uri),
+            Ok(uri) => uri.or(test.uri),
             Err(error) => return self.deferred(error).map(Step::Fault),
         };
         Ok(Step::Along(axis, test, predicates))
@@ -118,7 +118,7 @@ impl Reader<'_> {
                 }
                 self.expect(")").map(|()| (None, test))
             }
-            None if axis == Axis::Attribute => Ok((None, Test { uri: Some(String::new()), ..named(Some(first)) })),
+            None if axis == Axis::Attribute => Ok((None, Test { uri: Some("".into()), ..named(Some(first)) })),
             None => Ok((Some(String::new()), named(Some(first)))),
         }
     }

@@ -1,13 +1,15 @@
 //! Reads a path's expressions. What a word or a `*` means depends on where it stands, so there are no tokens.
 
+use std::sync::Arc;
+
 use fedgate_api::types::Xml;
 use fedgate_api::{Comparison, Error, Result, SqlState};
 
 use super::functions::signature;
 use super::items::leading_number;
-use super::{Expr, Item, Language, Operator};
+use super::{Expr, Item, Language, Namespaces, Operator};
 use crate::compute::checkpoint;
-use crate::engine::ops::xml::tree::XML_NAMESPACE;
+use crate::engine::ops::xml::names::XML_NAMESPACE;
 use crate::engine::refusal;
 
 /// Of parentheses, predicates, calls and constructors. Reading and evaluating recurse along them.
@@ -38,13 +40,12 @@ pub struct Reader<'a> {
     pub rest: &'a str,
     text: &'a str,
     pub language: Language,
-    /// The innermost last. An empty prefix is that of the elements without one.
-    pub namespaces: Vec<(String, String)>,
+    pub namespaces: Namespaces,
     variables: &'a [String],
     depth: usize,
 }
 
-pub fn parse(text: &str, language: Language, namespaces: Vec<(String, String)>, variables: &[String]) -> Result<Expr> {
+pub fn parse(text: &str, language: Language, namespaces: Namespaces, variables: &[String]) -> Result<Expr> {
     if text.len() > MAX_BYTES {
         return Err(Error::new(SqlState::LIMIT_EXCEEDED, format!("a path has over {MAX_BYTES} bytes")));
     }
@@ -112,11 +113,12 @@ impl<'a> Reader<'a> {
         Ok(&start[..start.len() - self.rest.len()])
     }
 
-    pub fn uri(&self, prefix: &str) -> Result<&str> {
+    pub fn uri(&self, prefix: &str) -> Result<Arc<str>> {
+        checkpoint()?;
         match self.namespaces.iter().rfind(|(known, _)| known == prefix) {
-            _ if prefix == "xml" => Ok(XML_NAMESPACE),
-            Some((_, uri)) if !uri.is_empty() => Ok(uri),
-            _ if prefix.is_empty() => Ok(""),
+            _ if prefix == "xml" => Ok(XML_NAMESPACE.into()),
+            Some((_, uri)) if !uri.is_empty() => Ok(uri.clone()),
+            _ if prefix.is_empty() => Ok("".into()),
             _ => Err(self
                 .language
                 .error(SqlState::UNDEFINED_OBJECT, format_args!("the prefix {prefix} is not declared"))),
@@ -149,7 +151,7 @@ impl<'a> Reader<'a> {
                 break;
             };
             let uri = self.string()?;
-            self.namespaces.push((prefix.to_owned(), uri));
+            self.namespaces.push((prefix.to_owned(), uri.into()));
             self.expect(";")?;
         }
         Ok(())
