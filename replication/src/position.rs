@@ -118,8 +118,8 @@ impl PositionTable {
         Ok(TableName::new(queue.options.get(Queue::POSITION_SCHEMA).unwrap_or(usual), TABLE))
     }
 
-    /// The rows that are not retired, as the client's transaction sees them, and the later transactions that agents have
-    /// applied.
+    /// The rows that are not retired, as the client's transaction sees them, and the later transactions that agents
+    /// have applied.
     pub async fn read(&self, client: &dyn Client) -> Result<Option<(Position, BTreeSet<u64>)>> {
         let condition = format!("{} AND trx_id >= 0", own_rows(&self.queue));
         let rows = client.select(self.queue.target, &self.name, &COLUMNS.map(|(name, _)| name), &condition).await?;

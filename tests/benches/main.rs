@@ -2,6 +2,7 @@
 //!
 //! The routes of a comparison take turns, so they share any noise, and their answers must agree.
 
+mod agents;
 mod cancel;
 mod chart;
 mod duckdb;
@@ -20,7 +21,7 @@ mod trino;
 
 use tokio::sync::OnceCell;
 
-const PARTS: [&str; 8] = ["tpch", "lookups", "rows", "cancel", "load", "refresh", "replication", "mariadb"];
+const PARTS: [&str; 9] = ["tpch", "lookups", "rows", "cancel", "load", "refresh", "replication", "agents", "mariadb"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -38,6 +39,7 @@ async fn main() {
             "load" => load::beside_peers(data().await).await,
             "refresh" => load::at_length(data().await).await,
             "replication" => replication::run().await,
+            "agents" => agents::run().await,
             _ => mariadb::run().await,
         }
     }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use crate::figures::{Runs, heading, shell, timed, url, watched};
 use crate::rig::{Cluster, Gateway, Source};
 
-const TABLES: [&str; 5] = ["pgbench_accounts", "pgbench_branches", "pgbench_tellers", "pgbench_history", "mark"];
-const MARK: &str = "CREATE TABLE mark (id int PRIMARY KEY, n int)";
+pub const TABLES: [&str; 5] = ["pgbench_accounts", "pgbench_branches", "pgbench_tellers", "pgbench_history", "mark"];
+pub const MARK: &str = "CREATE TABLE mark (id int PRIMARY KEY, n int)";
 const BACKLOG: usize = 100_000;
 const ROUNDS: usize = 5;
 const RATE: usize = 1000;
@@ -89,7 +89,7 @@ pub async fn run() {
     println!("| native subscription | {} | |", lag(&bank, &native).await);
 }
 
-async fn pgbench(database: &Source, arguments: &str) -> String {
+pub async fn pgbench(database: &Source, arguments: &str) -> String {
     shell(&format!("\"$PG_BIN/pgbench\" {arguments} {}", url(database))).await
 }
 
@@ -115,7 +115,7 @@ async fn replicating(bank: &Source, target: &Source) -> Gateway {
 }
 
 /// Commits a change that comes after all others.
-async fn mark(bank: &Source) -> u64 {
+pub async fn mark(bank: &Source) -> u64 {
     bank.run("UPDATE mark SET n = n + 1 RETURNING n").await.parse().unwrap()
 }
 

@@ -73,8 +73,8 @@ async fn the_examples_run() {
 
 #[tokio::test]
 async fn the_sql_in_the_documentation_runs() {
-    let pages = ["clients", "migrating", "operations", "replication", "security", "sql", "writing"]
-        .map(|name| format!("docs/{name}.md"));
+    let pages =
+        ["clients", "migrating", "operations", "security", "sql", "writing"].map(|name| format!("docs/{name}.md"));
     for page in pages.iter().map(String::as_str).chain(["README.md"]) {
         let (gateway, client) = Gateway::new().await;
         let ((_, localize), text) = (sources(&gateway).await, project_file(page));
@@ -82,6 +82,28 @@ async fn the_sql_in_the_documentation_runs() {
         assert!(!blocks.is_empty());
         for block in blocks {
             client.run(&localize(block)).await;
+        }
+    }
+}
+
+/// Each paragraph is a request. Comments that start a line have its rows, or its error.
+#[tokio::test]
+async fn the_documented_examples_give_their_rows() {
+    for page in ["docs/replication.md", "docs/conflicts.md", "docs/xml.md"] {
+        let ((gateway, client), branch) = (Gateway::new().await, Source::logical("").await);
+        let ((_, localize), own) = (sources(&gateway).await, format!("'{}'", branch.name));
+        let text = localize(&project_file(page)).replace("'branch'", &own).replace("'clerk'", &own);
+        let examples = Vec::from_iter(sql_blocks(&text).into_iter().flat_map(|block| block.split("\n\n")));
+        assert!(examples.len() > 5);
+        for example in examples {
+            let shown = Vec::from_iter(example.lines().filter_map(|line| line.strip_prefix("-- "))).join("\n");
+            match (client.attempt(example).await, shown.is_empty()) {
+                (Ok(_), true) => {}
+                (Ok(rows), false) => assert_eq!(rows.replace('∅', ""), shown, "{example}"),
+                (Err(failure), _) => {
+                    assert_eq!(format!("ERROR {}", failure.state), shown, "{example}\n{}", failure.text)
+                }
+            }
         }
     }
 }

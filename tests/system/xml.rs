@@ -7,7 +7,7 @@ use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
 use crate::answers::{Binary, cases};
 use crate::oracle::{add_servers, compare, place, setting};
-use crate::rig::{Client, Gateway, Mysql, Source, assert_contains, project_file, sql_blocks};
+use crate::rig::{Client, Gateway, Mysql, Source, project_file};
 
 impl ToSql for Binary {
     fn to_sql(&self, _: &Type, out: &mut bytes::BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Send + Sync>> {
@@ -323,16 +323,4 @@ async fn a_long_path_can_be_stopped() {
     client.cancel().await;
     running.await.unwrap().unwrap_err().is("57014", &[]);
     gateway.until_resting().await;
-}
-
-/// A comment that starts a line is a row of the statement before it.
-#[tokio::test]
-async fn the_documented_examples_give_their_rows() {
-    let ((_gateway, client), page) = (Gateway::new().await, project_file("docs/xml.md"));
-    let blocks = sql_blocks(&page);
-    assert_contains(&blocks.concat(), &["XMLQUERY"]);
-    for example in blocks.iter().flat_map(|block| block.split("\n\n")) {
-        let rows: Vec<_> = example.lines().filter_map(|line| line.strip_prefix("-- ")).collect();
-        assert_eq!(client.run(example).await, rows.join("\n"), "{example}");
-    }
 }

@@ -19,8 +19,8 @@ use crate::position;
 use crate::replay::{Change, Changes, Entry, Way, Work};
 use crate::target::Writing;
 
-/// An agent may wait for a lock of another, which waits for it to be done. The target cannot see that cycle. So once the
-/// first is done, the rest get this time, and up to so many times as long as that one took.
+/// An agent may wait for a lock of another, which waits for it to be done. The target cannot see that cycle. So once
+/// the first is done, the rest get this time, and up to so many times as long as that one took.
 const PATIENCE: Duration = Duration::from_secs(1);
 const MOST_TIMES: usize = 32;
 

@@ -1,4 +1,5 @@
-//! What is kept of a conflict or a skipped change, in the journal. A change that is tried again replaces its own record.
+//! What is kept of a conflict or a skipped change, in the journal. A change that is tried again replaces its own
+//! record.
 
 use fedgate_api::types::Type;
 use fedgate_api::{Field, Result, Row};

@@ -26,7 +26,8 @@ impl Rule {
         if route.key.is_empty() && (action != ConflictAction::Stop || (subscription.merges() && subscription.loads())) {
             let what = if action == ConflictAction::Stop { "the first load of a peer" } else { "this CONFLICT_ACTION" };
             return Err(Error::unsupported(format!("{what} for a table without a key"))
-                .with_hint("Give it a primary key. Without one, it takes CONFLICT_ACTION 'STOP', and among peers LOAD_TYPE 'NONE'."));
+                .with_hint("Give it a primary key. Without one, it takes CONFLICT_ACTION 'STOP', and among peers \
+                 LOAD_TYPE 'NONE'."));
         }
         let compared = |column, operator| {
             let own =

@@ -3,7 +3,8 @@
 //! A table without foreign keys gets its deletes, then its updates, then its inserts, which frees unique values before
 //! they are taken. Tables with foreign keys get inserts from the parents down, then updates, then deletes from the
 //! children up. A change that the target passes on to other rows is merged with nothing on either side of it: moved, it
-//! could hit rows that it did not hit at the source. Handlers get their changes last, unmerged and in the source's order.
+//! could hit rows that it did not hit at the source. Handlers get their changes last, unmerged and in the source's
+//! order.
 
 use std::sync::Arc;
 

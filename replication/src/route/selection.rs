@@ -58,7 +58,8 @@ impl Selection {
         (self.operands, self.formula) = (sources.clone(), Some(formula));
     }
 
-    /// Without whole old rows, the log has only the key of a row as it was, and lacks a long value that has not changed.
+    /// Without whole old rows, the log has only the key of a row as it was, and lacks a long value that has not
+    /// changed.
     fn require_values(&self, subscription: &Subscription, table: &SourceTable) -> Result<()> {
         let filter_reads = self.formula.as_ref().map_or(&[][..], |formula| &formula.filter_reads);
         for (place, name) in self.operands.iter().enumerate().filter(|_| !table.has_old_rows) {

@@ -117,7 +117,8 @@ async fn what_the_target_rounds_or_cascades_is_no_conflict() {
                   CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent ON DELETE SET NULL)";
     let source = format!(
         r#"{tables}; ALTER TABLE parent REPLICA IDENTITY FULL; ALTER TABLE child REPLICA IDENTITY FULL;
-           INSERT INTO parent SELECT i, 1.005, '2026-01-01 10:00:00.6', 'a', '{{"b":1,  "a":2}}' FROM generate_series(1, 2) i;
+           INSERT INTO parent SELECT i, 1.005, '2026-01-01 10:00:00.6', 'a', '{{"b":1,  "a":2}}'
+               FROM generate_series(1, 2) i;
            INSERT INTO child VALUES (1, 1)"#
     );
     let target =

@@ -63,8 +63,10 @@ async fn a_procedure_gets_each_change_within_the_transaction() {
         "CREATE TABLE seen (id serial, operation text, old_row jsonb, new_row jsonb CHECK (new_row ->> 'n' <> '13'));
         CREATE PROCEDURE take(operation text, old_row json, new_row jsonb) LANGUAGE sql
         AS 'INSERT INTO seen VALUES (DEFAULT, operation, old_row, new_row)'";
-    let mysql = "CREATE TABLE seen (id serial, operation text, old_row text, new_row text CHECK (new_row NOT LIKE '%13%'));
-        CREATE PROCEDURE take(what text, old text, new text) BEGIN INSERT INTO seen VALUES (NULL, what, old, new); SELECT 1; END";
+    let mysql = "CREATE TABLE seen (id serial, operation text, old_row text,
+        new_row text CHECK (new_row NOT LIKE '%13%'));
+        CREATE PROCEDURE take(what text, old text, new text) BEGIN INSERT INTO seen VALUES (NULL, what, old, new);
+            SELECT 1; END";
     for (kind, target) in [(Kind::Postgres, postgres), (Kind::Mysql, mysql)] {
         let mut pair = Pair::of(kind, SOURCE, target).await;
         pair.hand_over("take", "PROCEDURE").await;

@@ -164,7 +164,8 @@ async fn the_latest_write_wins_and_none_loses_to_one_that_it_has_seen() {
 
 #[tokio::test]
 async fn versions_come_with_their_triggers_and_go_with_them() {
-    let parts = "SELECT (SELECT count(*) FROM pg_trigger WHERE tgname ~ 'fedgate'), (SELECT count(*) FROM pg_proc WHERE proname ~ 'fedgate'),
+    let parts = "SELECT (SELECT count(*) FROM pg_trigger WHERE tgname ~ 'fedgate'), (SELECT count(*) FROM pg_proc
+        WHERE proname ~ 'fedgate'),
                  to_regclass('fedgate_versions_t')";
     let child = "CREATE TABLE child (id int PRIMARY KEY, t int REFERENCES t ON UPDATE CASCADE ON DELETE CASCADE);
                  ALTER TABLE child REPLICA IDENTITY FULL";

@@ -172,6 +172,7 @@ async fn xml_is_wrapped_alike_by_a_refresh_and_by_changes() {
     assert_eq!(pair.admin.run("VERIFY SUBSCRIPTION t").await, "");
     let half = async |which| pair.target.run(&format!("SELECT doc, element FROM t WHERE id {which} ORDER BY id")).await;
     assert_eq!(half("<= 4").await, half("> 4").await);
-    let wrapped = "<root><a>aa</a></root>|<e n=\"1\"><d><a>aa</a></d></e>\n<root>あいうえお</root>|<e n=\"2\"><d>あいうえお</d></e>";
+    let wrapped = "<root><a>aa</a></root>|<e n=\"1\"><d><a>aa</a></d></e>\n<root>あいうえお</root>|<e \
+     n=\"2\"><d>あいうえお</d></e>";
     assert_eq!(half("<= 2").await, wrapped);
 }

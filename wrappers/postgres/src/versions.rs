@@ -45,7 +45,8 @@ fn function_body(own: &Versioned) -> String {
     let stamp = |rows: String| {
         format!(
             "INSERT INTO {versions} AS v ({columns}, {BARE}) {rows} ON CONFLICT ({columns}) DO UPDATE
-            SET {}, {TIME} = greatest(excluded.{TIME}, v.{TIME} + 1), {NODE} = excluded.{NODE}, {BARE} = excluded.{BARE};",
+            SET {}, {TIME} = greatest(excluded.{TIME}, v.{TIME} + 1), {NODE} = excluded.{NODE}, {BARE} = \
+             excluded.{BARE};",
             key(own, |name| format!("{name} = excluded.{name}"))
         )
     };
@@ -115,7 +116,8 @@ impl Versions for PostgresConnection {
              REVOKE ALL ON FUNCTION {versions}() FROM PUBLIC;
              CREATE OR REPLACE TRIGGER fedgate_version AFTER INSERT OR UPDATE OR DELETE ON {table}
                  FOR EACH ROW EXECUTE FUNCTION {versions}();
-             CREATE OR REPLACE TRIGGER fedgate_version_truncate BEFORE TRUNCATE ON {table} EXECUTE FUNCTION {versions}();
+             CREATE
+                 OR REPLACE TRIGGER fedgate_version_truncate BEFORE TRUNCATE ON {table} EXECUTE FUNCTION {versions}();
              ALTER TABLE {table} ENABLE ALWAYS TRIGGER fedgate_version, ENABLE ALWAYS TRIGGER fedgate_version_truncate",
             postgres_literal(&function_body(own))
         ))
