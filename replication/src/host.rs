@@ -27,11 +27,12 @@ pub trait Host: Send + Sync {
 pub struct Formula {
     pub outputs: Vec<Output>,
     pub filter_reads: Vec<usize>,
-    /// Gives each row's outputs, or `None` if it does not pass the filter. A value that is not known counts as NULL.
+    /// Gives each row's outputs, or `None` if it does not pass the filter. A value that is not known counts as NULL. The
+    /// outputs at the places that come second are left out.
     pub evaluate: Box<Evaluate>,
 }
 
-pub type Evaluate = dyn Fn(&[Row]) -> Result<Vec<Option<Row>>> + Send + Sync;
+pub type Evaluate = dyn Fn(&[Row], &[usize]) -> Result<Vec<Option<Row>>> + Send + Sync;
 
 pub struct Output {
     pub name: String,

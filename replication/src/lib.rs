@@ -6,9 +6,9 @@
 //! 1. `capture` reads it from the source's one slot, and appends it to the `trail`, a log on the gateway's disk. Only
 //!    then may the source forget it.
 //! 2. Each queue's `applier` reads the trail at its own pace. `replay` picks the changes of its subscriptions, and
-//! leaves    out what `peers` have already. `route` turns them into the target's columns, `conflict` settles those that
-//! do not    find their row as it was, and `merge` leaves one edit for each row that many transactions changed. A
-//! `handler`    gets each change as it is.
+//!    leaves out what `peers` have already. `route` turns them into the target's columns, `conflict` settles those that
+//!    do not find their row as it was, and `merge` leaves one edit for each row that many transactions changed. A
+//!    `handler` gets each change as it is.
 //! 3. One transaction at the target has those edits and the queue's new `position`. So after any failure, the target
 //!    itself says where to go on.
 //!

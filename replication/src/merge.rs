@@ -9,6 +9,7 @@ use std::sync::Arc;
 use fedgate_api::{Edit, EditKind, Field, Row};
 use indexmap::IndexMap;
 
+use crate::conflict::Rule;
 use crate::route::Route;
 
 /// So many updates go in the order of their keys, so that the target visits each page once. Fewer keep the source's,
@@ -124,11 +125,13 @@ impl Merge {
 }
 
 /// The key, and then the values to set, whose places are put in `set`. Those of the key are among them only if they
-/// differ, since the target may not allow setting them.
+/// differ, since the target may not allow setting them, or if the row has nothing else and must be written for its
+/// version to be passed on.
 pub fn update_row(route: &Route, key: &Row, row: &Row, set: &mut Vec<usize>) -> Row {
+    let is_touched = matches!(route.rule, Rule::Latest) && route.key.len() == route.columns.len();
     let is_set = |(place, field): &(usize, Field)| {
         let old = route.key.iter().position(|own| own == place).and_then(|part| key.fields().nth(part));
-        *field != Field::Unchanged && old != Some(*field)
+        *field != Field::Unchanged && (old != Some(*field) || is_touched)
     };
     let values = row.fields().enumerate().filter(is_set);
     set.clear();

@@ -15,48 +15,51 @@ use tokio::time::timeout;
 use crate::capture::Tables;
 use crate::host::{Host, Link};
 use crate::position::PositionTable;
-use crate::refresh::{changed, published};
+use crate::refresh::changed;
 use crate::route::Route;
-use crate::supervisor::Shared;
 use crate::target::WRITES;
 
 /// How long a DROP waits for a server.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Version {
     /// In microseconds. It is 0 for a row that has not changed since its table has had versions.
     pub time: i64,
     pub node: String,
-}
-
-/// At the same time, the node that has joined first wins.
-impl PartialOrd for Version {
-    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
-        Some((self.time, Reverse(&self.node)).cmp(&(other.time, Reverse(&other.node))))
-    }
+    /// The time of the one that it has replaced at that node, if the log says so.
+    pub prior: i64,
 }
 
 impl Version {
+    /// The greater wins. At the same time that is the node which has joined first.
+    pub fn rank(&self) -> (i64, Reverse<&str>) {
+        (self.time, Reverse(&self.node))
+    }
+
     pub fn is_first(&self) -> bool {
         self.time == 0
     }
 
     /// From a time and a node. Without a time it is the first of that node, or of the one that is given.
     pub fn stored<'a>(mut fields: impl Iterator<Item = Field<'a>>, node: Option<&str>) -> Option<Self> {
-        let [time, own] =
-            [fields.next()?, fields.next()?].map(|own| Type::utf8(own.bytes()).ok().filter(|text| !text.is_empty()));
-        Some(Self { time: time.map_or(Some(0), |time| time.parse().ok())?, node: own.or(node)?.to_owned() })
+        let (time, own) =
+            (number(fields.next()?), Type::utf8(fields.next()?.bytes()).ok().filter(|own| !own.is_empty()));
+        Some(Self { time: time.unwrap_or(0), node: own.or(node)?.to_owned(), prior: 0 })
     }
 
     /// From a row of the source's versions, with its key and whether it is bare. `None` if it has no time.
     pub fn logged(route: &Route, names: &[String], row: &Row) -> Option<(Row, Self, bool)> {
         let field = |name: &str| row.fields().nth(names.iter().position(|own| own == name)?);
-        let time = field(Versioned::TIME).filter(|time| *time != Field::Null)?;
-        let version = Self::stored([time, field(Versioned::NODE)?].into_iter(), None)?;
+        let (time, prior) = (number(field(Versioned::TIME)?)?, number(field(Versioned::PRIOR)?).unwrap_or(0));
+        let version = Self { time, node: Type::utf8(field(Versioned::NODE)?.bytes()).ok()?.to_owned(), prior };
         let key = route.table.key.iter().zip(&route.key).map(|(name, place)| Some(route.adapt(*place, field(name)?)));
         Some((Row::new(key.collect::<Option<Vec<_>>>()?), version, field(Versioned::BARE)?.bytes() == b"t"))
     }
+}
+
+fn number(field: Field) -> Option<i64> {
+    Type::utf8(field.bytes()).ok()?.parse().ok()
 }
 
 pub fn versions_table(table: &TableName) -> TableName {
@@ -153,14 +156,4 @@ pub fn companions(host: &dyn Host, catalog: &Snapshot, subscription: &Subscripti
 
 pub fn surveyed(tables: &Tables, names: &[TableName]) -> Result<Vec<SourceTable>> {
     names.iter().map(|name| tables.get(name).cloned().ok_or_else(changed)?).collect()
-}
-
-/// Returns once all who must not pass the queue's writes on can tell them.
-pub async fn await_listeners(link: &Link, shared: &Shared) -> Result<()> {
-    let own = [PositionTable::name(&*link.host, &link.catalog, &link.queue)?];
-    for listener in link.catalog.subscriptions().filter(|other| other.peering.muted.contains(&link.queue.token)) {
-        let capture = shared.capture(link.catalog.queue_by_id(listener.queue)?.source).ok_or_else(changed)?;
-        published(&capture, |tables| surveyed(tables, &own)).await?;
-    }
-    Ok(())
 }

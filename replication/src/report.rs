@@ -119,8 +119,8 @@ impl Replication {
         self.shared.journal.events()
     }
 
-    /// The oldest first.
-    pub fn exceptions(&self) -> Result<Vec<Kept>> {
+    /// The oldest first, and whether there are more than it has room for.
+    pub fn exceptions(&self) -> Result<(Vec<Kept>, bool)> {
         self.shared.journal.exceptions()
     }
 

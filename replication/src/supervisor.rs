@@ -31,12 +31,12 @@ pub struct Shared {
     pub settings: Settings,
     pub journal: Journal,
     pub catalog: watch::Sender<Snapshot>,
-    captures: Mutex<BTreeMap<Id, Weak<Capture>>>,
+    replication: Weak<Replication>,
 }
 
 impl Shared {
-    pub fn capture(&self, server: Id) -> Option<Arc<Capture>> {
-        self.captures.lock().get(&server)?.upgrade()
+    pub fn standing(&self, queue: &Queue) -> Result<Arc<Standing>> {
+        self.replication.upgrade().ok_or_else(Error::stopped)?.standing(queue)
     }
 
     pub fn link(&self, queue: Id, scope: &Scope) -> Result<Link> {
@@ -83,15 +83,12 @@ impl Replication {
     ) -> Result<Arc<Self>> {
         let dir = &settings.dir;
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(|cause| failed(dir, cause))?;
-        let shared = Arc::new(Shared {
-            host,
-            journal: Journal::open(dir)?,
-            settings,
-            catalog: watch::Sender::new(catalog.clone()),
-            captures: Mutex::default(),
+        let (journal, (captures, queues, suspended, tasks)) = (Journal::open(dir)?, Default::default());
+        let own = Arc::new_cyclic(|own| {
+            let (catalog, replication) = (watch::Sender::new(catalog.clone()), own.clone());
+            let shared = Arc::new(Shared { host, settings, journal, catalog, replication });
+            Self { shared, captures, queues, suspended, tasks, runtime, scope: scope.clone() }
         });
-        let (captures, queues, suspended, tasks) = Default::default();
-        let own = Arc::new(Self { shared, captures, queues, suspended, tasks, runtime, scope: scope.clone() });
         for queue in catalog.queues() {
             own.standing(queue)?
                 .remember(|memory| drop(memory.failure.take_if(|_| own.shared.settings.start_all_queues)))?;
@@ -125,9 +122,7 @@ impl Replication {
     }
 
     pub(crate) fn capture(&self, server: Id) -> Arc<Capture> {
-        let capture = self.captures.lock().entry(server).or_insert_with(|| Capture::new(server, &self.shared)).clone();
-        self.shared.captures.lock().insert(server, Arc::downgrade(&capture));
-        capture
+        self.captures.lock().entry(server).or_insert_with(|| Capture::new(server, &self.shared)).clone()
     }
 
     pub(crate) fn standing(&self, queue: &Queue) -> Result<Arc<Standing>> {

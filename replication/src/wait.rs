@@ -65,7 +65,7 @@ impl Replication {
     }
 }
 
-fn require_running(queue: &Queue, standing: &Standing) -> Result<()> {
+pub fn require_running(queue: &Queue, standing: &Standing) -> Result<()> {
     let name = &queue.name;
     match standing.failure(queue) {
         Some(error) => Err(reason(

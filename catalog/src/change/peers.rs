@@ -35,7 +35,12 @@ impl Draft {
         for edge in &graph.0 {
             let peering = graph.peering(edge);
             if peering != edge.subscription.peering {
-                self.put(Object::Subscription(Arc::new(Subscription { peering, ..edge.subscription.clone() })))?;
+                // It has passed over changes that were to take another way, which is gone.
+                let (old, mut own) =
+                    (&edge.subscription.peering, Subscription { peering, ..edge.subscription.clone() });
+                own.refreshes +=
+                    u32::from(own.is_versioned() && own.loads() && !old.muted.is_subset(&own.peering.muted));
+                self.put(Object::Subscription(Arc::new(own)))?;
             }
         }
         Ok(())

@@ -35,7 +35,9 @@ pub fn formula(resolved: &Resolved, table: &Table, context: &Context) -> Result<
     let outputs = Vec::from_iter(names.into_iter().zip(&terms).map(output));
     let inputs = Vec::from_iter(used.into_iter().map(|place| (place, table.columns[place].clone())));
     let (types, scope) = (Vec::from_iter(terms.iter().map(|term| term.ty)), context.scope.clone());
-    let evaluate = move |rows: &[Row]| compute::within(&scope, || evaluate(&compiled, &inputs, &types, rows));
+    let evaluate = move |rows: &[Row], omitted: &[usize]| {
+        compute::within(&scope, || evaluate(&compiled, &inputs, &types, rows, omitted))
+    };
     Ok(Formula { outputs, filter_reads: reads(&conditions), evaluate: Box::new(evaluate) })
 }
 
@@ -53,7 +55,13 @@ fn flatten(node: &Node, conditions: &mut Vec<Term>, terms: &mut [Term]) -> Resul
 }
 
 /// Each of the `inputs` comes with its place in the rows.
-fn evaluate(compiled: &Compiled, inputs: &[(usize, Column)], types: &[Type], rows: &[Row]) -> Result<Vec<Option<Row>>> {
+fn evaluate(
+    compiled: &Compiled,
+    inputs: &[(usize, Column)],
+    types: &[Type],
+    rows: &[Row],
+    omitted: &[usize],
+) -> Result<Vec<Option<Row>>> {
     let (mut builders, utc) =
         (Vec::from_iter(inputs.iter().map(|(_, column)| ColumnBuilder::new(column.ty))), Zone::utc());
     for row in rows {
@@ -62,12 +70,14 @@ fn evaluate(compiled: &Compiled, inputs: &[(usize, Column)], types: &[Type], row
             builder.push(&fields.get(*place).unwrap_or(&Field::Null).value(column, &utc)?)?;
         }
     }
-    let (places, arrays) = compiled.run(builders.iter_mut().map(ColumnBuilder::finish).collect(), rows.len())?;
+    let wanted = Vec::from_iter((0..types.len()).filter(|place| !omitted.contains(place)));
+    let (places, arrays) =
+        compiled.run(builders.iter_mut().map(ColumnBuilder::finish).collect(), rows.len(), &wanted)?;
     let readers = arrays.iter().map(|array| ColumnReader::new(array)).collect::<Result<Vec<_>>>()?;
     let mut results = vec![None; rows.len()];
     for (row, place) in places.into_iter().enumerate() {
-        results[place] =
-            Some(Row::of_values(readers.iter().zip(types).map(|(own, ty)| Ok((own.get(row), *ty))), &utc)?);
+        let values = readers.iter().zip(&wanted).map(|(own, output)| Ok((own.get(row), types[*output])));
+        results[place] = Some(Row::of_values(values, &utc)?);
     }
     Ok(results)
 }

@@ -1,7 +1,7 @@
 //! The views of replication. They have rows only for superusers, since errors quote values.
 
 use fedgate_api::types::Json;
-use fedgate_api::{Error, Result};
+use fedgate_api::{Error, Result, SqlState};
 use fedgate_catalog::Id;
 use fedgate_replication::Replication;
 
@@ -48,7 +48,13 @@ pub const VIEWS: &[Filler] = &[
         }))
     }),
     ("syscat.exceptions", |context| {
-        contents!(context, seen(context, Replication::exceptions), |kept| {
+        let (shown, has_more) = seen(context, Replication::exceptions);
+        if let Some(last) = shown.last().filter(|_| has_more) {
+            let message = format!("syscat.exceptions has room only for the oldest {}", shown.len());
+            let hint = format!("Save those, and run CLEAR EXCEPTIONS THROUGH {} to see the next.", last.id);
+            context.notices.push(Error::new(SqlState::WARNING, message).with_hint(hint));
+        }
+        contents!(context, shown, |kept| {
             id: kept.id,
             time: kept.time,
             queue: &kept.queue,
@@ -77,7 +83,7 @@ pub const VIEWS: &[Filler] = &[
     }),
 ];
 
-fn seen<T>(context: &Context, list: fn(&Replication) -> Result<Vec<T>>) -> Vec<T> {
+fn seen<T: Default>(context: &Context, list: fn(&Replication) -> Result<T>) -> T {
     let replication = context.gateway.replication().ok().filter(|_| context.catalog.is_superuser(context.user.id));
     let listed = replication.map(|own| list(own).inspect_err(|error| tracing::warn!("replication: {error}")));
     listed.and_then(Result::ok).unwrap_or_default()

@@ -6,12 +6,13 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
+use std::pin::pin;
 use std::time::Duration;
 
 use fedgate_api::{Error, Result, SqlState, failpoint};
 use futures::future::{join_all, try_join_all};
 use tokio::sync::SetOnce;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Applier;
 use crate::journal::told;
@@ -48,7 +49,7 @@ impl Applier<'_> {
     /// Takes the changes of a complete batch, if more than one agent can have some.
     pub(super) fn shares(&mut self, work: &mut Work) -> Option<Vec<Changes>> {
         let is_free = self.rest.until.is_none_or(|until| until < Instant::now()) && self.replay.done().is_empty();
-        let changes = work.changes().filter(|own| own.way == Way::Merged && is_free)?;
+        let changes = work.changes().filter(|own| own.way == Way::Merged && is_free && !own.calls())?;
         let agents = assign(changes, self.position.agents.len() + 1)?;
         let mut shares = Vec::from_iter((0..=*agents.iter().max()?).map(|_| changes.with(Vec::new())));
         std::mem::take(&mut changes.entries)
@@ -62,9 +63,7 @@ impl Applier<'_> {
     pub(super) async fn spread(&mut self, shares: Vec<Changes>, until: u64) -> Result<bool> {
         match self.apply(shares, until).await {
             Ok(()) => self.rest.failures = 0,
-            Err(error) if error.state.is_passing() && !crate::is_contention(&error) => {
-                return Err(error);
-            }
+            Err(error) if is_interruption(&error) => return Err(error),
             Err(error) => {
                 let pause = PATIENCE * (4 << self.rest.failures.min(7));
                 let message = format!("One agent goes on alone for {} s: {}", pause.as_secs(), told(&error));
@@ -105,15 +104,23 @@ impl Applier<'_> {
         let commit = |(agent, writing, done): (usize, Writing, _)| async move {
             writing.commit().await.inspect(|()| failpoint("agent_committed")).map(|()| (agent, done))
         };
-        let mut refusal = None::<Error>;
-        for outcome in join_all(written.split_off(1).into_iter().map(commit)).await {
+        // A deferred constraint can make a commit wait for the first agent, which then has to give way.
+        let (mut commits, mut refusal) = (pin!(join_all(written.split_off(1).into_iter().map(commit))), None);
+        let outcomes = match timeout(PATIENCE + 2 * began.elapsed(), &mut commits).await {
+            Ok(outcomes) => outcomes,
+            Err(_) => {
+                (written, refusal) = (Vec::new(), Some(stuck()));
+                commits.await
+            }
+        };
+        for outcome in outcomes {
             match outcome {
                 Ok((agent, done)) => {
                     self.position.agents[agent - 1] = reached;
                     self.replay.done().extend::<Vec<u64>>(done);
                 }
                 // One whose outcome may be unknown comes before any other.
-                Err(error) => refusal = refusal.filter(|known| known.state.is_passing()).or(Some(error)),
+                Err(error) => refusal = refusal.filter(is_interruption).or(Some(error)),
             }
         }
         refusal.map_or(Ok(()), Err)?;
@@ -123,9 +130,14 @@ impl Applier<'_> {
     }
 }
 
+/// Whether one agent alone would have met it too.
+fn is_interruption(error: &Error) -> bool {
+    error.state.is_passing() && !crate::is_contention(error)
+}
+
 fn stuck() -> Error {
     Error::new(SqlState::DEADLOCK, "the agents seem to wait for each other")
-        .with_detail("A trigger or a handler at the target may write the same rows for different changes.")
+        .with_detail("A trigger or a constraint at the target may lock the same rows for different changes.")
 }
 
 fn transaction(entry: &Entry) -> u64 {

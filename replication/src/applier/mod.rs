@@ -56,7 +56,7 @@ pub async fn run(standing: &Arc<Standing>, scope: &Scope) -> Result<(Error, Link
         let place = Some((standing.status.borrow().committed, link.catalog.version));
         if !error.state.is_passing() {
             // The tables on either side or the definitions may have changed under it, so it first looks again.
-            if std::mem::replace(&mut doubted, place) == place {
+            if std::mem::replace(&mut doubted, place) == place || error.state == SqlState::INVALID_TERMINATION {
                 return Ok((error, link));
             }
             drop(timeout(SECOND_LOOK, standing.capture.renewed()).await);
@@ -170,12 +170,17 @@ impl Applier<'_> {
             None if work.is_empty() && !(is_last && self.position.trx_id < reached.min(kept)) => return Ok(()),
             None => open.insert(Writing::begin(&self.link, position::ROLE).await?),
         };
-        let first = match (is_first, is_last) {
-            (_, true) => self.table.advance(&self.position, reached, None, 1)?,
-            (true, false) => self.table.mark(position::ROLE),
-            (false, false) => Vec::new(),
+        // A procedure that commits must not take the position with it.
+        let moving = if is_last { self.table.advance(&self.position, reached, None, 1)? } else { Vec::new() };
+        let (first, last) = match is_last && !work.may_call() {
+            true => (moving, Vec::new()),
+            false => (if is_first { self.table.mark(position::ROLE) } else { Vec::new() }, moving),
         };
-        tokio::join!(biased; work.run(first, writing, self.standing), async { self.replay.look_ahead(until) }).0?;
+        let running = async {
+            work.run(first, writing, self.standing).await?;
+            writing.run(last).await
+        };
+        tokio::join!(biased; running, async { self.replay.look_ahead(until) }).0?;
         failpoint("batch_written");
         if let Some(writing) = open.take_if(|_| is_last) {
             writing.commit().await?;

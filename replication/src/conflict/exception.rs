@@ -8,6 +8,8 @@ use crate::journal::Journal;
 use crate::replay::{Entry, Origin};
 use crate::route::{Route, object, shown};
 
+const SHOWN_BYTES: usize = 64 << 20;
+
 #[derive(Clone, Copy)]
 pub enum Conflict {
     Missing,
@@ -115,8 +117,9 @@ impl Exception {
         Self { outcome: wins.map_or("stopped", |wins| if wins { "applied" } else { "ignored" }).to_owned(), ..self }
     }
 
+    /// About what it takes in memory.
     pub fn bytes(&self) -> usize {
-        self.rows.iter().flatten().map(String::len).sum()
+        500 + self.rows.iter().flatten().map(String::len).sum::<usize>()
     }
 }
 
@@ -154,8 +157,8 @@ impl Journal {
         })
     }
 
-    /// The oldest first.
-    pub fn exceptions(&self) -> Result<Vec<Kept>> {
+    /// The oldest, as far as they fit in [`SHOWN_BYTES`], and whether there are more.
+    pub fn exceptions(&self) -> Result<(Vec<Kept>, bool)> {
         let kept = |row: &rusqlite::Row| {
             let (
                 id,
@@ -178,7 +181,19 @@ impl Journal {
                 Exception { subscription, position, committed, ordinal, operation, key, conflict, outcome, rows };
             Ok(Kept { id, time: time(now), queue, exception })
         };
-        self.with(|database| database.prepare("SELECT * FROM exceptions ORDER BY id")?.query_map([], kept)?.collect())
+        self.with(|database| {
+            let (mut query, mut shown, mut bytes) =
+                (database.prepare("SELECT * FROM exceptions ORDER BY id")?, Vec::new(), 0);
+            for own in query.query_map([], kept)? {
+                if bytes > SHOWN_BYTES {
+                    return Ok((shown, true));
+                }
+                let own = own?;
+                bytes += own.exception.bytes();
+                shown.push(own);
+            }
+            Ok((shown, false))
+        })
     }
 
     /// Returns how many there were up to that id.

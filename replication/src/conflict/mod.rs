@@ -8,17 +8,18 @@ mod exception;
 mod latest;
 mod rule;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use bytes::Bytes;
 use fedgate_api::{EditKind, Result, Row};
+use indexmap::IndexSet;
 use tokio::task::block_in_place;
 
 pub use exception::{Exception, Kept};
 pub use rule::Rule;
 
 use crate::peers;
-use crate::replay::{Change, Changes, Entry, Script, Way};
+use crate::replay::{Change, Changes, Entry, Lane, Script, Way};
+use crate::route::Route;
 use crate::standing::Standing;
 use crate::target::{Step, Writing};
 use latest::Latest;
@@ -28,17 +29,7 @@ type Stored = HashMap<Row, Row>;
 
 /// The steps that come `first` go with its first write.
 pub async fn apply(mut changes: Changes, mut first: Vec<Step>, writing: &Writing, standing: &Standing) -> Result<()> {
-    // Versions leave only the net effect of a run, so that the source's order takes a run for each.
-    let is_singly =
-        changes.way == Way::InOrder && changes.lanes.iter().any(|own| own.route.subscription.is_versioned());
-    let mut entries = std::mem::take(&mut changes.entries).into_iter().peekable();
-    while entries.peek().is_some() {
-        // No copy can follow a TRUNCATE.
-        let (mut run, mut is_ended) = (Vec::new(), false);
-        while let Some(entry) = entries.next_if(|_| !is_ended) {
-            is_ended = is_singly || matches!(entry.change, Change::Clear(_));
-            run.push(entry);
-        }
+    for run in runs(std::mem::take(&mut changes.entries), &changes) {
         let (mut stored, versioned) = read(&changes, &run, writing).await?;
         let mut exceptions = Vec::new();
         let steps = block_in_place(|| settle(changes.with(run), &mut stored, versioned, &mut exceptions));
@@ -48,7 +39,30 @@ pub async fn apply(mut changes: Changes, mut first: Vec<Step>, writing: &Writing
         writing.run(std::mem::take(&mut first)).await?;
         standing.keep(&exceptions)?;
     }
-    writing.run(first).await
+    Ok(())
+}
+
+/// At least one, of the entries cut wherever the target must be read anew: after a TRUNCATE, and where a row passes from one lane to
+/// another. Versions leave only a run's net effect, so that the source's order takes a run for each.
+fn runs(entries: Vec<Entry>, Changes { lanes, way, .. }: &Changes) -> Vec<Vec<Entry>> {
+    let is_singly = *way == Way::InOrder && lanes.iter().any(|own| matches!(own.route.rule, Rule::Latest));
+    let first_of_table = |own: &Lane| lanes.iter().position(|other| other.route.target == own.route.target);
+    let tables = Vec::from_iter(lanes.iter().map(first_of_table));
+    let is_shared = Vec::from_iter(tables.iter().map(|own| tables.iter().filter(|other| *other == own).count() > 1));
+    let (mut runs, mut run, mut holders) = (Vec::new(), Vec::<Entry>::new(), HashMap::new());
+    for entry in entries {
+        let rows =
+            || entry.change.keys().filter(|_| is_shared[entry.lane]).map(|key| (tables[entry.lane], key.clone()));
+        let has_passed = rows().any(|row| holders.get(&row).is_some_and(|lane| *lane != entry.lane));
+        if has_passed || run.last().is_some_and(|last| is_singly || matches!(last.change, Change::Clear(_))) {
+            runs.push(std::mem::take(&mut run));
+            holders.clear();
+        }
+        holders.extend(rows().map(|row| (row, entry.lane)));
+        run.push(entry);
+    }
+    runs.push(run);
+    runs
 }
 
 /// By lane. The keys go in their order, in which any other queue locks them too.
@@ -57,11 +71,12 @@ async fn read(
     run: &[Entry],
     writing: &Writing,
 ) -> Result<(BTreeMap<usize, Stored>, BTreeMap<usize, Latest>)> {
-    let mut keys = BTreeMap::<usize, BTreeSet<Bytes>>::new();
+    let mut turns = BTreeMap::<usize, IndexSet<&Row>>::new();
     for entry in run.iter().filter(|entry| changes.is_checked(entry.lane)) {
-        entry.change.keys().for_each(|key| _ = keys.entry(entry.lane).or_default().insert(key.0.clone()));
+        entry.change.keys().for_each(|key| _ = turns.entry(entry.lane).or_default().insert(key));
     }
-    let keys = Vec::from_iter(keys.into_iter().map(|(lane, keys)| (lane, Vec::from_iter(keys.into_iter().map(Row)))));
+    let sorted = |keys: &IndexSet<&Row>| Vec::from_iter(keys.clone().sorted_by(|a, b| a.0.cmp(&b.0)).cloned());
+    let keys = Vec::from_iter(turns.iter().map(|(lane, keys)| (*lane, sorted(keys))));
     let mut fetches = Vec::new();
     for (lane, keys) in &keys {
         let route = &changes.lanes[*lane].route;
@@ -80,12 +95,25 @@ async fn read(
                 keys.iter().zip(found.next().unwrap_or_default()).filter_map(|(key, row)| Some((key.clone(), row?))),
             )
         };
-        match changes.lanes[lane].route.rule {
-            Rule::Latest => drop(versioned.insert(lane, Latest::new(next(), next()))),
-            _ => drop(stored.insert(lane, next())),
+        match &changes.lanes[lane].route {
+            route if matches!(route.rule, Rule::Latest) => {
+                drop(versioned.insert(lane, Latest::new(route, next(), next())))
+            }
+            route => drop(stored.insert(lane, once_each(route, next(), &turns[&lane]))),
         }
     }
     Ok((stored, versioned))
+}
+
+/// The target may find one row by several spellings of its key. It then counts as that of the first to be used.
+fn once_each(route: &Route, mut stored: Stored, turns: &IndexSet<&Row>) -> Stored {
+    let mut seen = HashSet::new();
+    for key in turns {
+        if stored.get(*key).is_some_and(|row| !seen.insert(route.key_of(row))) {
+            stored.remove(*key);
+        }
+    }
+    stored
 }
 
 /// If it fails, the last exception is the one that stops the queue.

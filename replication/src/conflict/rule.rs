@@ -25,9 +25,10 @@ impl Rule {
         let action = subscription.conflict_action();
         if route.key.is_empty() && (action != ConflictAction::Stop || (subscription.merges() && subscription.loads())) {
             let what = if action == ConflictAction::Stop { "the first load of a peer" } else { "this CONFLICT_ACTION" };
-            return Err(Error::unsupported(format!("{what} for a table without a key"))
-                .with_hint("Give it a primary key. Without one, it takes CONFLICT_ACTION 'STOP', and among peers \
-                 LOAD_TYPE 'NONE'."));
+            return Err(Error::unsupported(format!("{what} for a table without a key")).with_hint(
+                "Give it a primary key. Without one, it takes CONFLICT_ACTION 'STOP', and among peers \
+                 LOAD_TYPE 'NONE'.",
+            ));
         }
         let compared = |column, operator| {
             let own =
@@ -100,10 +101,10 @@ pub fn settle(lane: &Lane, entry: Entry, stored: &mut Stored, exceptions: &mut V
         (_, Some(own), _) => is_differing(own).then_some(Conflict::Differing),
     };
     let target = other.or(own);
-    // Without the old values, only the rule can tell whether an update meets a row that should stay.
-    let is_doubtful = !route.table.has_old_rows && own.is_some_and(|own| new.is_some() && !is_there(own));
     let wins = match (&route.rule, conflict) {
-        (Rule::Judged(formula), _) if conflict.is_some() || is_doubtful => {
+        (Rule::Judged(formula), _)
+            if conflict.is_some() || own.is_some_and(|own| is_doubtful(formula, route, &entry, own)) =>
+        {
             holds(formula, route, [entry.old_row(route).as_ref(), new.as_ref(), target])?
         }
         (_, None) | (Rule::Force, _) => true,
@@ -145,6 +146,16 @@ pub fn settle(lane: &Lane, entry: Entry, stored: &mut Stored, exceptions: &mut V
     })
 }
 
+/// Whether only the rule can tell if the target's row should stay: the log lacks the old values, or one of those that
+/// the rule reads differs as it might by rounding.
+fn is_doubtful(formula: &Formula, route: &Route, entry: &Entry, own: &Row) -> bool {
+    let is_read = |place: usize| formula.filter_reads.iter().any(|read| read % route.columns.len() == place);
+    match &entry.old {
+        Some(old) if route.table.has_old_rows => route.unequal(old, own).any(is_read),
+        _ => entry.change.row().is_some_and(|new| !route.agree(new, own)),
+    }
+}
+
 /// A row that is missing has NULL in each column.
 fn holds(formula: &Formula, route: &Route, rows: [Option<&Row>; 3]) -> Result<bool> {
     let fields = rows.into_iter().flat_map(|row| {
@@ -152,7 +163,7 @@ fn holds(formula: &Formula, route: &Route, rows: [Option<&Row>; 3]) -> Result<bo
     });
     let about =
         |error: Error| error.about(format_args!("subscription \"{}\": CONFLICT_ACTION", route.subscription.name));
-    Ok((formula.evaluate)(&[Row::new(Vec::from_iter(fields))]).map_err(about)?.pop().flatten().is_some())
+    Ok((formula.evaluate)(&[Row::new(Vec::from_iter(fields))], &[]).map_err(about)?.pop().flatten().is_some())
 }
 
 fn refusal(route: &Route, change: &Change, conflict: Conflict, key: &str) -> Error {

@@ -9,6 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::time::sleep;
 
 use super::Moment;
+use super::joining::Sieve;
 use crate::conflict;
 use crate::host::Link;
 use crate::peers::Version;
@@ -27,6 +28,7 @@ pub struct Feed {
     chunks: BoxStream<'static, Result<Vec<Row>>>,
     /// The source's, if the rows have versions.
     node: Option<String>,
+    sieve: Option<Sieve>,
     /// That of the last row.
     origin: Origin,
     is_refresh: bool,
@@ -39,6 +41,7 @@ impl Feed {
         moment: &Moment,
         table: &SourceTable,
         node: Option<String>,
+        sieve: Option<Sieve>,
         is_refresh: bool,
         standing: &Arc<Standing>,
     ) -> Self {
@@ -47,7 +50,7 @@ impl Feed {
         let stamp = Stamp { position: moment.position(), time: jiff::Timestamp::now().as_microsecond(), id: 0 };
         standing.counters(route.subscription.id).loaded.store(0, Relaxed);
         let (origin, standing) = (Origin { stamp, ordinal: 0, is_load: true }, standing.clone());
-        Self { lanes: [lane].into(), chunks: chunks.fuse().boxed(), node, origin, is_refresh, standing }
+        Self { lanes: [lane].into(), chunks: chunks.fuse().boxed(), node, sieve, origin, is_refresh, standing }
     }
 
     /// A row with its version can be applied at any time, and any number of times. So the target's writers need not
@@ -63,7 +66,10 @@ impl Feed {
             let rows = vec![handler.row(&route, "REFRESH", self.origin, [None, None])];
             writing.run(vec![Step::Edit(Edit { shape: handler.shape.clone(), rows }, Expectation::Nothing)]).await?;
         }
-        while let Some(rows) = self.next().await? {
+        while let Some(mut rows) = self.next().await? {
+            if let Some(sieve) = &mut self.sieve {
+                rows = sieve.sift(&route, rows).await?;
+            }
             conflict::apply(self.changes(&rows)?, Vec::new(), writing, &self.standing).await?;
         }
         Ok(())

@@ -83,8 +83,13 @@ impl Task {
     }
 }
 
+/// After this the load starts anew.
+pub fn again(cause: &str) -> Error {
+    Error::new(SqlState::SERIALIZATION_FAILURE, cause)
+}
+
 pub fn changed() -> Error {
-    Error::new(SqlState::SERIALIZATION_FAILURE, "the source table changed its layout meanwhile")
+    again("the source table changed its layout meanwhile")
 }
 
 impl Job {

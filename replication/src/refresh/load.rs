@@ -15,7 +15,8 @@ use tokio::time::timeout;
 
 use super::Moment;
 use super::feed::Feed;
-use super::job::{Job, Task, Work, changed};
+use super::job::{Job, Task, Work, again, changed};
+use super::joining::{self, Sieve};
 use crate::CursorLoad;
 use crate::capture::Tables;
 use crate::host::Link;
@@ -62,7 +63,7 @@ impl Load {
         is_exclusive: bool,
     ) -> Result<Box<Self>> {
         let (capture, began) = (&standing.capture, Instant::now());
-        let (table, nodes) = (PositionTable::open(&link).await?, meet_peers(&job, &link, &standing).await?);
+        let (table, nodes) = (PositionTable::open(&link).await?, joining::prepare(&job, &link, &standing).await?);
         let companions =
             Vec::from_iter(job.subscriptions().flat_map(|own| peers::companions(&*link.host, &link.catalog, own)));
         let pick = |tables: &Tables| {
@@ -206,16 +207,11 @@ impl Load {
         let (task, route, table) = (&self.job.0[index], &self.routes[index], &self.moment.tables[index]);
         let lane = || Lane::new(route.clone(), &Layout::new(table.clone()), true, &[], &self.ties);
         let is_fed = task.work != Work::Start && (route.handler.is_some() || route.subscription.merges());
-        is_fed.then(|| {
-            Feed::new(
-                lane(),
-                &self.moment,
-                table,
-                self.nodes[index].clone(),
-                task.work == Work::Refresh,
-                &self.standing,
-            )
-        })
+        let (node, is_refresh) = (self.nodes[index].clone(), task.work == Work::Refresh);
+        let needs_sieve = route.subscription.merges() && node.is_none();
+        let sieve =
+            needs_sieve.then(|| Sieve::new(&self.link, &self.standing, self.moment.replay(vec![lane().of_echoes()])));
+        is_fed.then(|| Feed::new(lane(), &self.moment, table, node, sieve, is_refresh, &self.standing))
     }
 
     /// What removes a task's old rows before any table is loaded, and how its table is loaded then.
@@ -325,27 +321,6 @@ impl Load {
             }
         }
     }
-}
-
-/// Sets up what the job needs before it may write, and before its snapshot. Returns each task's node.
-async fn meet_peers(job: &Job, link: &Link, standing: &Standing) -> Result<Vec<Option<String>>> {
-    let mut nodes = Vec::new();
-    for task in &job.0 {
-        nodes.push(match task.subscription.is_versioned() {
-            true => {
-                let table = task.table(&standing.capture.view.borrow().tables)?;
-                let route = Route::bind(link, &task.subscription, &table, |_| task.work == Work::Refresh).await?;
-                Some(peers::keep_versions(link, &route).await?)
-            }
-            false => None,
-        });
-    }
-    peers::await_listeners(link, &standing.shared).await.map(|()| nodes)
-}
-
-/// After this the load starts anew.
-fn again(cause: &str) -> Error {
-    Error::new(SqlState::SERIALIZATION_FAILURE, cause)
 }
 
 fn chunk(route: &Route, rows: &[Row], as_lines: bool) -> Result<Chunk> {

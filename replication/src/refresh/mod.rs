@@ -7,6 +7,7 @@
 
 mod feed;
 mod job;
+mod joining;
 mod load;
 mod moment;
 

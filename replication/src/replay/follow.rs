@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fedgate_api::{LogEvent, Result, Row, Stamp, Visibility};
 use fedgate_catalog::Id;
 
-use super::lane::Halt;
+use super::lane::{Halt, Hears};
 use super::{Change, Entry, Lane, Origin};
 use crate::conflict::Exception;
 use crate::peers::Version;
@@ -44,15 +44,16 @@ pub struct Open {
     is_wanted: bool,
     /// The token of the queue that has made it, if that is known.
     writer: Option<String>,
-    ahead: Option<Ahead>,
+    /// By lane.
+    ahead: HashMap<usize, Ahead>,
 }
 
 /// A statement's versions come after all its rows, and in their order. So a second reader goes ahead for them.
 struct Ahead {
     /// `None` at the transaction's end.
     reader: Option<Reader>,
-    /// By lane and key, those that it has passed and no change has taken yet.
-    found: HashMap<(usize, Row), VecDeque<Version>>,
+    /// By key, those that it has passed and no change has taken yet.
+    found: HashMap<Row, VecDeque<Version>>,
 }
 
 pub enum Found {
@@ -80,7 +81,12 @@ impl Follower {
 
     pub fn open(&self, stamp: Stamp) -> Open {
         let is_had = self.done.contains(&stamp.position) || self.snapshot.as_ref().is_some_and(|own| own.sees(&stamp));
-        Open { origin: Origin { stamp, ordinal: 0, is_load: false }, is_wanted: !is_had, writer: None, ahead: None }
+        Open {
+            origin: Origin { stamp, ordinal: 0, is_load: false },
+            is_wanted: !is_had,
+            writer: None,
+            ahead: HashMap::new(),
+        }
     }
 
     /// For an event that the reader has just given within a transaction.
@@ -107,14 +113,16 @@ impl Follower {
                     reading.places = reading.lanes.iter().map(|(lane, _)| lanes[*lane].route.places(fields)).collect();
                     reading.fields = Some(fields.clone());
                 }
-                let mut unreadable = Vec::new();
+                let (mut later, mut unreadable) = (Vec::new(), Vec::new());
                 for (&(index, until), places) in reading.lanes.iter().zip(&reading.places) {
                     let lane = &lanes[index];
                     if origin.stamp.position >= until || open.is_muted(lane) {
                         continue;
                     }
                     let change = lane.change(places.as_deref(), rows, is_update);
-                    match change.and_then(|own| own.map(|own| open.entry(lanes, index, own, reader)).transpose()) {
+                    match change.and_then(|own| own.map(|own| open.entry(lane, index, own, reader)).transpose()) {
+                        // A row may leave one filter and enter another that has the same target.
+                        Ok(Some(entry)) if reading.lanes.len() > 1 && entry.change.row().is_some() => later.push(entry),
                         Ok(entry) => entry.into_iter().for_each(&mut give),
                         Err(Halt::Outdated(cause)) => return outdated(lane, cause),
                         Err(Halt::Failed(_)) if is_skipped => {
@@ -125,14 +133,15 @@ impl Follower {
                         }
                     }
                 }
+                later.into_iter().for_each(give);
                 unreadable.into_iter().for_each(|exception| take(Found::Skipped(exception)));
             }
             LogEvent::Change { part, new: Some(row), .. } => {
-                if open.writer.is_none() && lanes.iter().any(|lane| lane.mutes) {
+                if open.writer.is_none() && lanes.iter().any(|lane| lane.hears != Hears::All) {
                     open.writer = position::writer(reader.columns(part)?, &row);
                 }
-                for (lane, key, version, is_bare) in versions_in(lanes, reader, part, &row)? {
-                    if is_bare && !open.is_muted(&lanes[lane]) {
+                for (lane, own) in lanes.iter().enumerate().filter(|(_, own)| !open.is_muted(own)) {
+                    if let Some((key, version, true)) = version_in(own, reader, part, &row)? {
                         give(Entry {
                             lane,
                             change: Change::Delete { key },
@@ -165,56 +174,49 @@ impl Follower {
 
 impl Open {
     fn is_muted(&self, lane: &Lane) -> bool {
-        lane.mutes && self.writer.as_ref().is_some_and(|token| lane.route.subscription.peering.muted.contains(token))
+        let is_echo = || self.writer.as_ref().is_some_and(|own| lane.route.subscription.peering.muted.contains(own));
+        lane.hears != Hears::All && is_echo() != (lane.hears == Hears::Echoes)
     }
 
     fn entry(
         &mut self,
-        lanes: &[Lane],
+        own: &Lane,
         lane: usize,
         (change, old): (Change, Option<Row>),
         reader: &Reader,
     ) -> Result<Entry, Halt> {
         let mut versions = Vec::new();
-        for key in change.keys().filter(|_| lanes[lane].versions.is_some()) {
-            let ahead = self.ahead.get_or_insert_with(|| Ahead { reader: Some(reader.clone()), found: HashMap::new() });
-            versions.push(ahead.next(lanes, (lane, key.clone()))?.ok_or(Halt::Outdated(UNVERSIONED))?);
+        for key in change.keys().filter(|_| own.versions.is_some()) {
+            let first = || Ahead { reader: Some(reader.clone()), found: HashMap::new() };
+            versions
+                .push(self.ahead.entry(lane).or_insert_with(first).next(own, key)?.ok_or(Halt::Outdated(UNVERSIONED))?);
         }
         Ok(Entry { lane, change, old, versions, origin: self.origin })
     }
 }
 
 impl Ahead {
-    fn next(&mut self, lanes: &[Lane], wanted: (usize, Row)) -> Result<Option<Version>> {
-        while let Some(reader) = self.reader.as_mut().filter(|_| !self.found.contains_key(&wanted)) {
+    fn next(&mut self, lane: &Lane, wanted: &Row) -> Result<Option<Version>> {
+        while let Some(reader) = self.reader.as_mut().filter(|_| !self.found.contains_key(wanted)) {
             match reader.next(u64::MAX)? {
                 Some(LogEvent::Change { part, new: Some(row), .. }) => {
-                    for (lane, key, version, _) in versions_in(lanes, reader, part, &row)?.filter(|(.., bare)| !bare) {
-                        self.found.entry((lane, key)).or_default().push_back(version);
+                    if let Some((key, version, false)) = version_in(lane, reader, part, &row)? {
+                        self.found.entry(key).or_default().push_back(version);
                     }
                 }
                 Some(LogEvent::Commit(_)) | None => self.reader = None,
                 _ => {}
             }
         }
-        let Some(mut waiting) = self.found.remove(&wanted) else { return Ok(None) };
+        let Some((key, mut waiting)) = self.found.remove_entry(wanted) else { return Ok(None) };
         let version = waiting.pop_front();
-        self.found.extend((!waiting.is_empty()).then_some((wanted, waiting)));
+        self.found.extend((!waiting.is_empty()).then_some((key, waiting)));
         Ok(version)
     }
 }
 
-/// For each lane whose versions the part holds: the row's key, its version, and whether that is bare.
-fn versions_in<'a>(
-    lanes: &'a [Lane],
-    reader: &'a Reader,
-    part: u32,
-    row: &'a Row,
-) -> Result<impl Iterator<Item = (usize, Row, Version, bool)> + 'a> {
-    let fields = reader.columns(part)?;
-    let holding =
-        lanes.iter().enumerate().filter(move |(_, lane)| lane.versions.iter().flatten().any(|own| *own == part));
-    Ok(holding.filter_map(|(index, lane)| {
-        Version::logged(&lane.route, fields, row).map(|(key, version, is_bare)| (index, key, version, is_bare))
-    }))
+/// If the part holds the lane's versions: the row's key, its version, and whether that is bare.
+fn version_in(lane: &Lane, reader: &Reader, part: u32, row: &Row) -> Result<Option<(Row, Version, bool)>> {
+    let holds = lane.versions.as_ref().is_some_and(|parts| parts.contains(&part));
+    Ok(if holds { Version::logged(&lane.route, reader.columns(part)?, row) } else { None })
 }

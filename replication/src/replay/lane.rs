@@ -19,11 +19,18 @@ pub struct Lane {
     pub(super) parts: Vec<(Part, u64)>,
     /// If its changes are to have versions, the parts that hold those.
     pub(super) versions: Option<Vec<u32>>,
-    /// Whether it leaves out what its subscription's muted queues have written.
-    pub(super) mutes: bool,
+    pub(super) hears: Hears,
     /// Whether the table has no others.
     is_whole: bool,
     kept: Vec<String>,
+}
+
+/// Which changes it takes. *Echoes* are those that its subscription's muted queues have made.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Hears {
+    All,
+    News,
+    Echoes,
 }
 
 /// In the route's columns. In a table without a key, a key is the whole row.
@@ -122,7 +129,16 @@ impl Lane {
     pub fn new(route: Arc<Route>, layout: &Layout, is_whole: bool, kept: &[String], ties: &Ties) -> Self {
         let staying = layout.table.parts.iter().map(|part| (part.clone(), u64::MAX));
         let (parts, rules) = (staying.chain(layout.leaving.iter().cloned()).collect(), ties.rules(&route));
-        Self { route, rules, has_other_keys: true, parts, versions: None, mutes: false, is_whole, kept: kept.to_vec() }
+        Self {
+            route,
+            rules,
+            has_other_keys: true,
+            parts,
+            versions: None,
+            hears: Hears::All,
+            is_whole,
+            kept: kept.to_vec(),
+        }
     }
 
     /// For changes that are to be applied, and not just looked at.
@@ -130,9 +146,12 @@ impl Lane {
         let subscription = &self.route.subscription;
         let versions = tables.fit(&peers::versions_table(&subscription.tables.source));
         let parts = versions.into_iter().flat_map(|table| &table.parts).map(|part| part.id);
-        let (versions, mutes) =
-            (subscription.is_versioned().then(|| parts.collect()), !subscription.peering.muted.is_empty());
-        Self { versions, mutes, ..self }
+        let hears = if subscription.peering.muted.is_empty() { Hears::All } else { Hears::News };
+        Self { versions: subscription.is_versioned().then(|| parts.collect()), hears, ..self }
+    }
+
+    pub fn of_echoes(self) -> Self {
+        Self { hears: Hears::Echoes, ..self }
     }
 
     /// With the old row. `None` if the filter keeps both rows out.
@@ -191,8 +210,8 @@ impl Lane {
         if !can_take(&old, false) || !can_take(&new, true) {
             return Err(UNREADABLE);
         }
-        let mut rows = route.rows(&Vec::from_iter(old.iter().chain(&new).cloned()))?.into_iter();
-        Ok([old, new].map(|row| row.and_then(|_| rows.next()?)))
+        let new = new.map(|new| route.rows(&[new])).transpose()?.and_then(|mut rows| rows.pop()?);
+        Ok([old.map(|old| route.old_row(old)).transpose()?.flatten(), new])
     }
 
     fn hit<'a>(&'a self, truncated: &'a [u32], stamp: &'a Stamp) -> impl Iterator<Item = &'a Part> {

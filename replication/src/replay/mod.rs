@@ -231,6 +231,8 @@ impl Replay {
         let transactions = self.place.batch.transactions;
         self.rewind();
         (self.limit, self.way) = match self.way {
+            // Each try would leave more behind.
+            _ if error.state == SqlState::INVALID_TERMINATION => return Err(error),
             // A smaller batch holds fewer locks that the target's own writers may want.
             Way::Merged if transactions > 1 && (crate::is_contention(&error) || !error.state.is_passing()) => {
                 (transactions / 2, Way::Merged)

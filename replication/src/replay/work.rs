@@ -56,7 +56,7 @@ impl Draft {
                 self.work.changes.entries.push(entry);
             }
             (Found::Skipped(exception), _) => {
-                self.weight += OVERHEAD + exception.bytes();
+                self.weight += exception.bytes();
                 self.work.skipped.push(exception);
             }
         }
@@ -73,6 +73,11 @@ impl Draft {
 impl Work {
     pub fn is_empty(&self) -> bool {
         self.steps.is_empty() && self.changes.entries.is_empty() && self.skipped.is_empty()
+    }
+
+    /// Whether it may call a procedure.
+    pub fn may_call(&self) -> bool {
+        self.changes.lanes.iter().any(|lane| lane.route.calls())
     }
 
     /// Its changes, if those are all that it has.
@@ -94,6 +99,11 @@ impl Changes {
         let route = &self.lanes[lane].route;
         let needs_rows = self.checks_all || route.table.has_old_rows || !matches!(route.rule, conflict::Rule::Stop);
         needs_rows && !route.key.is_empty() && route.handler.is_none()
+    }
+
+    /// Whether a procedure gets any. There is no telling what that does, or depends on.
+    pub fn calls(&self) -> bool {
+        self.entries.iter().any(|entry| self.lanes[entry.lane].route.calls())
     }
 
     pub fn with(&self, entries: Vec<Entry>) -> Self {

@@ -143,6 +143,10 @@ impl Route {
         Ok(self)
     }
 
+    pub fn calls(&self) -> bool {
+        self.handler.as_ref().is_some_and(|handler| handler.shape.kind == EditKind::Call)
+    }
+
     pub fn fits(&self, subscription: &Subscription, table: &SourceTable) -> bool {
         let own = &self.table;
         *self.subscription == *subscription
@@ -160,7 +164,21 @@ impl Route {
 
     /// Of rows that have just the columns that it reads, the target's. `None` is one that the filter keeps out.
     pub fn rows(&self, inputs: &[Row]) -> Result<Vec<Option<Row>>> {
-        self.selection.rows(inputs, |place, field| self.adapt(place, field))
+        self.selection.rows(inputs, |_| true, |place, field| self.adapt(place, field))
+    }
+
+    /// The same for a row as it was. Where that lacks values, or cannot be computed and so has been skipped, its key
+    /// will do. If not even that can be had, it is not in the target.
+    pub fn old_row(&self, input: Row) -> Result<Option<Row>> {
+        let (input, identity) = ([input], self.identity());
+        for is_whole in [true, false].into_iter().skip(usize::from(input[0].is_partial())) {
+            let wanted = |place| is_whole || identity.contains(&place);
+            match self.selection.rows(&input, wanted, |place, field| self.adapt(place, field)) {
+                Err(error) if !error.state.is_passing() => {}
+                outcome => return outcome.map(|mut rows| rows.pop().flatten()),
+            }
+        }
+        Ok(None)
     }
 
     /// The places of the values by which a row is known.

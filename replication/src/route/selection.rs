@@ -120,32 +120,30 @@ impl Selection {
         operands.all(|(place, field)| field != Field::Unchanged || !is_needed(place))
     }
 
-    /// From rows of its inputs. What is computed from a value that is not known is not known either.
+    /// From rows of its inputs. An item that is not `wanted` is not computed, and stays unknown.
     pub fn rows(
         &self,
         inputs: &[Row],
+        wanted: impl Fn(usize) -> bool,
         adapt: impl for<'a> Fn(usize, Field<'a>) -> Field<'a>,
     ) -> Result<Vec<Option<Row>>> {
         let Some(formula) = &self.formula else {
             let adapted = |row: &Row| Some(Row::new(row.fields().enumerate().map(|(place, own)| adapt(place, own))));
             return Ok(inputs.iter().map(adapted).collect());
         };
+        let outputs = (0..self.items.len()).filter(|place| self.items[*place].source.is_none()).enumerate();
+        let omitted = Vec::from_iter(outputs.filter(|(_, place)| !wanted(*place)).map(|(output, _)| output));
         let row = |(input, computed): (&Row, Option<Row>)| {
-            let (fields, computed) = (Vec::from_iter(input.fields()), computed?);
-            let mut plain = fields.iter().skip(self.operands.len()).copied();
-            let mut computed = computed.fields().zip(&formula.outputs).map(|(field, output)| {
-                if output.reads.iter().any(|place| fields[*place] == Field::Unchanged) {
-                    Field::Unchanged
-                } else {
-                    field
-                }
-            });
-            let field = |(place, item): (usize, &Item)| {
-                adapt(place, if item.source.is_some() { plain.next() } else { computed.next() }.unwrap_or(Field::Null))
+            let (mut plain, computed) = (input.fields().skip(self.operands.len()), computed?);
+            let mut computed = computed.fields();
+            let field = |(place, item): (usize, &Item)| match &item.source {
+                Some(_) => adapt(place, plain.next().unwrap_or(Field::Null)),
+                None if wanted(place) => adapt(place, computed.next().unwrap_or(Field::Null)),
+                None => Field::Unchanged,
             };
             Some(Row::new(Vec::from_iter(self.items.iter().enumerate().map(field))))
         };
-        Ok(inputs.iter().zip((formula.evaluate)(inputs)?).map(row).collect())
+        Ok(inputs.iter().zip((formula.evaluate)(inputs, &omitted)?).map(row).collect())
     }
 }
 

@@ -40,7 +40,8 @@ impl Route {
         self.unequal(a, b).next().is_none()
     }
 
-    fn unequal(&self, a: &Row, b: &Row) -> impl Iterator<Item = usize> {
+    /// The places of those in which they do not.
+    pub fn unequal(&self, a: &Row, b: &Row) -> impl Iterator<Item = usize> {
         let differs = |(place, (a, b)): &(usize, (Field, Field))| {
             a != b && ![a, b].contains(&&Field::Unchanged) && {
                 let [first, second] = [a, b].map(|own| normal(*own, &self.columns[*place], &Zone::utc()));

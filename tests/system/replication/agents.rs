@@ -118,3 +118,13 @@ async fn more_agents_than_the_target_can_take_are_refused() {
     let queue = "CREATE QUEUE r FROM SERVER src TO SERVER src OPTIONS (APPLY_AGENTS '7')";
     pair.admin.fails(queue).await.is("HV024", &["MAX_CONNECTIONS"]);
 }
+
+#[tokio::test]
+async fn a_commit_that_waits_for_the_first_agent_does_not_wait_for_ever() {
+    let pair =
+        Pair::with_agents(Kind::Postgres, TABLE, &format!("{TABLE}; ALTER TABLE t ADD UNIQUE (n) DEFERRABLE"), &["t"])
+            .await;
+    pair.backlog(2, "INSERT INTO t VALUES (i, 7)").await;
+    pair.admin.fails("START QUEUE q; WAIT FOR QUEUE q").await.is("55000", &["duplicate key"]);
+    assert_eq!(pair.target.run("SELECT count(*) FROM t").await, "1");
+}

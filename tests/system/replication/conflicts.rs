@@ -153,3 +153,18 @@ async fn an_action_that_cannot_work_is_refused() {
             .is(state, &[mention]);
     }
 }
+
+#[tokio::test]
+async fn a_rule_sees_a_time_that_the_target_might_have_rounded() {
+    let table = "CREATE TABLE t (id int PRIMARY KEY, at timestamp, weight float8)";
+    let source = format!("{table}; ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, '2026-01-01', 1)");
+    let pair = Pair::of(Kind::Mysql, &source, &table.replace("timestamp", "datetime")).await;
+    pair.subscribe("t", "CONFLICT_ACTION 'MAX(at)'").await;
+    pair.admin.run("WAIT FOR QUEUE q").await;
+    pair.target.run("UPDATE t SET at = '2026-03-01', weight = 3").await;
+    pair.source.run("UPDATE t SET at = '2026-02-01', weight = 2").await;
+    assert_eq!(
+        pair.admin.run("WAIT FOR QUEUE q; SELECT weight, outcome FROM dst.t, syscat.exceptions").await,
+        "3|ignored"
+    );
+}

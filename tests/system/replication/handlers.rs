@@ -125,3 +125,20 @@ async fn an_unfit_handler_is_refused() {
     pair.subscribe("t", "").await;
     pair.admin.fails("ALTER SUBSCRIPTION t OPTIONS (ADD TARGET_TYPE 'HISTORY')").await.is("0A000", &["anew"]);
 }
+
+#[tokio::test]
+async fn a_procedure_that_commits_stops_the_queue_and_loses_no_change() {
+    let take = |more: &str| {
+        format!(
+            "DROP PROCEDURE IF EXISTS take; CREATE PROCEDURE take(what text, old text, new text) BEGIN INSERT INTO seen VALUES (new); {more} END"
+        )
+    };
+    let pair = Pair::of(Kind::Mysql, TABLE, &format!("CREATE TABLE seen (new_row text); {}", take(""))).await;
+    pair.hand_over("take", "PROCEDURE").await;
+    pair.target.run(&take("COMMIT;")).await;
+    pair.source.run("INSERT INTO t VALUES (1), (2), (3)").await;
+    pair.admin.fails("START QUEUE q; WAIT FOR QUEUE q").await.is("55000", &["has ended the transaction"]);
+    pair.target.run(&take("")).await;
+    pair.admin.run("START QUEUE q; WAIT FOR QUEUE q").await;
+    assert_eq!(pair.target.run("SELECT count(new_row), count(DISTINCT new_row) FROM seen").await, "4|3");
+}

@@ -158,8 +158,13 @@ async fn the_latest_write_wins_and_none_loses_to_one_that_it_has_seen() {
          q01|DELETE|(id)=(4)|different values|applied|∅|2\nq10|UPDATE|(id)=(4)|missing row|ignored|2|∅\n\
          q01|INSERT|(id)=(6)|duplicate key|applied|1|2\nq10|INSERT|(id)=(6)|duplicate key|ignored|2|1"
     );
+    group.admin.run("CLEAR EXCEPTIONS; STOP QUEUE q01").await;
+    first.run(&format!("{}; UPDATE t SET n = 5 WHERE id = 5", skew(0))).await;
     second.run("TRUNCATE t; INSERT INTO t VALUES (7)").await;
+    group.admin.run("START QUEUE q01").await;
     assert_eq!(group.settled("t").await, "7|∅|∅");
+    let lost = "q01|UPDATE|(id)=(5)|missing row|ignored|5|∅\nq10|DELETE|(id)=(5)|different values|applied|∅|5";
+    assert_eq!(group.losers().await, lost);
 }
 
 #[tokio::test]
@@ -271,4 +276,91 @@ async fn write(writer: &Client, seed: u64, written: &Cell<usize>) {
         }
         written.set(written.get() + 1);
     }
+}
+
+#[tokio::test]
+async fn a_node_that_joins_undoes_no_change_that_is_on_its_way() {
+    let group = Group::new(&["INSERT INTO t SELECT i, 0 FROM generate_series(1, 4) i", ""]).await;
+    group.join(&[(0, 1)], "").await;
+    group.admin.run("WAIT FOR QUEUE q01").await;
+    group.admin.run("STOP QUEUE q01").await;
+    group.nodes[1].run("INSERT INTO t VALUES (9, 9)").await;
+    group.nodes[0].run("DELETE FROM t WHERE id = 1; UPDATE t SET n = 1 WHERE id = 2").await;
+    group.join(&[(1, 0)], "").await;
+    group.admin.fails("WAIT FOR QUEUE q10").await.is("55000", &["must arrive first", "START QUEUE q01"]);
+    group.admin.run("START QUEUE ALL").await;
+    assert_eq!((&*group.settled("t").await, &*group.losers().await), ("2|1|∅\n3|0|∅\n4|0|∅\n9|9|∅", ""));
+}
+
+#[tokio::test]
+async fn a_mesh_forms_while_a_node_is_written() {
+    let group = Group::new(&["INSERT INTO t SELECT i, 0 FROM generate_series(1, 300) i", "", ""]).await;
+    let (writer, is_done) = (group.nodes[0].connect().await, Cell::new(false));
+    let mut random = StdRng::seed_from_u64(5);
+    let writing = until("done", async || {
+        let id = random.random_range(1..300);
+        let change = format!("DELETE FROM t WHERE id = {id}; UPDATE t SET n = n + 1 WHERE id % 9 = {id} % 9");
+        writer.run(&format!("{change}; INSERT INTO t VALUES ({id} + 1, 0) ON CONFLICT DO NOTHING")).await;
+        is_done.get()
+    });
+    let joining = async {
+        for (from, to) in MESH {
+            group.join(&[(from, to)], "").await;
+            group.admin.run(&format!("WAIT FOR QUEUE q{from}{to}")).await;
+        }
+        is_done.set(true);
+    };
+    tokio::join!(writing, joining);
+    group.settled("t").await;
+    assert_eq!(group.losers().await, "");
+}
+
+#[tokio::test]
+async fn a_row_stays_the_same_row_through_moves_and_spellings_of_its_key() {
+    let numeric = "ALTER TABLE t ALTER id TYPE numeric";
+    let own = format!("{numeric}; CREATE TABLE own (t numeric REFERENCES t ON UPDATE CASCADE ON DELETE CASCADE)");
+    for options in ["", "OPTIONS (CONFLICT_ACTION 'FORCE')", LATEST] {
+        let group = Group::new(&[&format!("{numeric}; INSERT INTO t VALUES (1), (5)"), &own]).await;
+        group.join(&[(0, 1)], options).await;
+        group.settled("t").await;
+        group.nodes[1].run("INSERT INTO own VALUES (1), (5)").await;
+        let moves =
+            "UPDATE t SET id = 2 WHERE id = 1; UPDATE t SET id = 3 WHERE id = 2; UPDATE t SET id = 5.0 WHERE id = 5";
+        group.nodes[0].run(moves).await;
+        assert_eq!((&*group.settled("t").await, &*group.losers().await), ("3|∅|∅\n5.0|∅|∅", ""), "{options}");
+        assert_eq!(group.nodes[1].run("SELECT sum(t)::int FROM own").await, "8", "{options}");
+    }
+}
+
+#[tokio::test]
+async fn a_hub_passes_on_a_row_that_has_only_a_key_and_what_a_dropped_link_has_not() {
+    let bare = "ALTER TABLE t DROP n, DROP doc; INSERT INTO t VALUES (1)";
+    let group = Group::new(&[bare; 3]).await;
+    group.join(&MESH, LATEST).await;
+    group.settled("t").await;
+    group.admin.run("STOP QUEUE q12").await;
+    group.nodes[1].run("INSERT INTO t VALUES (2)").await;
+    group.admin.run("WAIT FOR QUEUE q10; WAIT FOR QUEUE q02; DROP QUEUE q12, q21 CASCADE").await;
+    assert_eq!(group.settled("t").await, "1\n2");
+    group.admin.run("STOP QUEUE q20").await;
+    group.nodes[2].run("DELETE FROM t").await;
+    group.nodes[1].run("DELETE FROM t; INSERT INTO t VALUES (1)").await;
+    group.admin.run("WAIT FOR QUEUE q10; START QUEUE q20").await;
+    assert_eq!(group.settled("t").await, "1");
+}
+
+#[tokio::test]
+async fn versions_that_are_a_strangers_or_of_another_key_are_refused() {
+    let group = Group::new(&["", ""]).await;
+    let stranger = format!("stranger_{}", group.nodes[1].name);
+    let planted = format!(
+        "CREATE ROLE {stranger}; CREATE TABLE fedgate_versions_t (); ALTER TABLE fedgate_versions_t OWNER TO {stranger}"
+    );
+    group.nodes[1].admin.run(&planted).await;
+    group.join(&[(0, 1)], LATEST).await;
+    group.admin.fails("WAIT FOR QUEUE q01").await.is("55000", &["belongs to another user"]);
+    group.nodes[1].admin.run("DROP TABLE fedgate_versions_t").await;
+    group.admin.run("START QUEUE q01; WAIT FOR QUEUE q01").await;
+    group.nodes[0].run("ALTER TABLE t ALTER id TYPE bigint").await;
+    group.admin.fails("REFRESH SUBSCRIPTION q01; WAIT FOR QUEUE q01").await.is("55000", &["another key", "anew"]);
 }

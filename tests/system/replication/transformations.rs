@@ -176,3 +176,32 @@ async fn xml_is_wrapped_alike_by_a_refresh_and_by_changes() {
      n=\"2\"><d>あいうえお</d></e>";
     assert_eq!(half("<= 2").await, wrapped);
 }
+
+#[tokio::test]
+async fn an_old_row_needs_only_its_key() {
+    for identity in ["", FULL] {
+        let pair = Pair::new(&[TABLE, identity].concat(), TABLE).await;
+        let create = "CREATE SUBSCRIPTION t ON QUEUE q INTO dst.t OPTIONS (CONFLICT_ACTION 'FORCE')
+                      AS SELECT id, 10 / coalesce(n, 0) AS n FROM src.t; WAIT FOR QUEUE q";
+        pair.admin.run(create).await;
+        pair.source.run("INSERT INTO t VALUES (1, 0)").await;
+        pair.is_stopped().await;
+        pair.admin.run("SKIP TRANSACTION FOR QUEUE q").await;
+        pair.source.run("UPDATE t SET n = 5; INSERT INTO t VALUES (2, 1); DELETE FROM t WHERE id = 2").await;
+        assert_eq!(pair.settled("t").await, "1|2|∅");
+    }
+}
+
+#[tokio::test]
+async fn a_row_passes_between_two_filters_of_one_target() {
+    let pair = Pair::new(&format!("{TABLE}{FULL}; INSERT INTO t VALUES (1, 1), (2, 20)"), TABLE).await;
+    for (name, filter) in [("low", "n < 10"), ("high", "n >= 10")] {
+        let query = format!("SELECT id, n, '{name}' AS doc FROM src.t WHERE {filter}");
+        pair.admin
+            .run(&format!("CREATE SUBSCRIPTION {name} ON QUEUE q INTO dst.t OPTIONS (OWNS '{filter}') AS {query}"))
+            .await;
+    }
+    pair.admin.run("WAIT FOR QUEUE q").await;
+    pair.source.run("UPDATE t SET n = 21 - n").await;
+    assert_eq!(pair.settled("t").await, "1|20|high\n2|1|low");
+}

@@ -64,7 +64,7 @@ pub trait Versions: Send {
 #[derive(Clone, Debug)]
 pub struct Versioned {
     pub table: TableName,
-    /// Its columns are the key's, and the three that are named below. This is a stored format.
+    /// Its columns are the key's, and the four that are named below. This is a stored format.
     pub versions: TableName,
     pub key: Vec<String>,
 }
@@ -75,6 +75,8 @@ impl Versioned {
     pub const NODE: &str = "fedgate_node";
     /// Whether it is that of a delete for which the log has no change of a row.
     pub const BARE: &str = "fedgate_bare";
+    /// The time of the version that it has replaced at its own node.
+    pub const PRIOR: &str = "fedgate_prior";
 }
 
 /// Each row has values for the shape's `key` and then for its `columns`, which the target reads as their types.

@@ -3,7 +3,9 @@
 
 use async_trait::async_trait;
 use fedgate_api::types::{Type, Zone};
-use fedgate_api::{Apply, CLAIM_PATIENCE, Column, Edit, EditKind, Reference, Result, Row, Shape, TableName};
+use fedgate_api::{
+    Apply, CLAIM_PATIENCE, Column, Edit, EditKind, Error, Reference, Result, Row, Shape, SqlState, TableName,
+};
 
 use crate::dialect::shown;
 use crate::read::Reader;
@@ -52,11 +54,7 @@ impl Apply for Session {
                     self.wire.monitor.running(&format!("{start}..."));
                     self.insert(&start, rows, 0).await?
                 }
-                EditKind::Call => {
-                    self.wire.monitor.running(&format!("CALL {table}(...)"));
-                    self.run_each(rows.iter().map(|row| format!("CALL {table}({})", row.join(", "))).collect()).await?;
-                    rows.len() as u64
-                }
+                EditKind::Call => self.call(&shape.table, &rows).await?,
                 _ => {
                     let verb = if shape.kind == EditKind::Update { "UPDATE" } else { "DELETE FROM" };
                     let start = format!("{verb} {table}");
@@ -131,6 +129,28 @@ impl Apply for Session {
 }
 
 impl Session {
+    /// Nothing keeps a procedure from committing. But that takes the savepoint away, and so ends the calls.
+    async fn call(&mut self, procedure: &TableName, rows: &[Vec<String>]) -> Result<u64> {
+        let name = text::table(procedure);
+        self.wire.monitor.running(&format!("CALL {name}(...)"));
+        let guarded = |row: &Vec<String>| {
+            [
+                "SAVEPOINT handing".to_owned(),
+                format!("CALL {name}({})", row.join(", ")),
+                "RELEASE SAVEPOINT handing".to_owned(),
+            ]
+        };
+        match self.run_each(rows.iter().flat_map(guarded).collect()).await {
+            Err(error) if error.message.contains("SAVEPOINT handing") => Err(Error::new(
+                SqlState::INVALID_TERMINATION,
+                format!("the procedure {procedure} has ended the transaction"),
+            )
+            .with_detail("What came before it in that transaction may be committed, and will be applied again.")
+            .with_hint("Take COMMIT, START TRANSACTION and DDL out of it, and check what it has written.")),
+            outcome => outcome.map(|_| rows.len() as u64),
+        }
+    }
+
     async fn run_each(&mut self, statements: Vec<String>) -> Result<Vec<Answer>> {
         statements.iter().try_for_each(|sql| require_room(sql, self.longest_statement))?;
         let (longest, mut answers) = (statements.iter().map(String::len).max().unwrap_or(1), Vec::new());

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use fedgate_api::types::Type;
 use fedgate_api::{
-    Column, Dialect, Edit, EditKind, Field, RelaySink, Result, Row, Shape, Versioned, Versions, postgres_literal,
-    quote_identifier,
+    Column, Dialect, Edit, EditKind, Error, Field, RelaySink, Result, Row, Shape, SqlState, Versioned, Versions,
+    postgres_literal, quote_identifier,
 };
 
 use crate::apply::{statement, written};
@@ -17,10 +17,12 @@ use crate::connection::PostgresConnection;
 use crate::dialect::PostgresDialect;
 use crate::error::in_statement;
 use crate::relay::{Seen, forward};
+use crate::writers::text_array;
 
 const TIME: &str = Versioned::TIME;
 const NODE: &str = Versioned::NODE;
 const BARE: &str = Versioned::BARE;
+const PRIOR: &str = Versioned::PRIOR;
 /// With a table's OID, the setting that is on while the gateway writes that table.
 const APPLYING: &str = "'fedgate.applying_'";
 /// Well below the usual `deadlock_timeout`, so that it is the gateway which gives way, and not a user.
@@ -45,8 +47,8 @@ fn function_body(own: &Versioned) -> String {
     let stamp = |rows: String| {
         format!(
             "INSERT INTO {versions} AS v ({columns}, {BARE}) {rows} ON CONFLICT ({columns}) DO UPDATE
-            SET {}, {TIME} = greatest(excluded.{TIME}, v.{TIME} + 1), {NODE} = excluded.{NODE}, {BARE} = \
-             excluded.{BARE};",
+            SET {}, {TIME} = greatest(excluded.{TIME}, v.{TIME} + 1), {NODE} = excluded.{NODE},
+                {BARE} = excluded.{BARE}, {PRIOR} = v.{TIME};",
             key(own, |name| format!("{name} = excluded.{name}"))
         )
     };
@@ -73,19 +75,43 @@ END",
     )
 }
 
+/// The node; whether both triggers fire; whether the table of versions or the function is a stranger's, whose code would
+/// then run with our rights; and whether the former has another key.
+const STANDING: &str = "
+SELECT coalesce((SELECT split_part(pg_get_expr(adbin, adrelid), chr(39), 2)
+                 FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+                 WHERE adrelid = v.oid AND attname = node), ''),
+    (SELECT count(*) = 2 FROM pg_trigger WHERE tgrelid = t.oid AND tgfoid = f.oid AND tgenabled = 'A'),
+    EXISTS (SELECT FROM pg_roles r WHERE r.oid IN (v.relowner, f.proowner) AND r.oid <> t.relowner
+                                     AND rolname <> current_user AND NOT rolsuper),
+    v.oid IS NOT NULL AND EXISTS (
+        SELECT attname, atttypid, atttypmod FROM pg_attribute WHERE attrelid = t.oid AND attname = ANY (key)
+        EXCEPT SELECT attname, atttypid, atttypmod FROM pg_attribute WHERE attrelid = v.oid)
+FROM asked JOIN pg_class t ON t.oid = own::regclass LEFT JOIN pg_class v ON v.oid = to_regclass(versions)
+LEFT JOIN pg_proc f ON f.oid = to_regprocedure(versions || '()')";
+
 impl PostgresConnection {
     /// The table's node, or else nothing, and whether both triggers are in force.
     async fn versioning(&mut self, own: &Versioned) -> Result<(String, bool)> {
-        let [table, versions] = names(own).map(|name| postgres_literal(&name));
-        let sql = format!(
-            "SELECT coalesce((SELECT split_part(pg_get_expr(adbin, adrelid), chr(39), 2)
-                 FROM pg_catalog.pg_attrdef JOIN pg_catalog.pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
-                 WHERE adrelid = to_regclass({versions}) AND attname = '{NODE}'), ''),
-             (SELECT count(*) = 2 FROM pg_catalog.pg_trigger
-              WHERE tgrelid = {table}::regclass AND tgfoid = to_regprocedure({versions} || '()') AND tgenabled = 'A')"
-        );
-        let [node, fires] = self.wire.ask(&sql).await?.row().ok_or_else(|| self.wire.garbled())?;
-        Ok((node, fires == "t"))
+        let ([table, versions], key) =
+            (names(own).map(|name| postgres_literal(&name)), text_array(own.key.iter().cloned()));
+        let asked = format!("WITH asked (own, versions, key, node) AS (VALUES ({table}, {versions}, {key}, '{NODE}'))");
+        let answer = self.wire.ask(&format!("SET LOCAL search_path = pg_catalog, pg_temp; {asked} {STANDING}")).await?;
+        let [node, fires, is_foreign, is_rekeyed] = answer.row().ok_or_else(|| self.wire.garbled())?;
+        let (state, cause, mend) = match (&*is_foreign, &*is_rekeyed) {
+            ("t", _) => (
+                SqlState::DUPLICATE_OBJECT,
+                "belongs to another user",
+                "Drop that table, and the function of its name.",
+            ),
+            (_, "t") => (
+                SqlState::DATATYPE_MISMATCH,
+                "has another key than its table",
+                "Drop the table's subscriptions that have CONFLICT_ACTION 'LATEST', and create them anew.",
+            ),
+            _ => return Ok((node, fires == "t")),
+        };
+        Err(Error::new(state, format!("{} on server \"{}\" {cause}", own.versions, self.wire.server)).with_hint(mend))
     }
 }
 
@@ -105,7 +131,7 @@ impl Versions for PostgresConnection {
                 "CREATE TABLE {versions} AS SELECT {columns} FROM {table} WITH NO DATA;
                  ALTER TABLE {versions} ADD PRIMARY KEY ({columns}),
                      ADD {TIME} int8 DEFAULT extract(epoch FROM pg_catalog.clock_timestamp()) * 1000000,
-                     ADD {NODE} text NOT NULL DEFAULT {}, ADD {BARE} bool NOT NULL DEFAULT false",
+                     ADD {NODE} text NOT NULL DEFAULT {}, ADD {BARE} bool NOT NULL DEFAULT false, ADD {PRIOR} int8",
                 postgres_literal(node)
             ))
             .await?;
@@ -116,8 +142,8 @@ impl Versions for PostgresConnection {
              REVOKE ALL ON FUNCTION {versions}() FROM PUBLIC;
              CREATE OR REPLACE TRIGGER fedgate_version AFTER INSERT OR UPDATE OR DELETE ON {table}
                  FOR EACH ROW EXECUTE FUNCTION {versions}();
-             CREATE
-                 OR REPLACE TRIGGER fedgate_version_truncate BEFORE TRUNCATE ON {table} EXECUTE FUNCTION {versions}();
+             CREATE OR REPLACE TRIGGER fedgate_version_truncate BEFORE TRUNCATE ON {table}
+                 EXECUTE FUNCTION {versions}();
              ALTER TABLE {table} ENABLE ALWAYS TRIGGER fedgate_version, ENABLE ALWAYS TRIGGER fedgate_version_truncate",
             postgres_literal(&function_body(own))
         ))

@@ -5,7 +5,7 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use fedgate_api::Result;
 
-use super::terms::{Computed, cheapest_first, evaluate, evaluate_all};
+use super::terms::{Computed, cheapest_first, evaluate};
 use super::{Compiler, batches, short_circuit};
 use crate::engine::Planned;
 use crate::engine::plan::{ColumnId, Planner, Term};
@@ -26,8 +26,8 @@ impl Compiled {
         Ok(Self { tests, outputs: outputs.collect::<Result<_>>()?, inputs })
     }
 
-    /// The places of the rows that meet the conditions, and the outputs for those alone.
-    pub fn run(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<(Vec<usize>, Vec<ArrayRef>)> {
+    /// The places of the rows that meet the conditions, and the `wanted` outputs for those alone.
+    pub fn run(&self, columns: Vec<ArrayRef>, rows: usize, wanted: &[usize]) -> Result<(Vec<usize>, Vec<ArrayRef>)> {
         let (mut batch, mut places) = (batches::of(&self.inputs, columns, rows).planned()?, Vec::from_iter(0..rows));
         for test in &self.tests {
             let verdicts = evaluate(test, &batch).planned()?;
@@ -38,6 +38,7 @@ impl Compiled {
             }
             batch = filter_record_batch(&batch, verdicts.as_boolean()).map_err(Into::into).planned()?;
         }
-        Ok((places, evaluate_all(&self.outputs, &batch).planned()?))
+        let outputs = wanted.iter().map(|place| evaluate(&self.outputs[*place], &batch).planned());
+        Ok((places, outputs.collect::<Result<_>>()?))
     }
 }
