@@ -29,7 +29,9 @@ impl Capture {
         let mut overlap = Overlap::new(writer.mark(), confirmed);
         let from = writer.mark().last.position.max(confirmed);
         let mut stream = pool.log_stream(slot, from, &surveys.followed.subscribe()).await?;
-        self.view.send_modify(|view| view.fault = None);
+        // A fault that is in the log itself is over only once the stream has got further.
+        let is_in_log = |fault: &Error| matches!(fault.state, SqlState::NOT_SUPPORTED | SqlState::DATA_CORRUPTED);
+        self.view.send_modify(|view| drop(view.fault.take_if(|fault| !is_in_log(fault))));
         let (mut synced, mut transaction) = (Instant::now(), Stamp::default());
         loop {
             let deadline = |writer: &Writer| {
@@ -52,6 +54,7 @@ impl Capture {
             }
             if Instant::now() >= deadline(&writer) {
                 if writer.mark() != *trail.end.borrow() {
+                    self.view.send_if_modified(|view| view.fault.take().is_some());
                     writer.sync()?;
                     failpoint("trail_synced");
                 }

@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use fedgate_api::tls::{self, Policy};
-use fedgate_api::{Caller, Connection, Connector, Error, Login, Result, SqlState, tcp};
+use fedgate_api::{Caller, Connection, Connector, Error, Followed, Log, LogStream, Login, Result, Slot, SqlState, tcp};
 use mysql_async::{ClientIdentity, Conn, DriverError, Opts, OptsBuilder, SslOpts};
 
 use crate::cancel::{Killer, SESSIONS, client_of, end_orphans};
 use crate::dialect::MysqlDialect;
 use crate::error;
+use crate::log::{Feed, Keeper};
+use crate::read::Reading;
 use crate::session::Session;
 use crate::wire::Wire;
 
@@ -31,10 +33,7 @@ pub struct Address {
 #[async_trait]
 impl Connector for Address {
     async fn connect(&self, login: Option<&Login>, caller: &Caller) -> Result<Box<dyn Connection>> {
-        let login = login.ok_or_else(|| Error::internal("there is no login"))?;
-        let (conn, options) = self.log_in(login, caller).await?;
-        let mut wire = Wire::new(conn, &self.server, caller);
-        wire.pin().await?;
+        let (mut wire, options) = self.wire(login, caller).await?;
         let found = wire.all(&["SELECT CONNECTION_ID(), @@max_allowed_packet, @@hostname, @@port", SESSIONS]).await?;
         let [id, packet, machine, port] = found[0].texts().pop().unwrap_or_default();
         let (id, packet) = (id.parse().map_err(Error::internal)?, packet.parse().map_err(Error::internal)?);
@@ -47,10 +46,34 @@ impl Connector for Address {
         let instance = format!("mysql {machine}:{port}");
         Ok(Box::new(Session::new(wire, killer, self, instance, packet, caller)))
     }
+
+    async fn log(&self, login: Option<&Login>, caller: &Caller) -> Result<Box<dyn Log>> {
+        let (wire, options) = self.wire(login, caller).await?;
+        Ok(Box::new(Keeper::new(wire, options).await?))
+    }
+
+    async fn log_stream(
+        &self,
+        login: Option<&Login>,
+        caller: &Caller,
+        slot: &Slot,
+        from: u64,
+        tables: Followed,
+    ) -> Result<Box<dyn LogStream>> {
+        let (wire, options) = self.wire(login, caller).await?;
+        let reading = Reading::new(&self.server, self.dialect.nulls_zero_dates);
+        Ok(Box::new(Feed::new(wire, &options, slot, from, tables, reading).await?))
+    }
 }
 
 impl Address {
     /// Also returns what it takes to log in like that again.
+    async fn wire(&self, login: Option<&Login>, caller: &Caller) -> Result<(Wire, Opts)> {
+        let (conn, options) = self.log_in(login.ok_or_else(|| Error::internal("there is no login"))?, caller).await?;
+        let mut wire = Wire::new(conn, &self.server, caller);
+        wire.pin().await.map(|()| (wire, options))
+    }
+
     async fn log_in(&self, login: &Login, caller: &Caller) -> Result<(Conn, Opts)> {
         // An account that has no password refuses any that is given, so one that is not empty has been checked.
         if login.password_required && login.password.as_deref().unwrap_or_default().is_empty() {

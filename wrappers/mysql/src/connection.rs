@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use fedgate_api::{
     Apply, Backend, BatchSink, Canceller, Chunk, Column, Connection, Monitor, NewTable, ReadRequest, RelayRequest,
     RelaySink, RemoteQuery, Result, Savepoint, Scope, Signature, Spool, Table, TableName, TableSelection,
-    TransactionRequest, TruncateRequest, Watch, WriteCounts, WriteRequest, Writer,
+    TransactionRequest, TruncateRequest, Visibility, Watch, WriteCounts, WriteRequest, Writer,
 };
 use futures::stream::BoxStream;
 
@@ -93,6 +93,14 @@ impl Connection for Session {
 
     async fn pass_through(&mut self, request: &RelayRequest, events: &RelaySink) -> Result<()> {
         self.run_native(request, events).await
+    }
+
+    async fn begin_copy(&mut self, parts: &[TableName]) -> Result<Visibility> {
+        self.start_copy(parts).await
+    }
+
+    async fn copy(&mut self, part: &TableName, columns: &[String], rows: &RelaySink) -> Result<()> {
+        self.copy_part(part, columns, rows).await
     }
 
     fn applier(&mut self) -> Option<&mut dyn Apply> {

@@ -4,11 +4,13 @@ use fedgate_api::{Error, SqlState};
 use mysql_async::{DriverError, IoError, ServerError};
 
 pub const DUPLICATE_KEY: u16 = 1062;
+pub const SYNTAX: u16 = 1064;
 pub const NO_SUCH_SESSION: u16 = 1094;
 pub const DENIED: u16 = 1142;
 pub const NO_SUCH_TABLE: u16 = 1146;
 pub const LOCK_TIMEOUT: u16 = 1205;
 pub const DEADLOCK: u16 = 1213;
+pub const UNREADABLE_LOG: u16 = 1236;
 pub const STILL_REFERENCED: u16 = 1451;
 pub const OVERFLOW: u16 = 1690;
 
@@ -51,7 +53,7 @@ pub fn refused(server: &str, refusal: &ServerError) -> Error {
         1051 | NO_SUCH_TABLE | 1356 => (SqlState::UNDEFINED_TABLE, Some(RESTORE)),
         1054 => (SqlState::UNDEFINED_COLUMN, Some(REFRESH)),
         1060 => (SqlState::DUPLICATE_COLUMN, None),
-        1064 => (SqlState::SYNTAX_ERROR, None),
+        SYNTAX => (SqlState::SYNTAX_ERROR, None),
         1305 => (SqlState::UNDEFINED_FUNCTION, None),
         1021 | 1114 => (SqlState::DISK_FULL, None),
         1290 | 1792 | 1836 => (SqlState::READ_ONLY_TRANSACTION, None),

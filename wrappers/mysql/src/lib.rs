@@ -10,6 +10,7 @@ mod create;
 mod describe;
 mod dialect;
 mod error;
+mod log;
 mod native;
 mod read;
 mod replace;
@@ -71,6 +72,10 @@ impl Wrapper for Mysql {
 
     fn position_schema<'a>(&self, options: &'a Options) -> Option<&'a str> {
         options.get("DBNAME")
+    }
+
+    fn has_log(&self) -> bool {
+        true
     }
 
     fn waits(&self) -> bool {

@@ -14,11 +14,16 @@ use crate::wire::Consumer;
 const SHOWN: usize = 60;
 
 pub struct Reader {
-    server: String,
     /// For each output that is a stored column.
     origins: Vec<Option<(TableName, Column)>>,
-    nulls_zero_dates: bool,
     batch: BatchBuilder,
+    reading: Reading,
+}
+
+/// How one server's stored values are read: by a query, by a refresh, and from the log.
+pub struct Reading {
+    server: String,
+    nulls_zero_dates: bool,
     utc: Zone,
 }
 
@@ -26,7 +31,37 @@ impl Reader {
     pub fn new(server: &str, outputs: Vec<(Type, Option<(TableName, Column)>)>, nulls_zero_dates: bool) -> Self {
         let batch = BatchBuilder::new(outputs.iter().map(|(ty, _)| ("", *ty)));
         let origins = outputs.into_iter().map(|(_, origin)| origin).collect();
-        Self { server: server.to_owned(), origins, nulls_zero_dates, batch, utc: Zone::utc() }
+        Self { origins, batch, reading: Reading::new(server, nulls_zero_dates) }
+    }
+}
+
+impl Reading {
+    pub fn new(server: &str, nulls_zero_dates: bool) -> Self {
+        Self { server: server.to_owned(), nulls_zero_dates, utc: Zone::utc() }
+    }
+
+    fn value<'a>(&self, bytes: &'a [u8], ty: Type, column: &Column) -> Result<Value<'a>> {
+        match value(bytes, ty, &self.utc) {
+            Err(_) if self.nulls_zero_dates && is_zero_date(bytes, column) => Ok(Value::Null),
+            outcome => outcome,
+        }
+    }
+
+    /// In PostgreSQL's form, unless it is NULL.
+    pub fn text(&self, bytes: &[u8], column: &Column) -> Result<Option<String>> {
+        match self.value(bytes, column.ty, column)? {
+            Value::Null => Ok(None),
+            value => column.ty.to_text(&value, &self.utc).map(Some),
+        }
+    }
+
+    /// For a value that could not be read.
+    pub fn misfit(&self, table: &TableName, column: &Column, bytes: &[u8], cause: &Error) -> Error {
+        if is_zero_date(bytes, column) {
+            return zero_date(&self.server, &[(table, column)]);
+        }
+        let shown = format!("{:?}", String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]));
+        table.does_not_fit(&self.server, column, &shown, cause)
     }
 }
 
@@ -39,22 +74,11 @@ impl Consumer for Reader {
     }
 
     fn push(&mut self, row: Row) -> Result<Option<RecordBatch>> {
-        let Self { server, origins, nulls_zero_dates, batch, utc } = self;
+        let Self { origins, batch, reading } = self;
         batch.push_row(|index, ty| {
             let Some(mysql_async::Value::Bytes(bytes)) = row.as_ref(index) else { return Ok(Value::Null) };
-            value(bytes, ty, utc).or_else(|cause| match &origins[index] {
-                Some((table, column))
-                    if Declared(&column.declared).is_dated() && bytes.get(..10).and_then(day).is_none() =>
-                {
-                    if *nulls_zero_dates {
-                        Ok(Value::Null)
-                    } else {
-                        Err(zero_date(server, &[(table, column)]))
-                    }
-                }
-                Some((table, column)) => Err(does_not_fit(server, table, column, bytes, &cause)),
-                None => Err(cause),
-            })
+            let Some((table, column)) = &origins[index] else { return value(bytes, ty, &reading.utc) };
+            reading.value(bytes, ty, column).map_err(|cause| reading.misfit(table, column, bytes, &cause))
         })?;
         batch.is_full().then(|| batch.finish()).transpose()
     }
@@ -115,6 +139,10 @@ fn moment(bytes: &[u8]) -> Option<i64> {
     Some(day(date)? * DAY + part(1, 24)? * HOUR + part(4, 60)? * MINUTE + part(7, 60)? * SECOND + micros)
 }
 
+fn is_zero_date(bytes: &[u8], column: &Column) -> bool {
+    Declared(&column.declared).is_dated() && bytes.get(..10).and_then(day).is_none()
+}
+
 /// For one of the columns.
 pub fn zero_date(server: &str, columns: &[(&TableName, &Column)]) -> Error {
     let named = Vec::from_iter(columns.iter().map(|(table, column)| format!("column \"{}\" of {table}", column.name)));
@@ -122,9 +150,4 @@ pub fn zero_date(server: &str, columns: &[(&TableName, &Column)]) -> Error {
     Error::new(SqlState::DATETIME_OVERFLOW, message)
         .with_detail("A day that no calendar has, such as 0000-00-00 or 2024-02-31, is no date in PostgreSQL.")
         .with_hint(format!("To read those as NULL: ALTER SERVER {server} OPTIONS (ADD ZERO_DATES 'NULL')."))
-}
-
-fn does_not_fit(server: &str, table: &TableName, column: &Column, bytes: &[u8], cause: &Error) -> Error {
-    let shown = format!("{:?}", String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]));
-    table.does_not_fit(server, column, &shown, cause)
 }
