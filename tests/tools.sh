@@ -4,12 +4,18 @@
 # Root installs Debian's packages. Anyone else gets the same packages unpacked in their cache, which needs no rights.
 # On other systems, install PostgreSQL 15 or later, PgBouncer 1.18 or later, OpenSSL 3, a JDK and pgJDBC yourself, and
 # set PG_BIN and PGJDBC_JAR. Install pip too, and the ODBC drivers for PostgreSQL, MariaDB and SQLite.
+#
+# Debian has no MySQL beside MariaDB, so micromamba installs conda-forge's. Without micromamba, set MYSQL8_BASE to the
+# directory of a MySQL 8 or later that has bin/mysqld.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/fedgate
 unpacked=$cache/packages
 adbc_wheels=(duckdb==2.0.1 adbc-driver-postgresql==1.13.0 adbc-driver-sqlite==1.13.0)
 ADBC_DRIVERS=$cache/adbc-$(cksum <<<"${adbc_wheels[*]}" | cut -d ' ' -f 1)
 ODBC_DRIVERS=$cache/odbc
+# Root runs the servers as a user who cannot enter its home.
+[ "$(id -u)" != 0 ] || MYSQL8_BASE=${MYSQL8_BASE:-/opt/fedgate/mysql}
+MYSQL8_BASE=${MYSQL8_BASE:-$cache/mysql}
 
 # Prints the last of its arguments that exists.
 last_existing() {
@@ -53,6 +59,15 @@ install_adbc_drivers() {
   ln -sf "$wheels"/adbc_driver_*/libadbc_driver_*.so "$ADBC_DRIVERS"
   nm -Du "$wheels"/_duckdb*.so | sed -nE 's/.* (_?Py\w*)$/char \1[1024];/p' |
     cc -shared -fPIC -o "$ADBC_DRIVERS/libduckdb.so" -Wl,--no-as-needed "$wheels"/_duckdb*.so -x c -
+}
+
+install_mysql() {
+  echo "Installing: mysql-server" >&2
+  if ! command -v micromamba >/dev/null; then
+    echo "There is no micromamba here. Install it, or install MySQL and set MYSQL8_BASE; see tests/tools.sh." >&2
+    exit 1
+  fi
+  micromamba create -q -y -p "$MYSQL8_BASE" -c conda-forge mysql-server=8.4 >/dev/null
 }
 
 link_odbc_driver() {
@@ -102,5 +117,6 @@ if [ ${#missing[@]} -gt 0 ]; then
   find_tools
 fi
 [ -e "$ADBC_DRIVERS/libduckdb.so" ] || install_adbc_drivers
-export PATH PG_BIN PGJDBC_JAR MYSQL_BASE ADBC_DRIVERS ODBC_DRIVERS
+[ -e "$MYSQL8_BASE/bin/mysqld" ] || install_mysql
+export PATH PG_BIN PGJDBC_JAR MYSQL_BASE MYSQL8_BASE ADBC_DRIVERS ODBC_DRIVERS
 export I18NPATH=${locale_source%/locales/en_US}

@@ -1,28 +1,40 @@
 //! From a full refresh to the log.
 
-use super::{FILLED, Kind, Pair, TABLE, for_each_target};
+use super::{FILLED, Kind, Origin, Pair, TABLE, binlog, for_each_flavor, for_each_target};
+use crate::rig::Flavor;
 
 for_each_target!(
     an_open_writer_is_waited_for_while_the_other_tables_flow,
     a_refresh_removes_only_the_rows_that_it_owns,
     shards_with_the_same_keys_are_told_apart_by_owns
 );
+for_each_flavor!(an_open_writer_is_waited_for_in_the_binary_log_too);
 
 const LATE: &str = "; CREATE TABLE late (id int PRIMARY KEY)";
 const STATES: &str = "SELECT name, state FROM syscat.subscriptions ORDER BY 1";
 
 async fn an_open_writer_is_waited_for_while_the_other_tables_flow(kind: Kind) {
     let pair = Pair::of(kind, &[FILLED, LATE].concat(), &[TABLE, LATE].concat()).await;
+    open_writer(pair, "SELECT count(blockers) FROM syscat.remote_queries").await;
+}
+
+async fn an_open_writer_is_waited_for_in_the_binary_log_too(flavor: Flavor) {
+    let pair = binlog::pair(flavor, &[&binlog::filled(), LATE].concat(), &[TABLE, LATE].concat()).await;
+    open_writer(pair, "SELECT count(*) FROM syscat.remote_queries WHERE remote_sql LIKE '%late%SHARE MODE'").await;
+}
+
+/// The query counts the loads that are `waiting`.
+async fn open_writer(pair: Pair<impl Origin>, waiting: &str) {
     pair.subscribe("t", "").await;
     pair.agrees("t").await;
-    let writer = pair.source.connect().await;
-    writer.run("BEGIN; INSERT INTO late VALUES (1)").await;
+    let writer = pair.source.session().await;
+    writer("BEGIN; INSERT INTO late VALUES (1)").await;
     pair.subscribe("late", "").await;
-    pair.admin.until("SELECT count(blockers) FROM syscat.remote_queries", "1").await;
-    pair.source.run("UPDATE t SET n = 7").await;
+    pair.admin.until(waiting, "1").await;
+    pair.source.ask("UPDATE t SET n = 7").await;
     crate::rig::until("flowing", async || pair.target.run("SELECT sum(n) FROM t").await == "700").await;
     assert_eq!(pair.admin.run(STATES).await, "late|loading\nt|active");
-    writer.run("INSERT INTO late VALUES (2); COMMIT").await;
+    writer("INSERT INTO late VALUES (2); COMMIT").await;
     assert_eq!(pair.settled("late").await, "1\n2");
 }
 

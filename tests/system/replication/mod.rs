@@ -2,6 +2,7 @@
 
 mod agents;
 mod bank;
+mod binlog;
 mod changes;
 mod conflicts;
 mod faults;
@@ -55,6 +56,74 @@ macro_rules! for_each_target {
 }
 use for_each_target;
 
+/// The same for each kind of source that has a binary log.
+macro_rules! for_each_flavor {
+    ($($name:ident),*) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn from_mariadb() {
+                super::$name(crate::rig::Flavor::Mariadb).await
+            }
+
+            #[tokio::test]
+            async fn from_mysql() {
+                super::$name(crate::rig::Flavor::Mysql).await
+            }
+        }
+    )*};
+}
+use for_each_flavor;
+
+/// A kind of source.
+trait Origin {
+    async fn define(&self, gateway: &Gateway);
+
+    async fn proxy(&self) -> Proxy;
+
+    async fn ask(&self, sql: &str) -> String;
+
+    /// Runs statements on a connection of its own.
+    async fn session(&self) -> impl AsyncFn(&str) -> String + use<Self>;
+}
+
+impl Origin for Source {
+    async fn define(&self, gateway: &Gateway) {
+        gateway.attach("src", self, "").await;
+    }
+
+    async fn proxy(&self) -> Proxy {
+        Proxy::to(self.port).await
+    }
+
+    async fn ask(&self, sql: &str) -> String {
+        self.run(sql).await
+    }
+
+    async fn session(&self) -> impl AsyncFn(&str) -> String + use<> {
+        let client = self.connect().await;
+        async move |sql: &str| client.run(sql).await
+    }
+}
+
+impl Origin for Mysql {
+    async fn define(&self, gateway: &Gateway) {
+        self.attach(gateway, "src", "").await;
+    }
+
+    async fn proxy(&self) -> Proxy {
+        Proxy::to_other(self.port).await
+    }
+
+    async fn ask(&self, sql: &str) -> String {
+        if sql.is_empty() { String::new() } else { self.admin.run(sql).await }
+    }
+
+    async fn session(&self) -> impl AsyncFn(&str) -> String + use<> {
+        let client = self.connect().await;
+        async move |sql: &str| client.run(sql).await
+    }
+}
+
 enum Target {
     Postgres(Source),
     Mysql(Mysql),
@@ -88,11 +157,11 @@ impl Target {
     }
 }
 
-struct Pair {
+struct Pair<S = Source> {
     gateway: Gateway,
     admin: Client,
     /// The server and the schema `src`, and likewise `dst`.
-    source: Source,
+    source: S,
     target: Target,
 }
 
@@ -105,9 +174,25 @@ impl Pair {
         Self::with(kind, Source::logical(source).await, target, &[]).await
     }
 
-    async fn with(kind: Kind, source: Source, script: &str, settings: &[(&str, &str)]) -> Self {
+    /// [`FILLED`] is replicated to [`TABLE`].
+    async fn flowing() -> Self {
+        let pair = Self::new(FILLED, TABLE).await;
+        pair.subscribe("t", "").await;
+        pair.agrees("t").await;
+        pair
+    }
+
+    /// The subscription has the table's name.
+    fn subscription(table: &str, options: &str) -> String {
+        let options = if options.is_empty() { String::new() } else { format!("OPTIONS ({options})") };
+        format!("CREATE SUBSCRIPTION {table} ON QUEUE q INTO dst.{table} {options} AS SELECT * FROM src.{table}")
+    }
+}
+
+impl<S: Origin> Pair<S> {
+    async fn with(kind: Kind, source: S, script: &str, settings: &[(&str, &str)]) -> Self {
         let (gateway, admin) = Gateway::with(settings).await;
-        gateway.attach("src", &source, "").await;
+        source.define(&gateway).await;
         let target = match kind {
             Kind::Postgres => {
                 let database = Source::new(script).await;
@@ -129,22 +214,8 @@ impl Pair {
         Self { gateway, admin, source, target }
     }
 
-    /// [`FILLED`] is replicated to [`TABLE`].
-    async fn flowing() -> Self {
-        let pair = Self::new(FILLED, TABLE).await;
-        pair.subscribe("t", "").await;
-        pair.agrees("t").await;
-        pair
-    }
-
-    /// The subscription has the table's name.
-    fn subscription(table: &str, options: &str) -> String {
-        let options = if options.is_empty() { String::new() } else { format!("OPTIONS ({options})") };
-        format!("CREATE SUBSCRIPTION {table} ON QUEUE q INTO dst.{table} {options} AS SELECT * FROM src.{table}")
-    }
-
     async fn subscribe(&self, table: &str, options: &str) {
-        self.admin.run(&Self::subscription(table, options)).await;
+        self.admin.run(&Pair::subscription(table, options)).await;
     }
 
     /// The target's rows, sorted as text, once it has everything.
@@ -154,11 +225,15 @@ impl Pair {
     }
 
     async fn agrees(&self, table: &str) {
-        assert_eq!(self.settled(table).await, sorted(&self.source.run(&format!("TABLE {table}")).await), "{table}");
+        assert_eq!(
+            self.settled(table).await,
+            sorted(&self.source.ask(&format!("SELECT * FROM {table}")).await),
+            "{table}"
+        );
     }
 
     async fn after(&self, change: &str, tables: &[&str]) {
-        self.source.run(change).await;
+        self.source.ask(change).await;
         for table in tables {
             self.agrees(table).await;
         }
@@ -182,14 +257,14 @@ impl Pair {
     async fn meanwhile(&mut self, change: &str) {
         self.gateway.stop("KILL").await;
         for transaction in change.split(";;") {
-            self.source.run(transaction).await;
+            self.source.ask(transaction).await;
         }
         self.admin = self.gateway.start().await;
     }
 
     /// Puts a proxy before the source, and one before the target unless that is a file.
     async fn proxies(&self) -> Vec<Proxy> {
-        let mut proxies = vec![Proxy::to(self.source.port).await];
+        let mut proxies = vec![self.source.proxy().await];
         match &self.target {
             Target::Postgres(database) => proxies.push(Proxy::to(database.port).await),
             Target::Mysql(database) => proxies.push(Proxy::to_other(database.port).await),

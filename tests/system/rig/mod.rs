@@ -21,7 +21,7 @@ pub use client::{Client, Failure};
 pub use drivers::{adbc_drivers, odbc_drivers, run_examples};
 pub use files::{gzip, write_parquet, write_parquet_with};
 pub use gateway::Gateway;
-pub use mysql::{Mysql, MysqlClient, MysqlServer};
+pub use mysql::{Flavor, Mysql, MysqlClient, MysqlServer};
 pub use pgbouncer::PgBouncer;
 pub use postgres::{Cluster, Source};
 pub use programs::{Terminal, java, output, program, psql, psql_at, refusal};

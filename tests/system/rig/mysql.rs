@@ -1,16 +1,19 @@
 //! One MariaDB or MySQL server for the test run, and a database in it for each source.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, OptsBuilder, Row, Value};
+use tokio::process::Command;
 use tokio::sync::Mutex;
 
 use super::postgres::Supervised;
-use super::{Gateway, PASSWORD, patiently, until};
+use super::{Gateway, PASSWORD, output, patiently, until};
 
-/// Its defaults are those that would change an answer.
+/// Its defaults are those that would change an answer. If it ends and there is a script `again`, that runs, and the
+/// server starts again.
 const SERVER: &str = r#"
     $PREPARE
     PATH=$MYSQL_BASE/bin:$MYSQL_BASE/sbin:$PATH
@@ -21,14 +24,27 @@ const SERVER: &str = r#"
     else
         mysqld "$@" --initialize-insecure >log 2>&1
         server=mysqld
-        set -- "$@" --mysqlx=0 --skip-log-bin
+        set -- "$@" --mysqlx=0 ${binlog:---skip-log-bin}
     fi
-    $server "$@" --bind-address=127.0.0.1 --socket="$PWD/socket" --pid-file="$PWD/pid" --max-connections=300 \
+    while sh -c 'echo $$ >running; exec "$@"' sh \
+        $server "$@" --bind-address=127.0.0.1 --socket="$PWD/socket" --pid-file="$PWD/pid" --max-connections=300 \
         --innodb-flush-log-at-trx-commit=0 --innodb-lock-wait-timeout=600 --max-allowed-packet=4M \
         --default-time-zone=+09:00 --character-set-server=utf8mb4 --collation-server=utf8mb4_general_ci \
-        --sql-mode=ANSI_QUOTES,PAD_CHAR_TO_FULL_LENGTH,NO_BACKSLASH_ESCAPES $OPTIONS >>log 2>&1 &
-    read -r _ || kill -KILL $!
+        --sql-mode=ANSI_QUOTES,PAD_CHAR_TO_FULL_LENGTH,NO_BACKSLASH_ESCAPES $OPTIONS || :
+        [ -e again ]
+    do
+        sh again
+        rm again
+    done >>log 2>&1 &
+    read -r _ || kill -KILL "$(cat running)"
 "#;
+const LOGGED: &str = "--log-bin=binlog --server-id=1 --binlog-format=ROW --binlog-row-metadata=FULL --sync-binlog=0";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flavor {
+    Mariadb,
+    Mysql,
+}
 
 pub struct MysqlServer(Supervised);
 
@@ -36,6 +52,19 @@ impl MysqlServer {
     /// One apart from that which the tests share.
     pub fn start(prepare: &str, options: &str) -> Self {
         Self(Supervised::start(&SERVER.replace("$PREPARE", prepare).replace("$OPTIONS", options)))
+    }
+
+    /// The same, with a log that can be replicated.
+    pub fn logged(flavor: Flavor) -> Self {
+        let mysql = "MYSQL_BASE=$MYSQL8_BASE binlog='--gtid-mode=ON --enforce-gtid-consistency=ON'";
+        Self::start(if flavor == Flavor::Mysql { mysql } else { "" }, LOGGED)
+    }
+
+    /// One whose user may read the log.
+    pub async fn logged_source(&self, script: &str) -> Mysql {
+        let source = self.source(script).await;
+        source.admin.run(&format!("GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {}", source.name)).await;
+        source
     }
 
     pub async fn source(&self, script: &str) -> Mysql {
@@ -60,6 +89,22 @@ impl Mysql {
     pub async fn new(script: &str) -> Self {
         static SHARED: LazyLock<MysqlServer> = LazyLock::new(|| MysqlServer::start("", ""));
         SHARED.source(script).await
+    }
+
+    /// At a server that the tests share, whose log can be replicated.
+    pub async fn logged(flavor: Flavor, script: &str) -> Self {
+        static SHARED: [OnceLock<MysqlServer>; 2] = [const { OnceLock::new() }; 2];
+        SHARED[flavor as usize].get_or_init(|| MysqlServer::logged(flavor)).logged_source(script).await
+    }
+
+    /// Has the signal end its server, which starts again after the commands have run in its directory.
+    pub async fn restart(&mut self, signal: &str, meanwhile: &str) {
+        let again = Path::new(&self.admin.run("SELECT @@pid_file").await).with_file_name("again");
+        std::fs::write(&again, meanwhile).unwrap();
+        let pid = std::fs::read_to_string(again.with_file_name("running")).unwrap();
+        output(Command::new("sh").args(["-c", &format!("kill -{signal} {pid}")])).await;
+        until("ended", async || !again.exists()).await;
+        self.admin = self.connect().await;
     }
 
     /// The statements that make it a server at that port. `options` is empty or starts with a comma.

@@ -24,7 +24,7 @@ impl Keeper {
         let mut ids = Vec::from_iter(wanted.iter().flat_map(|own| &own.known).map(|known| known.id));
         let (mut before, mut tables) = (std::mem::take(&mut self.layouts), Vec::new());
         for Wanted { table, exactly, known } in wanted {
-            let found = match self.layout(table, before.remove(table)).await {
+            let found = match self.layout(table, before.remove(&text::table(table))).await {
                 Err(error) if self.wire.is_lost() => return Err(error),
                 Err(error) if error.state.is_passing() => known.clone().ok_or(error),
                 Err(error) => Err(self.refusal(table, error)),
@@ -35,7 +35,7 @@ impl Keeper {
                 Ok(layout) => {
                     let part = known.as_ref().and_then(|known| known.parts.first().cloned());
                     let part = part.unwrap_or_else(|| new_part(table, &mut ids));
-                    self.layouts.insert(table.clone(), layout.clone());
+                    self.layouts.insert(text::table(table), layout.clone());
                     let (id, Layout { columns, key, .. }) = (part.id, layout);
                     Ok(SourceTable { id, columns, key, has_old_rows: true, is_partitioned: false, parts: vec![part] })
                 }

@@ -21,10 +21,10 @@ mod stream;
 mod transaction;
 mod values;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use fedgate_api::{Error, Log, Part, Result, Slot, SqlState, Stamp, Survey, TableName, Visibility, Wanted};
+use fedgate_api::{Error, Log, Part, Result, Slot, SqlState, Stamp, Survey, Visibility, Wanted};
 use mysql_async::Opts;
 
 pub use stream::Feed;
@@ -35,14 +35,14 @@ use dump::Tap;
 pub struct Keeper {
     wire: Wire,
     options: Opts,
-    /// Those of the last survey.
-    layouts: HashMap<TableName, layout::Layout>,
+    /// Those of the last survey, by the quoted name.
+    layouts: BTreeMap<String, layout::Layout>,
 }
 
 impl Keeper {
     pub async fn new(mut wire: Wire, options: Opts) -> Result<Self> {
         wire.execute("SET lock_wait_timeout = 1").await?;
-        Ok(Self { wire, options, layouts: HashMap::new() })
+        Ok(Self { wire, options, layouts: BTreeMap::new() })
     }
 
     /// Under a name of its own, so that it ends no other reader.

@@ -85,7 +85,7 @@ impl Session {
 
     pub async fn copy_part(&mut self, part: &TableName, names: &[String], sink: &RelaySink) -> Result<()> {
         let all = describe::columns(&self.wire.execute(&describe::show_columns(part)).await?);
-        let column = |name| all.iter().find(|own| own.name == *name).cloned();
+        let column = |name: &String| all.iter().find(|own| own.name == *name).cloned();
         let columns: Vec<_> = names.iter().map(column).collect::<Option<_>>().ok_or_else(|| {
             Error::new(SqlState::SERIALIZATION_FAILURE, format!("{part} has lost a column meanwhile"))
         })?;
@@ -133,7 +133,7 @@ impl Consumer for Copy {
 
     fn push(&mut self, row: Row) -> Result<Option<RelayEvent>> {
         let Self { table, columns, reading, rows } = self;
-        let text = |(place, column)| match row.as_ref(place) {
+        let text = |(place, column): (usize, &Column)| match row.as_ref(place) {
             Some(Value::Bytes(bytes)) => {
                 reading.text(bytes, column).map_err(|cause| reading.misfit(table, column, bytes, &cause))
             }

@@ -1,0 +1,83 @@
+//! A source that restarts, forgets, goes back in time, or logs what nobody knows.
+
+use std::os::unix::fs::FileExt;
+
+use crate::replication::{Origin, Pair, for_each_flavor};
+use crate::rig::{Flavor, Mysql};
+
+for_each_flavor!(restarts_are_outlasted_and_a_log_that_is_not_the_same_is_found_out);
+
+const CHANGE: &str = "UPDATE t SET n = n + 1";
+
+/// The log's last file, and its length.
+async fn end(source: &Mysql) -> (String, u64) {
+    let files = source.ask("SHOW BINARY LOGS").await;
+    let [file, length, ..] = Vec::from_iter(files.lines().last().unwrap().split('|'))[..] else { panic!("{files}") };
+    (file.to_owned(), length.parse().unwrap())
+}
+
+/// MariaDB keeps a file until its commits are synced, and its reader gone.
+async fn purge(source: &Mysql) {
+    source.ask("FLUSH BINARY LOGS").await;
+    let sql = format!("FLUSH ENGINE LOGS; PURGE BINARY LOGS TO '{}'", end(source).await.0);
+    crate::rig::until("purged", async || source.ask(&format!("{sql}; SHOW BINARY LOGS")).await.lines().count() == 1)
+        .await;
+}
+
+async fn demands_a_refresh(pair: &mut Pair<Mysql>) {
+    let before = pair.target.run("TABLE t").await;
+    pair.admin = pair.gateway.start().await;
+    pair.is_stopped().await.is("55000", &["binary log", "turned back", "REFRESH SUBSCRIPTION t"]);
+    assert_eq!(pair.target.run("TABLE t").await, before);
+    pair.admin.run("REFRESH SUBSCRIPTION t").await;
+    pair.agrees("t").await;
+}
+
+async fn restarts_are_outlasted_and_a_log_that_is_not_the_same_is_found_out(flavor: Flavor) {
+    let (mut pair, _server) = Pair::alone(flavor).await;
+    for (signal, meanwhile) in [("KILL", ""), ("TERM", "cp -a data backup")] {
+        pair.source.ask(&format!("{CHANGE}; FLUSH BINARY LOGS; {CHANGE}; FLUSH ENGINE LOGS")).await;
+        pair.source.restart(signal, meanwhile).await;
+        pair.after(CHANGE, &["t"]).await;
+    }
+    assert_eq!(pair.refreshes().await, 1);
+
+    // The restored source gives the same GTID to another change, of the same size and at the same place.
+    pair.gateway.stop("KILL").await;
+    pair.source.restart("KILL", "rm -r data; mv backup data").await;
+    pair.source.ask("UPDATE t SET n = n + 2; UPDATE t SET n = n + 2").await;
+    demands_a_refresh(&mut pair).await;
+
+    // What has been read may go, even with the last transaction.
+    pair.source.ask("FLUSH BINARY LOGS").await;
+    pair.agrees("t").await;
+    let file = end(&pair.source).await.0;
+    pair.meanwhile(&format!("PURGE BINARY LOGS TO '{file}'; {CHANGE}")).await;
+    pair.agrees("t").await;
+    pair.gateway.stop("KILL").await;
+    pair.source.ask(CHANGE).await;
+    purge(&pair.source).await;
+    demands_a_refresh(&mut pair).await;
+
+    // The log no longer has the rows of a prepared transaction.
+    let writer = pair.source.connect().await;
+    writer.run("XA START 'x'; DELETE FROM t WHERE id = 1; XA END 'x'; XA PREPARE 'x'").await;
+    pair.after("FLUSH BINARY LOGS; FLUSH BINARY LOGS", &["t"]).await;
+    pair.meanwhile("").await;
+    writer.run("XA COMMIT 'x'").await;
+    pair.agrees("t").await;
+    assert!(pair.events("refresh").await.pop().unwrap().contains("XA transaction"));
+
+    pair.after("SET GLOBAL binlog_checksum = NONE", &["t"]).await;
+    pair.gateway.stop("KILL").await;
+    let (file, offset) = end(&pair.source).await;
+    let path = pair.source.ask(&format!("{CHANGE}; SELECT concat(@@datadir, '{file}')")).await;
+    // An event's fifth byte is its type.
+    std::fs::File::options().write(true).open(path).unwrap().write_all_at(&[120], offset + 4).unwrap();
+    pair.admin = pair.gateway.start().await;
+    pair.is_stopped().await.is("0A000", &["type 120", &format!("{offset} in {file}"), "FLUSH BINARY LOGS"]);
+    pair.source.ask("FLUSH BINARY LOGS").await;
+    pair.admin.run("DROP SUBSCRIPTION t").await;
+    pair.subscribe("t", "").await;
+    pair.agrees("t").await;
+}
