@@ -29,7 +29,7 @@ impl Capture {
         let mut overlap = Overlap::new(writer.mark(), confirmed);
         let from = writer.mark().last.position.max(confirmed);
         let mut stream = pool.log_stream(slot, from, &surveys.followed.subscribe()).await?;
-        // A fault that is in the log itself is over only once the stream has got further.
+        // A fault that is in the log itself is over only once the stream has got further, or has everything.
         let is_in_log = |fault: &Error| matches!(fault.state, SqlState::NOT_SUPPORTED | SqlState::DATA_CORRUPTED);
         self.view.send_modify(|view| drop(view.fault.take_if(|fault| !is_in_log(fault))));
         let (mut synced, mut transaction) = (Instant::now(), Stamp::default());

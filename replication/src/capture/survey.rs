@@ -77,6 +77,7 @@ impl Capture {
             self.view.send_modify(|view| {
                 let reached = view.epoch.as_ref().map_or(0, |epoch| epoch.trail.end.borrow().position);
                 (view.tables, view.is_current) = (stored.tables.clone(), reached >= flushed && flushed > 0);
+                view.fault.take_if(|_| reached >= survey.flushed);
                 (view.answered, view.head) = (asked, head.unwrap_or(view.head));
             });
             flushed = survey.flushed;

@@ -55,9 +55,9 @@ impl MysqlServer {
     }
 
     /// The same, with a log that can be replicated.
-    pub fn logged(flavor: Flavor) -> Self {
+    pub fn logged(flavor: Flavor, options: &str) -> Self {
         let mysql = "MYSQL_BASE=$MYSQL8_BASE binlog='--gtid-mode=ON --enforce-gtid-consistency=ON'";
-        Self::start(if flavor == Flavor::Mysql { mysql } else { "" }, LOGGED)
+        Self::start(if flavor == Flavor::Mysql { mysql } else { "" }, &format!("{LOGGED} {options}"))
     }
 
     /// One whose user may read the log.
@@ -94,7 +94,7 @@ impl Mysql {
     /// At a server that the tests share, whose log can be replicated.
     pub async fn logged(flavor: Flavor, script: &str) -> Self {
         static SHARED: [OnceLock<MysqlServer>; 2] = [const { OnceLock::new() }; 2];
-        SHARED[flavor as usize].get_or_init(|| MysqlServer::logged(flavor)).logged_source(script).await
+        SHARED[flavor as usize].get_or_init(|| MysqlServer::logged(flavor, "")).logged_source(script).await
     }
 
     /// Has the signal end its server, which starts again after the commands have run in its directory.

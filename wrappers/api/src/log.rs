@@ -100,11 +100,20 @@ pub enum Gap {
     Value,
     Outcome,
     Incident,
+    Crash,
 }
 
 impl Gap {
-    pub const ALL: [Self; 7] =
-        [Self::Replaced, Self::Altered, Self::Statement, Self::PartialRows, Self::Value, Self::Outcome, Self::Incident];
+    pub const ALL: [Self; 8] = [
+        Self::Replaced,
+        Self::Altered,
+        Self::Statement,
+        Self::PartialRows,
+        Self::Value,
+        Self::Outcome,
+        Self::Incident,
+        Self::Crash,
+    ];
 
     pub fn cause(self) -> &'static str {
         match self {
@@ -115,6 +124,7 @@ impl Gap {
             Self::Value => "the source's log has a value that does not fit its type, such as a zero date (ZERO_DATES)",
             Self::Outcome => "it is not known which rows an XA transaction or a rollback at the source has left",
             Self::Incident => "the source has left changes out of its log",
+            Self::Crash => "the source has crashed without sync_binlog and innodb_flush_log_at_trx_commit both at 1",
         }
     }
 }
@@ -122,7 +132,7 @@ impl Gap {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Stamp {
     pub position: u64,
-    /// What [`Visibility::Ids`] knows it by, or else a hash of its name at the source.
+    /// What [`Visibility::Ids`] knows it by, or else a hash that tells it from another in its place.
     pub id: u32,
     /// When it committed, in microseconds since 1970.
     pub time: i64,

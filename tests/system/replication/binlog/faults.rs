@@ -34,9 +34,9 @@ async fn demands_a_refresh(pair: &mut Pair<Mysql>) {
 }
 
 async fn restarts_are_outlasted_and_a_log_that_is_not_the_same_is_found_out(flavor: Flavor) {
-    let (mut pair, _server) = Pair::alone(flavor).await;
+    let (mut pair, _server) = Pair::alone(flavor, "--sync-binlog=1 --innodb-flush-log-at-trx-commit=1").await;
     for (signal, meanwhile) in [("KILL", ""), ("TERM", "cp -a data backup")] {
-        pair.source.ask(&format!("{CHANGE}; FLUSH BINARY LOGS; {CHANGE}; FLUSH ENGINE LOGS")).await;
+        pair.source.ask(&format!("{CHANGE}; FLUSH BINARY LOGS; {CHANGE}")).await;
         pair.source.restart(signal, meanwhile).await;
         pair.after(CHANGE, &["t"]).await;
     }
@@ -47,6 +47,16 @@ async fn restarts_are_outlasted_and_a_log_that_is_not_the_same_is_found_out(flav
     pair.source.restart("KILL", "rm -r data; mv backup data").await;
     pair.source.ask("UPDATE t SET n = n + 2; UPDATE t SET n = n + 2").await;
     demands_a_refresh(&mut pair).await;
+
+    // One that does not sync its commits is trusted after a shutdown, and not after a crash.
+    for (signal, cause) in [("TERM", "asked for"), ("KILL", "has crashed")] {
+        pair.gateway.stop("KILL").await;
+        pair.source.restart(signal, "").await;
+        pair.source.ask("SET GLOBAL sync_binlog = 0").await;
+        pair.admin = pair.gateway.start().await;
+        pair.after(CHANGE, &["t"]).await;
+        assert!(pair.events("refresh").await.pop().unwrap().contains(cause), "{signal}");
+    }
 
     // What has been read may go, even with the last transaction.
     pair.source.ask("FLUSH BINARY LOGS").await;

@@ -7,9 +7,13 @@ mod transactions;
 mod values;
 
 use super::{Kind, Pair, TABLE, for_each_flavor};
-use crate::rig::{Flavor, Mysql, MysqlServer};
+use crate::rig::{Flavor, Gateway, Mysql, MysqlServer, PASSWORD, Source, project_file, sql_blocks};
 
-for_each_flavor!(changes_flow_and_are_verified_and_dropping_needs_no_source, what_the_log_cannot_follow_is_refused);
+for_each_flavor!(
+    changes_flow_and_are_verified_and_dropping_needs_no_source,
+    what_the_log_cannot_follow_is_refused,
+    the_sql_in_the_documentation_runs
+);
 
 pub fn filled() -> String {
     format!(
@@ -31,8 +35,8 @@ impl Pair<Mysql> {
         pair
     }
 
-    async fn alone(flavor: Flavor) -> (Self, MysqlServer) {
-        let server = MysqlServer::logged(flavor);
+    async fn alone(flavor: Flavor, options: &str) -> (Self, MysqlServer) {
+        let server = MysqlServer::logged(flavor, options);
         (Self::flowing_from(server.logged_source(&filled()).await).await, server)
     }
 
@@ -97,4 +101,18 @@ async fn what_the_log_cannot_follow_is_refused(flavor: Flavor) {
         );
         pair.admin.fails(&sql).await.is(state, &["cannot replicate", text]);
     }
+}
+
+async fn the_sql_in_the_documentation_runs(flavor: Flavor) {
+    let (source, target) =
+        (Mysql::logged(flavor, &project_file("examples/shop.mysql.sql")).await, Source::new("").await);
+    let ((gateway, client), page) = (Gateway::new().await, project_file("docs/mysql.md"));
+    gateway.attach("dw", &target, "").await;
+    let names = [("3306", source.port.to_string()), ("change me", PASSWORD.to_owned())];
+    let own = ["DBNAME 'shop'", "SCHEMA shop", "'app'"]
+        .map(|place| (place, place.replace("shop", &source.name).replace("app", &source.name)));
+    let page = names.into_iter().chain(own).fold(page, |page, (place, text)| page.replace(place, &text));
+    let (start, section) = page.split_once("## As the source of a queue").unwrap();
+    client.run(&sql_blocks(start).concat()).await;
+    assert_eq!(client.run(sql_blocks(section)[0]).await, "Ann|2024-05-01\nBo|2026-03-05");
 }

@@ -15,6 +15,7 @@ async fn what_may_change_rows_is_a_reload_and_the_rest_is_not(flavor: Flavor) {
     for (change, cause) in [
         ("CREATE INDEX i ON t (n); ALTER TABLE t DROP INDEX i, ENGINE = InnoDB; OPTIMIZE TABLE t", None),
         ("CREATE TABLE u LIKE t; INSERT INTO u (id) VALUES (7); ALTER TABLE u MODIFY n bigint", None),
+        ("CREATE TABLE v AS SELECT * FROM t; ANALYZE TABLE t; DROP TABLE v", None),
         ("CREATE TEMPORARY TABLE t (id int); TRUNCATE t; DROP TEMPORARY TABLE t", None),
         ("ALTER TABLE t PARTITION BY RANGE (id) (PARTITION a VALUES LESS THAN (10), PARTITION b VALUES LESS THAN (20),
             PARTITION c VALUES LESS THAN (30), PARTITION d VALUES LESS THAN MAXVALUE); UPDATE t SET id = 0 WHERE id = 50", None),
@@ -40,8 +41,10 @@ async fn columns_and_cascades_that_come_later_are_noticed(flavor: Flavor) {
     let parent = "CREATE TABLE p (n bigint PRIMARY KEY); INSERT INTO p VALUES (100)";
     let pair = pair(flavor, &format!("{}; {parent}", filled()), TABLE).await;
     pair.subscribe("t", "").await;
+    pair.admin.run("CREATE SUBSCRIPTION u ON QUEUE q INTO dst.public.u AS SELECT id, doc FROM src.t").await;
     pair.agrees("t").await;
     pair.after("ALTER TABLE t ADD more int DEFAULT 4; INSERT INTO t VALUES (0, NULL, 'x', 5)", &["t"]).await;
+    assert_eq!((pair.target.run("SELECT doc FROM u WHERE id = 0").await, pair.refreshes().await), ("x".to_owned(), 3));
     pair.source.ask("ALTER TABLE t MODIFY more int unsigned").await;
     pair.is_stopped().await.is("55000", &["\"more\" has changed", "REFRESH SUBSCRIPTION t"]);
     pair.admin.run("REFRESH SUBSCRIPTION t").await;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::{filled, pair};
-use crate::replication::{Pair, for_each_flavor};
+use crate::replication::{Origin, Pair, for_each_flavor};
 use crate::rig::{Flavor, Mysql};
 
 for_each_flavor!(only_what_is_committed_arrives, a_snapshot_among_writers_that_overlap_is_exact);
@@ -24,7 +24,11 @@ async fn only_what_is_committed_arrives(flavor: Flavor) {
         pair.agrees("t").await;
     }
     // After a write that it cannot take back, the source logs the rows that it rolls back.
-    let undone = "UPDATE t SET n = n + 1; SAVEPOINT Aa; DELETE FROM t; INSERT INTO plain VALUES (1); ROLLBACK TO aA";
+    let lasting = match flavor {
+        Flavor::Mariadb => "INSERT INTO plain VALUES (1)",
+        Flavor::Mysql => "CREATE TEMPORARY TABLE own (id int); DROP TEMPORARY TABLE own",
+    };
+    let undone = format!("UPDATE t SET n = n + 1; SAVEPOINT Aa; DELETE FROM t; {lasting}; ROLLBACK TO aA");
     for change in [
         "XA START 'x'; DELETE FROM t WHERE id = 4; XA END 'x'; XA COMMIT 'x' ONE PHASE".to_owned(),
         format!("{}; XA COMMIT 'x'", prepare("'x'", "SELECT * FROM t")),
@@ -35,6 +39,32 @@ async fn only_what_is_committed_arrives(flavor: Flavor) {
         pair.follows(&change, "t", None).await;
     }
     assert_eq!(pair.refreshes().await, 1);
+}
+
+#[tokio::test]
+async fn what_is_too_large_to_hold_back_arrives_unless_its_outcome_is_open() {
+    let (pair, _server) = Pair::alone(Flavor::Mariadb, "").await;
+    pair.source.ask("ALTER TABLE t ADD pad mediumtext; CREATE TABLE plain (id int) ENGINE = MyISAM").await;
+    let narrow = "DROP SUBSCRIPTION t; CREATE SUBSCRIPTION t ON QUEUE q INTO dst.t AS SELECT id, n, doc FROM src.t";
+    pair.admin.run(&format!("{narrow}; WAIT FOR QUEUE q")).await;
+    let large = "UPDATE t SET n = n + 1, pad = repeat('x', 700000)";
+    let half = "UPDATE t SET n = n + 1 WHERE id <= 50";
+    for (change, sum, refreshes) in [
+        (large.to_owned(), "10100", 0),
+        (format!("XA START 'x'; {half}; XA END 'x'; XA PREPARE 'x'; XA COMMIT 'x'"), "10150", 1),
+        (
+            format!(
+                "BEGIN; DELETE FROM t WHERE id = 100; SAVEPOINT a; {half}; INSERT INTO plain VALUES (1); ROLLBACK TO a; COMMIT"
+            ),
+            "10049",
+            2,
+        ),
+    ] {
+        pair.source.ask(&change).await;
+        pair.admin.run("WAIT FOR QUEUE q").await;
+        assert_eq!(pair.target.run("SELECT sum(n) FROM t").await, sum);
+        assert_eq!(pair.events("refresh").await.iter().filter(|own| own.contains("a rollback")).count(), refreshes);
+    }
 }
 
 /// In a table without a key, a row that came twice or never would show.

@@ -22,6 +22,7 @@ const SILENCE: Duration = Duration::from_secs(60);
 /// The types of events. The driver knows only MySQL's.
 pub mod kind {
     pub const QUERY: u8 = 2;
+    pub const STOP: u8 = 3;
     pub const ROTATE: u8 = 4;
     pub const FORMAT: u8 = 15;
     pub const XID: u8 = 16;
@@ -33,6 +34,7 @@ pub mod kind {
     pub const PREVIOUS_GTIDS: u8 = 35;
     pub const XA_PREPARE: u8 = 38;
     pub const PARTIAL_UPDATE: u8 = 39;
+    pub const PAYLOAD: u8 = 40;
     pub const TAGGED_GTID: u8 = 42;
     pub const MARIADB_GTID: u8 = 162;
     pub const MARIADB_GTID_LIST: u8 = 163;
@@ -42,7 +44,7 @@ pub mod kind {
     pub const HEARTBEATS: [u8; 2] = [27, 41];
     /// They change nothing: a shutdown, what goes with a statement, comments, a cluster's and recovery's notes, a
     /// key, and the wrapping of a compressed transaction, whose events the driver gives next.
-    pub const IDLE: [u8; 16] = [3, 5, 9, 11, 13, 14, FORMAT, 17, 28, 29, 36, 37, 40, 160, 161, 164];
+    pub const IDLE: [u8; 16] = [STOP, 5, 9, 11, 13, 14, FORMAT, 17, 28, 29, 36, 37, PAYLOAD, 160, 161, 164];
 }
 
 /// A way to the log.
@@ -96,15 +98,18 @@ impl Tap {
         Ok(Dump { tap: self.clone(), events, position, has_format: false })
     }
 
-    /// Whether the transaction is still in its place.
-    pub async fn has(&self, transaction: Stamp) -> Result<bool> {
-        let mut dump = self.open(transaction.position).await?;
+    /// Whether the transaction is still in its place, before `end`.
+    pub async fn has(&self, transaction: Stamp, end: u64) -> Result<bool> {
+        let (mut dump, mut found) = (self.open(transaction.position).await?, None);
         loop {
-            match dump.next().await {
-                Ok(placed) if placed.end <= transaction.position => {}
-                Ok(placed) => return Ok(placed.stamp() == transaction),
+            let placed = match dump.next().await {
+                Ok(placed) if placed.end <= transaction.position => continue,
                 Err(error) if error.state == SqlState::DATA_CORRUPTED => return Ok(false),
-                Err(error) => return Err(error),
+                placed => placed?,
+            };
+            let found = found.get_or_insert_with(|| placed.stamp());
+            if !placed.sign(found) || *found == transaction || placed.end >= end {
+                return Ok(*found == transaction);
             }
         }
     }
@@ -176,7 +181,16 @@ impl Placed {
         let gtid = [kind::GTID, kind::TAGGED_GTID].contains(&self.kind).then(|| self.event.read_event::<GtidEvent>());
         let exact = gtid.and_then(Result::ok).map(|own| own.immediate_commit_timestamp().cast_signed());
         let time = exact.filter(|time| *time > 0).unwrap_or(i64::from(header.timestamp()) * 1_000_000);
-        Stamp { position: self.start, id: crc32fast::hash(self.event.data()) ^ header.server_id(), time }
+        Stamp { position: self.start, id: header.server_id(), time }
+    }
+
+    /// Adds itself to the hash in its transaction's stamp. That has the GTID, which a restored source gives out again,
+    /// and all up to the first rows, after which the stamp may be needed. Returns whether it takes more.
+    pub fn sign(&self, stamp: &mut Stamp) -> bool {
+        let mut hash = crc32fast::Hasher::new_with_initial(stamp.id);
+        hash.update(self.event.data());
+        stamp.id = hash.finalize();
+        self.kind != kind::PAYLOAD && !kind::ROWS.contains(&self.kind)
     }
 }
 

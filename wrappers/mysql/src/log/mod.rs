@@ -2,7 +2,7 @@
 //!
 //! The source keeps nothing for a reader. So the stream gives every transaction, even one that concerns no table, and
 //! the head of each file as another. The trail then always ends with something that is in the file from which it goes
-//! on, and the source is the same as before if it has that at the same place, with the same GTID and time.
+//! on, and the source is the same as before if it has that at the same place, with the same GTID, time and first rows.
 //!
 //! `dump` gets the events, and `stream` makes a `transaction` of them. `shape` reads rows, and `statement` tells what
 //! SQL text means for a table. Wherever a table may have changed and its rows are not to be had, there is a
@@ -80,7 +80,7 @@ impl Log for Keeper {
         } else if last.position == 0 {
             return Ok(Some(read));
         }
-        Ok(tap.has(last).await?.then_some(last.position))
+        Ok(tap.has(last, read).await?.then_some(last.position))
     }
 
     /// The start of a file, since its head is what tells this log from another.

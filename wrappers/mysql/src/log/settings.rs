@@ -60,6 +60,11 @@ fn obstacle<'a>(value: impl Fn(&str) -> Option<&'a str>) -> Option<(String, Stri
     Some((cause.to_owned(), mend.to_owned()))
 }
 
+/// Whether its tables and its log have the same transactions after a crash.
+pub async fn is_durable(wire: &mut Wire) -> Result<bool> {
+    Ok(wire.rows("SELECT @@sync_binlog = 1 AND @@innodb_flush_log_at_trx_commit IN (1, 3)").await? == [["1"]])
+}
+
 pub async fn is_mariadb(wire: &mut Wire) -> Result<bool> {
     Ok(wire.rows("SELECT 0 /*M! + 1 */").await? == [["1"]])
 }

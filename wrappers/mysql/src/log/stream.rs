@@ -12,6 +12,7 @@ use mysql_async::Opts;
 use super::charsets::Charsets;
 use super::dump::{Dump, Placed, Tap, kind};
 use super::position::{FILE, file_start};
+use super::settings;
 use super::shape::{Map, Rows, Shape};
 use super::statement::{Meaning, Statement};
 use super::transaction::{Held, Output, Transaction};
@@ -40,9 +41,12 @@ struct Reader {
     prepared: HashMap<String, Vec<Held>>,
     open: Option<Transaction>,
     out: Output,
-    /// Whether it has given a transaction of the current file, and whether files are missing before that.
+    /// Whether it has given a transaction of the current file, and whether that ends with a shutdown.
     is_anchored: bool,
-    has_skipped: bool,
+    has_stopped: bool,
+    /// What the head of the next file is to report.
+    missed: Option<Gap>,
+    is_durable: bool,
     followed: Followed,
     /// As they were when the transaction began.
     tables: Vec<SourceTable>,
@@ -64,8 +68,9 @@ impl Feed {
     ) -> Result<Self> {
         let tap = Tap::new(&mut wire, options, crc32fast::hash(slot.name.as_bytes())).await?;
         let ignores_case = wire.rows("SELECT @@lower_case_table_names > 0").await? == [["1"]];
+        let is_durable = settings::is_durable(&mut wire).await?;
         let (charsets, dump) = (Charsets::read(&mut wire).await?, tap.open(from).await?);
-        let (prepared, open, out, is_anchored, has_skipped, tables, maps) = Default::default();
+        let (prepared, open, out, is_anchored, has_stopped, missed, tables, maps) = Default::default();
         followed.mark_changed();
         let reader = Reader {
             tap,
@@ -76,7 +81,9 @@ impl Feed {
             open,
             out,
             is_anchored,
-            has_skipped,
+            has_stopped,
+            missed,
+            is_durable,
             followed,
             tables,
             maps,
@@ -121,23 +128,20 @@ impl Reader {
 
     async fn take(&mut self, placed: &Placed) -> Result<()> {
         let (data, kind, end) = (placed.event.data(), placed.kind, placed.end);
+        self.open.iter_mut().filter(|_| kind != kind::ROTATE).for_each(|transaction| transaction.sign(placed));
         let is_understood = match kind {
             kind::GTID | kind::ANONYMOUS_GTID | kind::TAGGED_GTID => self.begin(placed, STANDALONE),
             kind::MARIADB_GTID => data.get(12).and_then(|flags| self.begin(placed, *flags)),
             kind::PREVIOUS_GTIDS | kind::MARIADB_GTID_LIST => self.begin(placed, STANDALONE).and_then(|()| {
-                let gap = std::mem::take(&mut self.has_skipped).then(|| self.gap(Gap::Incident));
+                let gap = self.missed.take().map(|gap| self.gap(gap));
                 self.end_statement(gap, end)
             }),
             kind::INCIDENT => {
                 self.begin(placed, STANDALONE);
                 self.end_statement(Some(self.gap(Gap::Incident)), end)
             }
-            // A crash can leave half a transaction at the end of a file.
             kind::ROTATE => {
-                self.open.as_mut().map(Transaction::roll_back);
-                self.commit(placed.start);
-                (self.is_anchored, self.has_skipped) =
-                    (false, self.has_skipped || end > file_start(placed.start) + FILE);
+                self.rotate(placed);
                 Some(())
             }
             kind::XID => self.commit(end),
@@ -152,6 +156,7 @@ impl Reader {
             kind::TABLE_MAP => self.map(data),
             _ if kind == kind::PARTIAL_UPDATE || kind::ROWS.contains(&kind) => self.rows(kind, data),
             _ if kind::IDLE.contains(&kind) || placed.event.header().flags_raw() & IGNORABLE != 0 => {
+                self.has_stopped |= kind == kind::STOP;
                 self.out.events.extend((self.is_anchored && self.open.is_none()).then_some(LogEvent::Progress(end)));
                 Some(())
             }
@@ -163,13 +168,25 @@ impl Reader {
         })
     }
 
+    /// A file ends with a rotation of its own or a shutdown, or else with a crash, and maybe with half a transaction.
+    fn rotate(&mut self, Placed { event, start, end, .. }: &Placed) {
+        if let Some(transaction) = &mut self.open {
+            transaction.roll_back();
+            self.commit(*start);
+        }
+        let has_crashed = end > start && event.header().log_pos() == 0 && !self.has_stopped;
+        let missed = (*end > file_start(*start) + FILE).then_some(Gap::Incident);
+        self.missed = self.missed.or(missed).or((has_crashed && !self.is_durable).then_some(Gap::Crash));
+        (self.is_anchored, self.has_stopped) = (false, false);
+    }
+
     fn begin(&mut self, placed: &Placed, flags: u8) -> Option<()> {
         self.open.is_none().then_some(())?;
         if self.followed.has_changed().unwrap_or(false) || self.maps.len() > KEPT_MAPS {
             self.tables = self.followed.borrow_and_update().clone();
             self.maps.clear();
         }
-        self.open = Some(Transaction::new(placed.stamp(), flags & STANDALONE != 0, flags & PREPARED_XA != 0));
+        self.open = Some(Transaction::new(placed, flags & STANDALONE != 0, flags & PREPARED_XA != 0));
         Some(())
     }
 

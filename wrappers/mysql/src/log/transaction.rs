@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fedgate_api::{Gap, LogEvent, Row, Stamp};
 
+use super::dump::Placed;
 use super::shape::Shape;
 
 /// Past this, a transaction's changes are passed on, and to take any back is a gap. Those of an XA transaction cannot
@@ -18,6 +19,8 @@ pub type Held = (LogEvent, Option<Arc<[String]>>);
 
 pub struct Transaction {
     pub stamp: Stamp,
+    /// Whether the stamp takes in further events.
+    is_signing: bool,
     /// Whether it ends with its first statement.
     pub is_single: bool,
     /// Whether it ends by being prepared, and under which name.
@@ -42,9 +45,15 @@ pub struct Output {
 }
 
 impl Transaction {
-    pub fn new(stamp: Stamp, is_single: bool, is_xa: bool) -> Self {
+    pub fn new(first: &Placed, is_single: bool, is_xa: bool) -> Self {
         let (xid, held, bytes, savepoints, parts, has_begun) = Default::default();
-        Self { stamp, is_single, is_xa, xid, held, bytes, savepoints, parts, has_begun }
+        let mut stamp = first.stamp();
+        let is_signing = first.sign(&mut stamp);
+        Self { stamp, is_signing, is_single, is_xa, xid, held, bytes, savepoints, parts, has_begun }
+    }
+
+    pub fn sign(&mut self, placed: &Placed) {
+        self.is_signing = self.is_signing && placed.sign(&mut self.stamp);
     }
 
     pub fn change(&mut self, shape: &Shape, [old, new]: [Option<Row>; 2], out: &mut Output) {
