@@ -69,6 +69,19 @@ async fn restarts_are_outlasted_and_a_log_that_is_not_the_same_is_found_out(flav
     purge(&pair.source).await;
     demands_a_refresh(&mut pair).await;
 
+    // The second time, the new file has the name of the one that is being read.
+    for _ in 0..2 {
+        if pair.source.admin.attempt("RESET MASTER").await.is_err() {
+            pair.source.ask("RESET BINARY LOGS AND GTIDS").await;
+        }
+        pair.source.ask("UPDATE t SET n = n + 1 WHERE id = 5").await;
+        assert!(pair.admin.attempt("WAIT FOR QUEUE q").await.is_err());
+        pair.admin.until("SELECT state FROM syscat.subscriptions", "stopped").await;
+        pair.admin.until("SELECT state FROM syscat.queues", "running").await;
+        pair.admin.run("REFRESH SUBSCRIPTION t").await;
+        pair.after(CHANGE, &["t"]).await;
+    }
+
     // The log no longer has the rows of a prepared transaction.
     let writer = pair.source.connect().await;
     writer.run("XA START 'x'; DELETE FROM t WHERE id = 1; XA END 'x'; XA PREPARE 'x'").await;

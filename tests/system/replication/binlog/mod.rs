@@ -58,8 +58,9 @@ async fn changes_flow_and_are_verified_and_dropping_needs_no_source(flavor: Flav
     pair.admin.run(&tables.map(|table| Pair::subscription(table, "")).join("; ")).await;
     for change in [
         "",
-        "INSERT INTO bag VALUES (1, 'x'), (1, 'x'), (1, 'X'), (NULL, NULL); INSERT INTO coded VALUES (1, 'x'), (2, 'y')",
-        "DELETE FROM bag WHERE BINARY b = 'x' LIMIT 1; UPDATE bag SET b = 'y' WHERE a IS NULL; UPDATE coded SET b = upper(b)",
+        "INSERT INTO bag VALUES (1, 'x'), (1, 'x'), (1, 'X'), (NULL, NULL)",
+        "INSERT INTO coded VALUES (1, 'x'), (2, 'y'); UPDATE coded SET b = upper(b)",
+        "DELETE FROM bag WHERE BINARY b = 'x' LIMIT 1; UPDATE bag SET b = 'y' WHERE a IS NULL",
         "UPDATE t SET id = id + 1000, doc = 'moved' WHERE id < 10; REPLACE INTO t VALUES (50, 1, 'new'), (500, 2, '')",
         "INSERT INTO t (id) VALUES (51), (501) ON DUPLICATE KEY UPDATE n = 0; INSERT INTO other VALUES (1)",
         "UPDATE t, coded SET n = 3, a = 4 WHERE id = 60; TRUNCATE bag; INSERT INTO bag VALUES (2, 'z'); TRUNCATE other",
@@ -97,7 +98,8 @@ async fn what_the_log_cannot_follow_is_refused(flavor: Flavor) {
     let pair = pair(flavor, &format!("{TABLE}{}", String::from_iter(created)), "").await;
     for (place, (_, state, text)) in cases.into_iter().enumerate() {
         let sql = format!(
-            "CREATE SUBSCRIPTION s ON QUEUE q INTO dst.public.r OPTIONS (DETACH_ACTION 'KEEP') AS SELECT * FROM src.r{place}"
+            "CREATE SUBSCRIPTION s ON QUEUE q INTO dst.public.r OPTIONS (DETACH_ACTION 'KEEP')
+             AS SELECT * FROM src.r{place}"
         );
         pair.admin.fails(&sql).await.is(state, &["cannot replicate", text]);
     }

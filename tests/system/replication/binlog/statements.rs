@@ -18,7 +18,8 @@ async fn what_may_change_rows_is_a_reload_and_the_rest_is_not(flavor: Flavor) {
         ("CREATE TABLE v AS SELECT * FROM t; ANALYZE TABLE t; DROP TABLE v", None),
         ("CREATE TEMPORARY TABLE t (id int); TRUNCATE t; DROP TEMPORARY TABLE t", None),
         ("ALTER TABLE t PARTITION BY RANGE (id) (PARTITION a VALUES LESS THAN (10), PARTITION b VALUES LESS THAN (20),
-            PARTITION c VALUES LESS THAN (30), PARTITION d VALUES LESS THAN MAXVALUE); UPDATE t SET id = 0 WHERE id = 50", None),
+            PARTITION c VALUES LESS THAN (30), PARTITION d VALUES LESS THAN MAXVALUE);
+            UPDATE t SET id = 0 WHERE id = 50", None),
         ("ALTER TABLE t EXCHANGE PARTITION a WITH TABLE u", altered),
         ("ALTER TABLE t TRUNCATE PARTITION b", altered),
         ("/*!50100 ALTER TABLE \"t\" DROP PARTITION c */", altered),

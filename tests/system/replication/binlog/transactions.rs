@@ -23,12 +23,8 @@ async fn only_what_is_committed_arrives(flavor: Flavor) {
         tokio::join!(first.run("XA COMMIT 'kept', 'b', 7"), second.run("XA ROLLBACK 'undone'"));
         pair.agrees("t").await;
     }
-    // After a write that it cannot take back, the source logs the rows that it rolls back.
-    let lasting = match flavor {
-        Flavor::Mariadb => "INSERT INTO plain VALUES (1)",
-        Flavor::Mysql => "CREATE TEMPORARY TABLE own (id int); DROP TEMPORARY TABLE own",
-    };
-    let undone = format!("UPDATE t SET n = n + 1; SAVEPOINT Aa; DELETE FROM t; {lasting}; ROLLBACK TO aA");
+    // After a write that it cannot take back, MariaDB logs the rows that it rolls back.
+    let undone = "INSERT INTO plain VALUES (1); UPDATE t SET n = n + 1; SAVEPOINT Aa; DELETE FROM t; ROLLBACK TO aA";
     for change in [
         "XA START 'x'; DELETE FROM t WHERE id = 4; XA END 'x'; XA COMMIT 'x' ONE PHASE".to_owned(),
         format!("{}; XA COMMIT 'x'", prepare("'x'", "SELECT * FROM t")),
@@ -39,6 +35,10 @@ async fn only_what_is_committed_arrives(flavor: Flavor) {
         pair.follows(&change, "t", None).await;
     }
     assert_eq!(pair.refreshes().await, 1);
+    let files = pair.source.ask("SHOW BINARY LOGS").await;
+    let shown = files.lines().map(|file| format!("SHOW BINLOG EVENTS IN '{}'", file.split('|').next().unwrap()));
+    let events = pair.source.ask(&Vec::from_iter(shown).join("; ")).await;
+    assert!(flavor == Flavor::Mysql || events.lines().any(|own| own.contains("ROLLBACK TO") && own.contains("aA")));
 }
 
 #[tokio::test]
@@ -48,14 +48,12 @@ async fn what_is_too_large_to_hold_back_arrives_unless_its_outcome_is_open() {
     let narrow = "DROP SUBSCRIPTION t; CREATE SUBSCRIPTION t ON QUEUE q INTO dst.t AS SELECT id, n, doc FROM src.t";
     pair.admin.run(&format!("{narrow}; WAIT FOR QUEUE q")).await;
     let large = "UPDATE t SET n = n + 1, pad = repeat('x', 700000)";
-    let half = "UPDATE t SET n = n + 1 WHERE id <= 50";
+    let (half, lasting) = ("UPDATE t SET n = n + 1 WHERE id <= 50", "INSERT INTO plain VALUES (1)");
     for (change, sum, refreshes) in [
         (large.to_owned(), "10100", 0),
         (format!("XA START 'x'; {half}; XA END 'x'; XA PREPARE 'x'; XA COMMIT 'x'"), "10150", 1),
         (
-            format!(
-                "BEGIN; DELETE FROM t WHERE id = 100; SAVEPOINT a; {half}; INSERT INTO plain VALUES (1); ROLLBACK TO a; COMMIT"
-            ),
+            format!("BEGIN; DELETE FROM t WHERE id = 100; SAVEPOINT a; {half}; {lasting}; ROLLBACK TO a; COMMIT"),
             "10049",
             2,
         ),

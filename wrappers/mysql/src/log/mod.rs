@@ -35,6 +35,8 @@ use dump::Tap;
 pub struct Keeper {
     wire: Wire,
     options: Opts,
+    /// How far the log is known to have gone.
+    known: u64,
     /// Those of the last survey, by the quoted name.
     layouts: BTreeMap<String, layout::Layout>,
 }
@@ -42,7 +44,7 @@ pub struct Keeper {
 impl Keeper {
     pub async fn new(mut wire: Wire, options: Opts) -> Result<Self> {
         wire.execute("SET lock_wait_timeout = 1").await?;
-        Ok(Self { wire, options, layouts: BTreeMap::new() })
+        Ok(Self { wire, options, known: 0, layouts: BTreeMap::new() })
     }
 
     /// Under a name of its own, so that it ends no other reader.
@@ -75,12 +77,12 @@ impl Log for Keeper {
 
     async fn find(&mut self, _slot: &Slot, read: u64, last: Stamp) -> Result<Option<u64>> {
         let tap = self.tap().await?;
-        if !tap.ends().await?.iter().any(|end| (position::file_start(*end)..=*end).contains(&read)) {
+        let has_file = tap.ends().await?.iter().any(|end| (position::file_start(*end)..=*end).contains(&read));
+        if !has_file || (last.position > 0 && !tap.has(last, read).await?) {
             return Ok(None);
-        } else if last.position == 0 {
-            return Ok(Some(read));
         }
-        Ok(tap.has(last, read).await?.then_some(last.position))
+        self.known = read;
+        Ok(Some(if last.position > 0 { last.position } else { read }))
     }
 
     /// The start of a file, since its head is what tells this log from another.
@@ -103,8 +105,13 @@ impl Log for Keeper {
         Ok(false)
     }
 
+    /// After a reset, a stream may wait in silence at the end of a file whose name a new one has.
     async fn head(&mut self) -> Result<u64> {
-        Ok(position::status(&mut self.wire).await?.head)
+        let head = position::status(&mut self.wire).await?.head;
+        if head < std::mem::replace(&mut self.known, head) {
+            return Err(Error::lost(&self.wire.server, "its log has been reset"));
+        }
+        Ok(head)
     }
 
     async fn lineage(&mut self) -> Result<String> {

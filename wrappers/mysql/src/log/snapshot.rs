@@ -57,6 +57,9 @@ impl Session {
 
     /// A read lock that MySQL has yet to grant holds nobody up, but writers who overlap can keep it away for good.
     async fn start_under_lock(&mut self, parts: &[TableName]) -> Result<u64> {
+        for part in parts {
+            check_locking(&mut self.wire, &part.schema).await?;
+        }
         let server = self.wire.server.clone();
         let failed = |cause| match cause {
             mysql_async::Error::Server(refusal) if !error::ends_session(&refusal) => error::refused(&server, &refusal),
@@ -110,7 +113,7 @@ pub async fn check_locking(wire: &mut Wire, schema: &str) -> Result<()> {
     let found = wire.script(&[&format!("LOCK TABLES {schema}.`fedgate: no table` READ"), "UNLOCK TABLES"]).await?;
     if found.refusal.is_some_and(|refusal| refusal.code == 1044) {
         let mend = settings::grant(wire, &format!("LOCK TABLES ON {schema}.*")).await;
-        let message = "the user may not lock it for the start of a snapshot";
+        let message = "the user may not lock tables for the start of a snapshot";
         return Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message).with_hint(mend));
     }
     Ok(())

@@ -233,7 +233,7 @@ mod tests {
             ("/* a */ truncate `e` . \"t\" -- b", "empties e.t"),
             ("SET STATEMENT lock_wait_timeout=1 FOR TRUNCATE TABLE t", "empties d.t"),
             ("TRUNCATE t€", "Unknown"),
-            ("TRUNCATE --\tx\n t", "Unknown"),
+            ("ALTER --\tit's\n TABLE --\n t DROP c", "d.t"),
             ("/*!40000 ALTER TABLE t DISABLE KEYS */", "keeps d.t"),
             ("ALTER TABLE t ADD c decimal(9,2) COMMENT 'on delete cascade', DROP INDEX i, ENGINE=InnoDB", "keeps d.t"),
             ("ALTER TABLE t COMMENT 'x' ENGINE=BLACKHOLE", "d.t"),
