@@ -62,12 +62,12 @@ install_adbc_drivers() {
 }
 
 install_mysql() {
-  echo "Installing: mysql-server" >&2
-  if ! command -v micromamba >/dev/null; then
-    echo "There is no micromamba here. Install it, or install MySQL and set MYSQL8_BASE; see tests/tools.sh." >&2
-    exit 1
+  if command -v micromamba >/dev/null; then
+    echo "Installing: mysql-server" >&2
+    micromamba create -q -y -p "$MYSQL8_BASE" -c conda-forge mysql-server=8.4 >/dev/null
+  else
+    echo "There is no micromamba to install MySQL, so the tests named from_mysql will fail; see tests/tools.sh." >&2
   fi
-  micromamba create -q -y -p "$MYSQL8_BASE" -c conda-forge mysql-server=8.4 >/dev/null
 }
 
 link_odbc_driver() {

@@ -56,6 +56,8 @@ impl MysqlServer {
 
     /// The same, with a log that can be replicated.
     pub fn logged(flavor: Flavor, options: &str) -> Self {
+        let is_there = std::env::var("MYSQL8_BASE").is_ok_and(|base| Path::new(&base).join("bin/mysqld").exists());
+        assert!(is_there || flavor == Flavor::Mariadb, "there is no MySQL: see tests/tools.sh");
         let mysql = "MYSQL_BASE=$MYSQL8_BASE binlog='--gtid-mode=ON --enforce-gtid-consistency=ON'";
         Self::start(if flavor == Flavor::Mysql { mysql } else { "" }, &format!("{LOGGED} {options}"))
     }

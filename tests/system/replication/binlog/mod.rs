@@ -6,12 +6,13 @@ mod statements;
 mod transactions;
 mod values;
 
-use super::{Kind, Pair, TABLE, for_each_flavor};
+use super::{Kind, Origin, Pair, TABLE, for_each_flavor};
 use crate::rig::{Flavor, Gateway, Mysql, MysqlServer, PASSWORD, Source, project_file, sql_blocks};
 
 for_each_flavor!(
     changes_flow_and_are_verified_and_dropping_needs_no_source,
     what_the_log_cannot_follow_is_refused,
+    nothing_comes_back_from_a_peer,
     the_sql_in_the_documentation_runs
 );
 
@@ -72,7 +73,7 @@ async fn changes_flow_and_are_verified_and_dropping_needs_no_source(flavor: Flav
     assert_eq!(pair.admin.run("VERIFY SUBSCRIPTION t; VERIFY SUBSCRIPTION bag").await, "(id)=(70)|different");
 
     let proxies = pair.proxies().await;
-    pair.follows("DELETE FROM t WHERE id = 70", "t", None).await;
+    pair.follows("DELETE FROM t WHERE id = 71", "t", None).await;
     let switch = format!("SWITCH SERVER src TO (PORT '{}')", pair.source.port);
     pair.admin.fails(&switch).await.is("0A000", &["SWITCH SERVER", "ALTER SERVER"]);
     proxies[0].refuse(true);
@@ -103,6 +104,23 @@ async fn what_the_log_cannot_follow_is_refused(flavor: Flavor) {
         );
         pair.admin.fails(&sql).await.is(state, &["cannot replicate", text]);
     }
+}
+
+async fn nothing_comes_back_from_a_peer(flavor: Flavor) {
+    let ((gateway, admin), source) = (Gateway::new().await, Mysql::logged(flavor, &filled()).await);
+    let peer = Source::logical(&format!("{TABLE}; ALTER TABLE t REPLICA IDENTITY FULL")).await;
+    tokio::join!(source.define(&gateway), gateway.attach("dst", &peer, ""));
+    let forth = format!("CREATE QUEUE q FROM SERVER src TO SERVER dst; {}", Pair::subscription("t", ""));
+    let back = "CREATE QUEUE r FROM SERVER dst TO SERVER src;
+        CREATE SUBSCRIPTION u ON QUEUE r INTO src.t AS SELECT * FROM dst.t";
+    let waits = "WAIT FOR QUEUE q; WAIT FOR QUEUE r;".repeat(2);
+    admin.run(&format!("{forth}; WAIT FOR QUEUE q; {back}; {waits}")).await;
+    source.ask("UPDATE t SET n = 1 WHERE id = 1; DELETE FROM t WHERE id > 98").await;
+    peer.run("UPDATE t SET n = 2 WHERE id = 2; INSERT INTO t VALUES (0)").await;
+    admin.run(&waits).await;
+    let rows = "SELECT * FROM t ORDER BY id";
+    assert_eq!(source.ask(rows).await, peer.run(rows).await);
+    assert_eq!(admin.run("SELECT name, changes FROM syscat.queues ORDER BY 1").await, "q|3\nr|2");
 }
 
 async fn the_sql_in_the_documentation_runs(flavor: Flavor) {
