@@ -71,6 +71,7 @@ async fn changes_flow_and_are_verified_and_dropping_needs_no_source(flavor: Flav
     assert_eq!(pair.refreshes().await, 3);
     pair.target.run("UPDATE t SET n = -1 WHERE id = 70").await;
     assert_eq!(pair.admin.run("VERIFY SUBSCRIPTION t; VERIFY SUBSCRIPTION bag").await, "(id)=(70)|different");
+    pair.target.run("UPDATE t SET n = 100 WHERE id = 70").await;
 
     let proxies = pair.proxies().await;
     pair.follows("DELETE FROM t WHERE id = 71", "t", None).await;
