@@ -89,6 +89,12 @@ fn install(gateway: &Gateway, catalog: &str) {
     std::fs::write(gateway.path("data/secret.key"), [b'k'; 32]).unwrap();
 }
 
+fn install_journal(gateway: &Gateway, name: &str) {
+    std::fs::create_dir(gateway.path("data/replication")).unwrap();
+    let journal = rusqlite::Connection::open(gateway.path("data/replication/journal.db")).unwrap();
+    journal.execute_batch(&project_file(&format!("tests/cases/{name}.sql"))).unwrap();
+}
+
 #[tokio::test]
 async fn format_1_opens_and_all_of_it_is_admins() {
     let (mut gateway, source) =
@@ -124,11 +130,9 @@ async fn format_4_opens_with_its_journal_and_its_position() {
         (Gateway::unstarted(), Source::logical(&project_file("tests/cases/replicated.sql")).await);
     let catalog = stored(&gateway, "catalog-4").replace("\"5432\"", &format!("\"{}\"", source.port));
     install(&gateway, &catalog.replace("erp_login", &source.name));
-    std::fs::create_dir(gateway.path("data/replication")).unwrap();
-    for (file, name) in [("data/replication/journal.db", "journal-1"), ("music.db", "position-1")] {
-        let script = project_file(&format!("tests/cases/{name}.sql"));
-        rusqlite::Connection::open(gateway.path(file)).unwrap().execute_batch(&script).unwrap();
-    }
+    install_journal(&gateway, "journal-1");
+    let target = rusqlite::Connection::open(gateway.path("music.db")).unwrap();
+    target.execute_batch(&project_file("tests/cases/position-1.sql")).unwrap();
     gateway.serve(gateway.command("serve").arg("--start-all-queues=false")).await;
     let admin = gateway.connect().await;
     assert_eq!(admin.run("SELECT kind FROM syscat.events WHERE id < 3").await, "loaded\npartition detached");
@@ -137,6 +141,25 @@ async fn format_4_opens_with_its_journal_and_its_position() {
     // Only the position row knows that the first of these is from a detached partition.
     source.run("DROP TABLE old").await;
     assert_eq!(admin.run("REFRESH SUBSCRIPTION s; WAIT FOR QUEUE q; TABLE copy ORDER BY 1").await, "1|1\n12|12");
+}
+
+/// The slot is not at the source here either.
+#[tokio::test]
+async fn format_5_opens_with_its_exceptions_its_agents_and_its_versions() {
+    let (mut gateway, source) =
+        (Gateway::unstarted(), Source::logical(&project_file("tests/cases/position-2.sql")).await);
+    let catalog = stored(&gateway, "catalog-5").replace("\"5432\"", &format!("\"{}\"", source.port));
+    install(&gateway, &catalog.replace("erp_login", &source.name));
+    install_journal(&gateway, "journal-2");
+    let admin = gateway.start().await;
+    assert_eq!(
+        admin.run("SELECT key, outcome, new_row FROM syscat.exceptions WHERE subscription = 'big'").await,
+        r#"(id)=(2)|applied|{"n": 60, "id": 2}"#
+    );
+    admin.fails("WAIT FOR QUEUE q").await.is("55000", &["slot was lost"]);
+    // Only its version knows that the first row has been deleted in one of the tables.
+    admin.run("REFRESH SUBSCRIPTION there; REFRESH SUBSCRIPTION back; WAIT FOR QUEUE r; REFRESH SUBSCRIPTION big; WAIT FOR QUEUE q").await;
+    assert_eq!(source.run("SELECT * FROM t, u, big").await, "2|30|2|30|2|60");
 }
 
 #[tokio::test]

@@ -28,6 +28,9 @@ use crate::ties::Ties;
 /// How long a queue that is about to stop waits for a survey that may explain its error.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
 
+/// So many times it gives way before that counts as a fault, which also ends its loads.
+const YIELDS: u32 = 20;
+
 struct Applier<'a> {
     standing: &'a Arc<Standing>,
     link: Link,
@@ -43,6 +46,8 @@ struct Applier<'a> {
     /// When the last transaction that it has passed committed.
     time: Option<i64>,
     rest: agents::Rest,
+    /// How often in a row it has given way to the target's own writers.
+    yields: u32,
 }
 
 /// It goes on until an error stops the queue. Returns that error, and the definitions that it came under.
@@ -148,7 +153,7 @@ impl Applier<'_> {
             }
         }
         let tally = self.replay.succeeded();
-        self.time = tally.time.or(self.time);
+        (self.time, self.yields) = (tally.time.or(self.time), 0);
         self.standing.count(&tally);
         self.standing.status.send_if_modified(|status| status.fault.take().is_some());
         Ok(())
@@ -157,6 +162,11 @@ impl Applier<'_> {
     /// It fails unless there is another way to try the batch.
     fn refused(&mut self, error: Error) -> Result<()> {
         let culprit = self.replay.only_transaction();
+        if culprit.is_some() && crate::is_contention(&error) && self.yields < YIELDS {
+            self.yields += 1;
+            self.replay.rewind();
+            return Ok(());
+        }
         self.replay.failed(error).inspect_err(|_| self.standing.status.send_modify(|status| status.culprit = culprit))
     }
 

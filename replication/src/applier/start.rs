@@ -44,8 +44,9 @@ impl<'a> Applier<'a> {
             (Replay::new(Reader::new(&epoch.trail, position.trx_id), None), position.replicas.clone());
         *replay.done() = done;
         replay.skip(standing.memory.lock().skipped);
-        let (routes, ties, reviewed, time, rest) = Default::default();
-        let mut applier = Self { standing, link, epoch, table, position, replay, routes, ties, reviewed, time, rest };
+        let (routes, ties, reviewed, time, rest, yields) = Default::default();
+        let mut applier =
+            Self { standing, link, epoch, table, position, replay, routes, ties, reviewed, time, rest, yields };
         applier.moved(applier.position.trx_id, Some(replicas)).map(|()| applier)
     }
 }

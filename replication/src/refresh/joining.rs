@@ -94,7 +94,9 @@ pub async fn prepare(job: &Job, link: &Link, standing: &Standing) -> Result<Vec<
             if !own.merges() {
                 // The target's own writes are lost unless the snapshot has them. A queue that has stopped is left so.
                 fellow.drained().await.or_else(|error| if error.state.is_passing() { Err(error) } else { Ok(()) })?;
-            } else if fellow.subscription.id < own.id && job.subscriptions().all(|own| *own != fellow.subscription) {
+            } else if (fellow.subscription.queue, fellow.subscription.id) < (own.queue, own.id)
+                && job.subscriptions().all(|own| *own != fellow.subscription)
+            {
                 fellow.loaded().await?;
             }
         }

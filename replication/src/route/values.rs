@@ -68,7 +68,8 @@ pub fn is_exact(item: &Item, column: &Column, is_postgres: bool) -> bool {
     match column.ty {
         Type::Text | Type::Varchar(_) | Type::Bool | Type::Date | Type::Int2 | Type::Int4 | Type::Int8 => true,
         Type::Numeric(Some(digits)) if digits.precision <= FLOAT_DIGITS => true,
-        _ if !is_postgres => false,
+        // Each writing of XML may drop a line break.
+        ty if !is_postgres || ty == Type::XML => false,
         _ if item.source.as_ref().is_some_and(|source| source.declared == column.declared) => true,
         ty => column.modifier.is_none() && (!ty.travels_as_text() || ty == Type::JSONB),
     }

@@ -364,3 +364,34 @@ async fn versions_that_are_a_strangers_or_of_another_key_are_refused() {
     group.nodes[0].run("ALTER TABLE t ALTER id TYPE bigint").await;
     group.admin.fails("REFRESH SUBSCRIPTION q01; WAIT FOR QUEUE q01").await.is("55000", &["another key", "anew"]);
 }
+
+#[tokio::test]
+async fn restored_peers_merge_by_their_versions_or_wait_to_be_told_which_is_right() {
+    for options in [LATEST, ""] {
+        let mut group = Group::new(&["INSERT INTO t VALUES (1), (2)", "", ""]).await;
+        group.join(&[(0, 1), (1, 0), (1, 2), (2, 1)], options).await;
+        group.settled("t").await;
+        group.admin.run("STOP QUEUE ALL").await;
+        group.nodes[0].run("DELETE FROM t WHERE id = 1").await;
+        group.admin = group.gateway.move_by_dump().await;
+        group.admin.run("START QUEUE ALL").await;
+        match options {
+            LATEST => assert_eq!(group.settled("t").await, "2|∅|∅"),
+            _ => group.admin.fails("WAIT FOR QUEUE q10").await.is("55000", &["restored from a dump"]),
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_gateway_gives_way_to_a_user_whom_it_would_deadlock() {
+    let group = Group::new(&["INSERT INTO t VALUES (1, 0), (2, 0)", ""]).await;
+    group.join(&BOTH_WAYS, LATEST).await;
+    group.settled("t").await;
+    let user = group.nodes[1].connect().await;
+    user.run("BEGIN; UPDATE t SET n = 2 WHERE id = 2").await;
+    group.nodes[0].run("UPDATE t SET n = 1").await;
+    group.nodes[1].until_waiting("transactionid").await;
+    user.run("UPDATE t SET n = 2 WHERE id = 1; COMMIT").await;
+    assert_eq!(group.settled("t").await, "1|2|∅\n2|1|∅");
+    assert_eq!(group.admin.run("SELECT message FROM syscat.events WHERE kind = 'fault'").await, "");
+}

@@ -1,7 +1,7 @@
 //! Defining, stopping, starting and dropping.
 
 use super::{FILLED, Kind, Pair, TABLE};
-use crate::rig::{Gateway, Source, assert_contains, output, psql};
+use crate::rig::{Source, assert_contains, psql};
 
 const STATES: &str = "SELECT name, state FROM syscat.queues ORDER BY 1";
 const KEPT: &str = "SELECT (SELECT count(*) FROM pg_replication_slots WHERE database = current_database()), count(*)
@@ -201,13 +201,8 @@ async fn a_dump_restores_the_definitions_and_no_position() {
         .await;
     pair.subscribe("late", "LOAD_TYPE 'NONE'").await;
     pair.admin.run("WAIT FOR QUEUE q; STOP QUEUE q").await;
-    let dump = output(pair.gateway.command("dump").arg("--with-passwords")).await;
-    pair.gateway = Gateway::unstarted();
-    std::fs::write(pair.gateway.path("dump.sql"), &dump).unwrap();
     pair.source.run("DELETE FROM t WHERE id > 3; INSERT INTO late VALUES (1)").await;
-    pair.gateway.serve(pair.gateway.command("serve").args(["--init", "dump.sql"])).await;
-    assert_eq!(output(pair.gateway.command("dump").arg("--with-passwords")).await, dump);
-    pair.admin = pair.gateway.connect().await;
+    pair.admin = pair.gateway.move_by_dump().await;
     pair.admin.run("START QUEUE q").await;
     pair.is_stopped().await.is("55000", &["restored from a dump", "REFRESH SUBSCRIPTION late"]);
     pair.admin.run("REFRESH SUBSCRIPTION late").await;

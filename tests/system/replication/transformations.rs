@@ -3,10 +3,12 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::{FILLED, Kind, Pair, TABLE, for_each_target, sorted};
-use crate::rig::{Gateway, output};
+use super::{FILLED, Kind, Pair, TABLE, for_each_flavor, for_each_target, sorted};
+use crate::rig::{Flavor, Mysql};
 
 for_each_target!(changes_and_refreshes_give_what_the_source_computes);
+
+for_each_flavor!(a_binary_log_has_all_that_a_filter_needs);
 
 const FULL: &str = "; ALTER TABLE t REPLICA IDENTITY FULL";
 const LONG: &str = "(SELECT string_agg(md5(i::text), '') FROM generate_series(1, 400) i)";
@@ -149,12 +151,7 @@ async fn expressions_have_the_sources_names_types_and_collations_and_survive_a_d
     pair.admin.run(&format!("{moods}; ALTER NICKNAME own RENAME TO renamed")).await;
     assert_eq!(pair.settled("t").await, "1|2026-01-01|[1]");
 
-    let dump = output(pair.gateway.command("dump").arg("--with-passwords")).await;
-    pair.gateway = Gateway::unstarted();
-    std::fs::write(pair.gateway.path("dump.sql"), &dump).unwrap();
-    pair.gateway.serve(pair.gateway.command("serve").args(["--init", "dump.sql"])).await;
-    assert_eq!(output(pair.gateway.command("dump").arg("--with-passwords")).await, dump);
-    pair.admin = pair.gateway.connect().await;
+    pair.admin = pair.gateway.move_by_dump().await;
     pair.admin.run("WAIT FOR QUEUE q").await;
     pair.source.run("UPDATE t SET word = 'A', mood = 'sad' WHERE id = 2").await;
     assert_eq!((&*pair.settled("t").await, &*pair.settled("m").await), ("1|2026-01-01|[1]\n2|∅|∅", "1"));
@@ -204,4 +201,13 @@ async fn a_row_passes_between_two_filters_of_one_target() {
     pair.admin.run("WAIT FOR QUEUE q").await;
     pair.source.run("UPDATE t SET n = 21 - n").await;
     assert_eq!(pair.settled("t").await, "1|20|high\n2|1|low");
+}
+
+async fn a_binary_log_has_all_that_a_filter_needs(flavor: Flavor) {
+    let source = Mysql::logged(flavor, &format!("{TABLE}; INSERT INTO t VALUES (1, 1, 'a'), (2, 2, 'A')")).await;
+    let pair = Pair::with(Kind::Postgres, source, TABLE, &[]).await;
+    pair.admin.run(&subscription("dst.t", "SELECT id, n * 2 AS n, doc || '!' AS doc FROM src.t WHERE doc = 'a'")).await;
+    assert_eq!(pair.settled("t").await, "1|2|a!");
+    pair.source.admin.run("UPDATE t SET doc = IF(id = 1, 'b', 'a')").await;
+    assert_eq!(pair.settled("t").await, "2|4|a!");
 }

@@ -95,6 +95,16 @@ impl Gateway {
         self.process.as_ref().unwrap().id().unwrap()
     }
 
+    /// Ends it, and puts a new one in its place that has restored its dump.
+    pub async fn move_by_dump(&mut self) -> Client {
+        let dump = super::output(self.command("dump").arg("--with-passwords")).await;
+        *self = Self::unstarted();
+        std::fs::write(self.path("dump.sql"), &dump).unwrap();
+        self.serve(self.command("serve").args(["--init", "dump.sql"])).await;
+        assert_eq!(super::output(self.command("dump").arg("--with-passwords")).await, dump);
+        self.connect().await
+    }
+
     pub async fn connect(&self) -> Client {
         self.connect_as("admin").await
     }
