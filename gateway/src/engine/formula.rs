@@ -1,4 +1,4 @@
-//! A SELECT of one table that makes at most one row of each, as a function for replication.
+//! Formulas, for replication: a SELECT of one table, as a function from each of its rows to at most one.
 
 use std::collections::BTreeSet;
 

@@ -1,5 +1,5 @@
-//! PostgreSQL's SQL. It is the oracle, so whatever can be spelled is exact: each operation gets operands of the types
-//! that the query gave it, and the source resolves it as the oracle would.
+//! PostgreSQL's SQL. Its answers define what is right, so whatever can be spelled is exact: each operation gets
+//! operands of the types that the query gave it, and the source resolves it as one with all the tables would.
 
 use fedgate_api::types::{Type, Value, Zone};
 use fedgate_api::{

@@ -1,4 +1,5 @@
-//! The versions of a table's rows: a table beside it, which two triggers fill through one function of the same name.
+//! The versions of a table's rows, for CONFLICT_ACTION 'LATEST': a table beside it, which two triggers fill through one
+//! function of the same name.
 //!
 //! The triggers run after the row has been written, since an earlier one could not know whether it will be. They fire
 //! in any `session_replication_role`, and with the rights of their owner, so that writers need no new ones.

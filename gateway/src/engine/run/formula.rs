@@ -1,4 +1,4 @@
-//! Expressions by themselves, for rows that no plan reads.
+//! Runs a formula: conditions and expressions, on rows that replication gives and no plan reads.
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::filter_record_batch;

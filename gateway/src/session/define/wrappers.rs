@@ -1,4 +1,4 @@
-//! CREATE WRAPPER, and the one set of names that its plugins share with the built-in wrappers.
+//! CREATE WRAPPER, which makes a *plugin* of an ADBC driver. Plugins and built-in wrappers share their names.
 
 use fedgate_api::{Error, Result, SqlState, Wrapper};
 use fedgate_catalog::{Change, Existing, Id, OptionEdit, Plugin, Snapshot};

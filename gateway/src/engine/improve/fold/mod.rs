@@ -52,7 +52,7 @@ enum Stage {
 }
 
 impl Block {
-    /// ORDER BY counts only for a step that would not `keep_order`.
+    /// ORDER BY does not count for a step that `keeps_order`.
     fn is_past(&self, stage: Stage, keeps_order: bool) -> bool {
         let reached = match &self.select {
             select if self.sealed || select.limit.is_some() || select.offset > 0 => Stage::Limit,
