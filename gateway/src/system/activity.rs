@@ -1,4 +1,4 @@
-//! The views of what the gateway is doing. A user sees only their own connections, statements and loads.
+//! The views of what the gateway is doing. A user sees only their own work, and that of roles whose rights they have.
 
 use std::collections::HashMap;
 use std::sync::Arc;
