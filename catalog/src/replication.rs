@@ -48,6 +48,9 @@ pub struct Peering {
     pub is_peer: bool,
     /// The tokens of the queues whose writes to its source table it does not pass on, since its target has them.
     pub muted: BTreeSet<String>,
+    /// How often one of those has ceased to be muted. What it had passed over by then may never have arrived.
+    #[serde(default)]
+    pub detours_lost: u32,
 }
 
 /// What a subscription's names stood for when it was made.

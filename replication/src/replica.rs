@@ -12,8 +12,10 @@ use crate::journal::told;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Replica {
-    /// The subscription's, when it was last seen.
+    /// This and the next are the subscription's, when it was last seen.
     pub refreshes: u32,
+    #[serde(default)]
+    pub detours_lost: u32,
     /// Under DETACH_ACTION 'KEEP', the conditions of all partitions that the table has been seen to have.
     pub kept: Vec<String>,
     pub state: State,
@@ -84,7 +86,12 @@ impl Replica {
             }
             false => State::Due { loads },
         };
-        Self { refreshes: subscription.refreshes, kept: Vec::new(), state }
+        Self {
+            refreshes: subscription.refreshes,
+            detours_lost: subscription.peering.detours_lost,
+            kept: Vec::new(),
+            state,
+        }
     }
 
     pub fn layout(&self) -> Option<&Layout> {
@@ -107,6 +114,10 @@ impl Step<'_> {
             {
                 self.replica.kept.push(condition.clone());
             }
+        }
+        let detours_lost = self.subscription.peering.detours_lost;
+        if std::mem::replace(&mut self.replica.detours_lost, detours_lost) != detours_lost {
+            self.outdate("a subscription is gone that was to bring some of the changes");
         }
         if std::mem::replace(&mut self.replica.refreshes, self.subscription.refreshes) != self.subscription.refreshes {
             return self.enter(State::Due { loads: true }, "refresh", "A refresh was asked for.".to_owned());

@@ -17,7 +17,8 @@ const ROUNDS: usize = 5;
 /// It stands for a row that has to be read from a disk.
 const WAITING: &str = "
     CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.001); RETURN NULL; END';
-    CREATE TRIGGER pause AFTER UPDATE ON pgbench_accounts FOR EACH ROW WHEN (NEW.aid % 10 = 0) EXECUTE FUNCTION pause()";
+    CREATE TRIGGER pause AFTER UPDATE ON pgbench_accounts
+        FOR EACH ROW WHEN (NEW.aid % 10 = 0) EXECUTE FUNCTION pause()";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Target {

@@ -158,7 +158,8 @@ async fn format_5_opens_with_its_exceptions_its_agents_and_its_versions() {
     );
     admin.fails("WAIT FOR QUEUE q").await.is("55000", &["slot was lost"]);
     // Only its version knows that the first row has been deleted in one of the tables.
-    admin.run("REFRESH SUBSCRIPTION there; REFRESH SUBSCRIPTION back; WAIT FOR QUEUE r; REFRESH SUBSCRIPTION big; WAIT FOR QUEUE q").await;
+    admin.run("REFRESH SUBSCRIPTION there; REFRESH SUBSCRIPTION back; WAIT FOR QUEUE r").await;
+    admin.run("REFRESH SUBSCRIPTION big; WAIT FOR QUEUE q").await;
     assert_eq!(source.run("SELECT * FROM t, u, big").await, "2|30|2|30|2|60");
 }
 

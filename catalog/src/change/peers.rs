@@ -35,12 +35,7 @@ impl Draft {
         for edge in &graph.0 {
             let peering = graph.peering(edge);
             if peering != edge.subscription.peering {
-                // It has passed over changes that were to take another way, which is gone.
-                let (old, mut own) =
-                    (&edge.subscription.peering, Subscription { peering, ..edge.subscription.clone() });
-                own.refreshes +=
-                    u32::from(own.is_versioned() && own.loads() && !old.muted.is_subset(&own.peering.muted));
-                self.put(Object::Subscription(Arc::new(own)))?;
+                self.put(Object::Subscription(Arc::new(Subscription { peering, ..edge.subscription.clone() })))?;
             }
         }
         Ok(())
@@ -123,7 +118,8 @@ impl<'a> Graph<'a> {
         muted.retain(|token| feeding().all(|last| last.token != token));
         let is_muted = |last: &&Edge<'a>| is_peer && self.is_peer(last) && self.has_already(last, edge);
         muted.extend(feeding().filter(is_muted).map(|last| last.token.to_owned()));
-        Peering { is_peer, muted }
+        let old = &edge.subscription.peering;
+        Peering { is_peer, detours_lost: old.detours_lost + u32::from(!old.muted.is_subset(&muted)), muted }
     }
 
     fn refuse_rings(&self) -> Result<()> {

@@ -73,8 +73,8 @@ fn successor(old: Option<&Position>, standing: &Standing, link: &Link, epoch: &E
     for subscription in link.catalog.subscriptions_of(standing.id) {
         let forgotten = |refreshes: &u32| Replica {
             refreshes: *refreshes,
-            kept: Vec::new(),
             state: State::Unfit(needs_refresh(subscription, ROW_LOST)),
+            ..Replica::new(subscription)
         };
         let (replica, cause) = match old {
             Some(old) => (old.replicas.get(&subscription.id).cloned(), SLOT_LOST),

@@ -42,8 +42,8 @@ pub async fn apply(mut changes: Changes, mut first: Vec<Step>, writing: &Writing
     Ok(())
 }
 
-/// At least one, of the entries cut wherever the target must be read anew: after a TRUNCATE, and where a row passes from one lane to
-/// another. Versions leave only a run's net effect, so that the source's order takes a run for each.
+/// The entries in one run or more, cut wherever the target must be read anew: after a TRUNCATE, and where a row passes
+/// from one lane to another. Versions leave only a run's net effect, so that the source's order takes a run for each.
 fn runs(entries: Vec<Entry>, Changes { lanes, way, .. }: &Changes) -> Vec<Vec<Entry>> {
     let is_singly = *way == Way::InOrder && lanes.iter().any(|own| matches!(own.route.rule, Rule::Latest));
     let first_of_table = |own: &Lane| lanes.iter().position(|other| other.route.target == own.route.target);

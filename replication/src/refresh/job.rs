@@ -97,6 +97,11 @@ impl Job {
         self.0.iter().map(|task| &task.subscription)
     }
 
+    /// That of its transactions at the target.
+    pub fn role(&self) -> String {
+        format!("load {}", self.subscriptions().map(|own| own.id).min().unwrap_or_default())
+    }
+
     pub fn is_partial(&self) -> bool {
         self.0.iter().any(|task| matches!(task.work, Work::Parts(..)))
     }

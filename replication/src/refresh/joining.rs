@@ -1,7 +1,7 @@
 //! What a peer's load does so that it neither echoes nor undoes the work of the queues around it.
 //!
-//! Without versions, a row that the snapshot has and the target lacks may be one to load, or one whose delete is still on
-//! its way to the source. Only waiting for those queues tells which.
+//! Without versions, a row that only one side has may be one to load or to remove, or one whose change at the target is
+//! still on its way to the source. Only waiting for the other queues tells which.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -30,17 +30,21 @@ const PATIENCE: Duration = Duration::from_secs(10);
 struct Fellow {
     subscription: Arc<Subscription>,
     standing: Arc<Standing>,
+    writes_source: bool,
 }
 
 impl Fellow {
+    /// There are none for a subscription that is no peer, or has versions.
     fn all(own: &Subscription, link: &Link, standing: &Standing) -> Result<Vec<Self>> {
-        let mut fellows = Vec::new();
-        for other in link.catalog.subscriptions().filter(|other| other.peering.is_peer && other.id != own.id) {
+        let (mut fellows, needs_any) = (Vec::new(), own.peering.is_peer && !own.is_versioned());
+        for other in
+            link.catalog.subscriptions().filter(|other| needs_any && other.peering.is_peer && other.id != own.id)
+        {
             let (queue, target) = (link.catalog.queue_by_id(other.queue)?, &other.tables.target);
-            if (own.peering.muted.contains(&queue.token) && *target == own.tables.source)
-                || (queue.target, target) == (link.queue.target, &own.tables.target)
-            {
-                fellows.push(Self { subscription: other.clone(), standing: standing.shared.standing(queue)? });
+            let writes_source = own.peering.muted.contains(&queue.token) && *target == own.tables.source;
+            if writes_source || (queue.target, target) == (link.queue.target, &own.tables.target) {
+                let (subscription, standing) = (other.clone(), standing.shared.standing(queue)?);
+                fellows.push(Self { subscription, standing, writes_source });
             }
         }
         Ok(fellows)
@@ -61,15 +65,12 @@ impl Fellow {
         Ok(())
     }
 
-    /// Returns once its target has what its source has now, unless it does not flow.
+    /// Returns once its target has what its source has now.
     async fn drained(&self) -> Result<()> {
+        self.condition()?;
         let draining = async {
-            if let Some(Condition::Active) = self.condition()? {
-                let (head, mut statuses) =
-                    (self.standing.capture.renewed().await?.head, self.standing.status.subscribe());
-                statuses.wait_for(|status| status.reached >= head).await.map_err(Error::internal)?;
-            }
-            Ok(())
+            let (head, mut statuses) = (self.standing.capture.renewed().await?.head, self.standing.status.subscribe());
+            statuses.wait_for(|status| status.reached >= head).await.map(drop).map_err(Error::internal)
         };
         let name = &self.subscription.name;
         timeout(PATIENCE, draining).await.map_err(|_| again(&format!("subscription \"{name}\" does not keep up")))?
@@ -81,24 +82,18 @@ pub async fn prepare(job: &Job, link: &Link, standing: &Standing) -> Result<Vec<
     let mut nodes = Vec::new();
     for task in &job.0 {
         let own = &task.subscription;
-        if own.is_versioned() {
+        let keeping = async {
             let table = task.table(&standing.capture.view.borrow().tables)?;
-            let route = Route::bind(link, own, &table, |_| task.work == Work::Refresh).await?;
-            nodes.push(Some(peers::keep_versions(link, &route).await?));
-            continue;
-        }
-        nodes.push(None);
-        for fellow in
-            Fellow::all(own, link, standing)?.iter().filter(|_| own.peering.is_peer && task.work == Work::Refresh)
-        {
-            if !own.merges() {
-                // The target's own writes are lost unless the snapshot has them. A queue that has stopped is left so.
-                fellow.drained().await.or_else(|error| if error.state.is_passing() { Err(error) } else { Ok(()) })?;
-            } else if (fellow.subscription.queue, fellow.subscription.id) < (own.queue, own.id)
-                && job.subscriptions().all(|own| *own != fellow.subscription)
-            {
+            peers::keep_versions(link, &Route::bind(link, own, &table, |_| task.work == Work::Refresh).await?).await
+        };
+        nodes.push(if own.is_versioned() { Some(keeping.await?) } else { None });
+        // Loads that could undo each other take turns.
+        for fellow in Fellow::all(own, link, standing)?.iter().filter(|_| task.work == Work::Refresh) {
+            let other = &fellow.subscription;
+            if (other.queue, other.id) < (own.queue, own.id) && job.subscriptions().all(|own| own != other) {
                 fellow.loaded().await?;
             }
+            fellow.drained().await?;
         }
     }
     // All who must not pass the queue's writes on have to be able to tell them.
@@ -108,6 +103,26 @@ pub async fn prepare(job: &Job, link: &Link, standing: &Standing) -> Result<Vec<
         published(&standing.capture, |tables| peers::surveyed(tables, &own)).await?;
     }
     Ok(nodes)
+}
+
+/// Comes just before the snapshot, for the peers whose rows the job replaces. It keeps their other writers out from now
+/// on, and returns once the source has all that those have written, which would otherwise be lost at the target alone.
+pub async fn hold_writers(job: &Job, link: &Link, standing: &Standing) -> Result<Option<Writing>> {
+    let replaced = job.0.iter().filter(|task| task.work == Work::Refresh).map(|task| &task.subscription);
+    let replaced = Vec::from_iter(replaced.filter(|own| own.peering.is_peer && !own.merges()));
+    if replaced.is_empty() {
+        return Ok(None);
+    }
+    let writing = Writing::begin(link, &job.role()).await?;
+    for own in &replaced {
+        writing.lease.lock(own.tables.target.clone()).await?;
+    }
+    for own in replaced {
+        for fellow in Fellow::all(own, link, standing)?.iter().filter(|fellow| fellow.writes_source) {
+            fellow.drained().await?;
+        }
+    }
+    Ok(Some(writing))
 }
 
 /// Picks from a snapshot's rows those that the target is to get.

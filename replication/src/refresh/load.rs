@@ -46,7 +46,8 @@ pub struct Load {
     routes: Vec<Arc<Route>>,
     nodes: Vec<Option<String>>,
     replay: Replay,
-    /// Once the snapshot's rows are in it.
+    /// Its transaction while that only keeps writers out, and once the snapshot's rows are in it.
+    holding: Option<Writing>,
     writing: Option<Writing>,
     began: Instant,
     _turn: OwnedSemaphorePermit,
@@ -74,6 +75,7 @@ impl Load {
         let mut statuses = standing.status.subscribe();
         statuses.wait_for(|status| status.reached >= approach.head).await.map_err(Error::internal)?;
         let turn = turns.acquire_owned().await.map_err(Error::internal)?;
+        let holding = joining::hold_writers(&job, &link, &standing).await?;
         let moment = approach.arrive(&link, capture, pick).await?;
         let (mut routes, mut lanes, tables) = (Vec::new(), Vec::new(), capture.view.borrow().tables.clone());
         for (task, table) in job.0.iter().zip(&moment.tables) {
@@ -101,6 +103,7 @@ impl Load {
             routes,
             nodes,
             replay,
+            holding,
             writing: None,
             began,
             _turn: turn,
@@ -171,15 +174,17 @@ impl Load {
     }
 
     async fn write(&mut self) -> Result<Writing> {
-        let first = self.job.subscriptions().map(|own| own.id).min().unwrap_or_default();
-        let role = format!("load {first}");
+        let role = self.job.role();
         let mut feeds = Vec::from_iter((0..self.routes.len()).map(|index| self.feed(index)));
         for feed in &mut feeds {
             if let Some(feed) = feed.as_mut().filter(|feed| feed.may_commit()) {
                 feed.run_apart(&self.link, &self.table, &role).await?;
             }
         }
-        let writing = Writing::begin(&self.link, &role).await?;
+        let writing = match self.holding.take() {
+            Some(writing) => writing,
+            None => Writing::begin(&self.link, &role).await?,
+        };
         writing.run(self.table.mark(&role)).await?;
         let mut modes = Vec::new();
         for (index, task) in self.job.0.iter().enumerate().rev() {
@@ -189,12 +194,12 @@ impl Load {
             modes.push((index, mode));
         }
         for (index, mode) in modes.into_iter().rev().filter(|(index, _)| self.job.0[*index].work != Work::Start) {
-            let name = &self.job.0[index].subscription.name;
-            let copying = match &mut feeds[index] {
-                Some(feed) => feed.run(&writing).await,
-                None => self.copy(&writing, index, mode).await,
-            };
-            copying.map_err(|error| error.about(format_args!("subscription \"{name}\"")))?;
+            let about =
+                |error: Error| error.about(format_args!("subscription \"{}\"", self.job.0[index].subscription.name));
+            match &mut feeds[index] {
+                Some(feed) => feed.run(&writing).await?,
+                None => self.copy(&writing, index, mode).await.map_err(about)?,
+            }
         }
         drop(feeds);
         self.moment.release();

@@ -87,7 +87,8 @@ async fn only_independent_transactions_part() {
 #[tokio::test]
 async fn agents_that_wait_for_each_other_leave_it_to_one() {
     let counting = "; CREATE TABLE total AS SELECT 0 AS n;
-        CREATE FUNCTION count() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE total SET n = n + 1; RETURN NULL; END';
+        CREATE FUNCTION count() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN UPDATE total SET n = n + 1; RETURN NULL; END';
         CREATE TRIGGER count AFTER UPDATE ON t FOR EACH ROW EXECUTE FUNCTION public.count()";
     let pair = Pair::with_agents(Kind::Postgres, FILLED, &[TABLE, counting].concat(), &["t"]).await;
     pair.backlog(100, "UPDATE t SET n = i WHERE id = i").await;
@@ -100,7 +101,8 @@ async fn agents_that_wait_for_each_other_leave_it_to_one() {
 #[tokio::test]
 async fn a_commit_that_fails_leaves_the_others_applied_once() {
     let late = "; CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''unlucky''; END';
-        CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON t DEFERRABLE FOR EACH ROW WHEN (NEW.id = 14) EXECUTE FUNCTION refuse()";
+        CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON t DEFERRABLE
+            FOR EACH ROW WHEN (NEW.id = 14) EXECUTE FUNCTION refuse()";
     let pair = Pair::with_agents(Kind::Postgres, TABLE, &[TABLE, late].concat(), &["t"]).await;
     pair.backlog(40, "INSERT INTO t VALUES (i)").await;
     pair.admin.run("START QUEUE q").await;

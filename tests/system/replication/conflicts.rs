@@ -66,7 +66,8 @@ async fn a_conflict_stops_the_queue_until_it_is_skipped(kind: Kind) {
     assert_eq!(pair.settled("t").await, "1|7|∅\n2|∅|∅\n4|∅|∅\n5|∅|∅\n6|∅|∅");
     assert_eq!(
         pair.admin.run(&format!("{LOSERS} ORDER BY key")).await,
-        "UPDATE|(id)=(1)|different values|skipped|7\nINSERT|(id)=(3)|∅|skipped|∅\nINSERT|(id)=(5)|duplicate key|skipped|null"
+        "UPDATE|(id)=(1)|different values|skipped|7\nINSERT|(id)=(3)|∅|skipped|∅\n\
+         INSERT|(id)=(5)|duplicate key|skipped|null"
     );
     let first = pair.admin.run("SELECT min(id) FROM syscat.exceptions").await;
     assert_eq!(

@@ -130,7 +130,8 @@ async fn an_unfit_handler_is_refused() {
 async fn a_procedure_that_commits_stops_the_queue_and_loses_no_change() {
     let take = |more: &str| {
         format!(
-            "DROP PROCEDURE IF EXISTS take; CREATE PROCEDURE take(what text, old text, new text) BEGIN INSERT INTO seen VALUES (new); {more} END"
+            "DROP PROCEDURE IF EXISTS take;
+             CREATE PROCEDURE take(what text, old text, new text) BEGIN INSERT INTO seen VALUES (new); {more} END"
         )
     };
     let pair = Pair::of(Kind::Mysql, TABLE, &format!("CREATE TABLE seen (new_row text); {}", take(""))).await;

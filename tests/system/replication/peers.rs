@@ -395,3 +395,32 @@ async fn the_gateway_gives_way_to_a_user_whom_it_would_deadlock() {
     assert_eq!(group.settled("t").await, "1|2|∅\n2|1|∅");
     assert_eq!(group.admin.run("SELECT message FROM syscat.events WHERE kind = 'fault'").await, "");
 }
+
+#[tokio::test]
+async fn a_refresh_loses_no_write_at_its_target_and_a_lost_link_is_told() {
+    let group = Group::new(&["INSERT INTO t VALUES (0, 0)"; 3]).await;
+    group.join(&BOTH_WAYS, "").await;
+    group.settled("t").await;
+    let (writer, is_done, count) = (group.nodes[1].connect().await, Cell::new(false), Cell::new(0));
+    let writing = until("done", async || {
+        writer.run("UPDATE t SET n = n + 1 WHERE id = 0; INSERT INTO t SELECT n FROM t WHERE id = 0").await;
+        count.set(count.get() + 1);
+        is_done.get()
+    });
+    let refreshing = async {
+        for _ in 0..4 {
+            group.admin.run("REFRESH SUBSCRIPTION q01; WAIT FOR QUEUE q01").await;
+        }
+        is_done.set(true);
+    };
+    tokio::join!(writing, refreshing);
+    group.admin.run("WAIT FOR QUEUE q10").await;
+    for node in &group.nodes[..2] {
+        assert_eq!(node.run("SELECT count(*) - 1, max(n) FROM t").await, format!("{0}|{0}", count.get()));
+    }
+
+    group.nodes[2].run("DELETE FROM t").await;
+    group.join(&[(0, 2), (2, 0), (1, 2), (2, 1)], "").await;
+    assert_eq!(group.settled("t").await.lines().count(), count.get() + 1);
+    group.admin.fails("DROP QUEUE q12 CASCADE; WAIT FOR QUEUE q02").await.is("55000", &["stale", "is gone"]);
+}
