@@ -4,7 +4,7 @@
 
 use fedgate_api::{Bound, Error, Part, Result, SourceColumn, SourceTable, SqlState, TableName, Wanted};
 
-use super::statement::{ACTIONS, has, tokens};
+use super::words::{ACTIONS, has, tokens};
 use super::{Keeper, charsets, settings, values};
 use crate::describe::{self, Key};
 use crate::text;

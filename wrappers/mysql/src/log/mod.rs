@@ -10,8 +10,10 @@
 
 mod charsets;
 mod dump;
+mod event;
 mod json;
 mod layout;
+mod map;
 mod position;
 mod settings;
 mod shape;
@@ -20,6 +22,7 @@ mod statement;
 mod stream;
 mod transaction;
 mod values;
+mod words;
 
 use std::collections::BTreeMap;
 

@@ -5,7 +5,8 @@ use mysql_async::binlog::StatusVarKey;
 use mysql_async::binlog::events::{QueryEvent, StatusVarVal};
 
 use super::charsets::Charsets;
-use super::dump::{Placed, inflate, kind};
+use super::event::{Placed, inflate, kind};
+use super::words::{ACTIONS, has, phrase, tokens};
 use crate::text::{self, Token};
 
 /// Of an event's header: the statement uses a temporary table, which may have another's name.
@@ -17,8 +18,6 @@ const HARMLESS: &str = "ALTER, ANALYZE TABLE, ANALYZE TABLES, CREATE, DROP, FLUS
 const HARMLESS_CLAUSES: &str = "ADD, ALGORITHM, ALTER, ANALYZE, AUTO_INCREMENT, COALESCE, COMMENT, DISABLE, \
     DROP CHECK, DROP CONSTRAINT, DROP FOREIGN, DROP INDEX, DROP KEY, ENABLE, ENGINE, FORCE, LOCK, OPTIMIZE, PARTITION, \
     REBUILD, REMOVE, RENAME INDEX, RENAME KEY, ROW_FORMAT";
-/// The actions of a foreign key, whose changes the log lacks.
-pub const ACTIONS: &str = "ON DELETE CASCADE, ON DELETE SET, ON UPDATE CASCADE, ON UPDATE SET";
 
 #[derive(Debug, PartialEq)]
 pub enum Meaning {
@@ -46,32 +45,6 @@ pub struct Statement<'a> {
     tokens: &'a [Token<'a>],
     /// The session's.
     database: &'a str,
-}
-
-/// The source runs what is in a comment that starts with `!`, and logs one that it has passed over without that.
-pub fn tokens(sql: &str) -> Vec<Token<'_>> {
-    let mut tokens = Vec::new();
-    for token in text::tokens(sql).filter(|token| !token.text().trim_ascii().is_empty()) {
-        let Token::Comment(comment) = token else {
-            tokens.push(token);
-            continue;
-        };
-        let code = ["/*!", "/*M!"].iter().find_map(|start| comment.strip_prefix(start)?.strip_suffix("*/"));
-        tokens.extend(self::tokens(code.unwrap_or_default().trim_start_matches(|own: char| own.is_ascii_digit())));
-    }
-    tokens
-}
-
-/// How many tokens the first of the phrases has with which these start.
-fn phrase(tokens: &[Token], phrases: &str) -> Option<usize> {
-    phrases.split(", ").find_map(|phrase| {
-        let is = |(place, word)| tokens.get(place).is_some_and(|own: &Token| own.text().eq_ignore_ascii_case(word));
-        phrase.split(' ').enumerate().all(is).then(|| phrase.split(' ').count())
-    })
-}
-
-pub fn has(tokens: &[Token], phrases: &str) -> bool {
-    (0..tokens.len()).any(|place| phrase(&tokens[place..], phrases).is_some())
 }
 
 impl Statement<'_> {

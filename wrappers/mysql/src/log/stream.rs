@@ -10,10 +10,12 @@ use futures::{FutureExt, StreamExt};
 use mysql_async::Opts;
 
 use super::charsets::Charsets;
-use super::dump::{Dump, Placed, Tap, kind};
+use super::dump::{Dump, Tap};
+use super::event::{Placed, kind};
+use super::map::Map;
 use super::position::{FILE, file_start};
 use super::settings;
-use super::shape::{Map, Rows, Shape};
+use super::shape::{Rows, Shape};
 use super::statement::{Meaning, Statement};
 use super::transaction::{Held, Output, Transaction};
 use crate::read::Reading;

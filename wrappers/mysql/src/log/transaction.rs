@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fedgate_api::{Gap, LogEvent, Row, Stamp};
 
-use super::dump::Placed;
+use super::event::Placed;
 use super::shape::Shape;
 
 /// Past this, a transaction's changes are passed on, and to take any back is a gap. Those of an XA transaction cannot
