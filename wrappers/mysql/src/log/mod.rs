@@ -20,6 +20,7 @@ mod shape;
 mod snapshot;
 mod statement;
 mod stream;
+mod tables;
 mod transaction;
 mod values;
 mod words;

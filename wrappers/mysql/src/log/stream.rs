@@ -1,10 +1,9 @@
 //! Makes committed transactions of the log's events.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use async_trait::async_trait;
-use fedgate_api::{Error, Followed, Gap, LogEvent, LogStream, Result, Slot, SourceTable, SqlState, TableName};
+use fedgate_api::{Error, Followed, Gap, LogEvent, LogStream, Result, Slot, SqlState};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt};
 use mysql_async::Opts;
@@ -12,18 +11,16 @@ use mysql_async::Opts;
 use super::charsets::Charsets;
 use super::dump::{Dump, Tap};
 use super::event::{Placed, kind};
-use super::map::Map;
 use super::position::{FILE, file_start};
 use super::settings;
-use super::shape::{Rows, Shape};
+use super::shape::Rows;
 use super::statement::{Meaning, Statement};
+use super::tables::Tables;
 use super::transaction::{Held, Output, Transaction};
 use crate::read::Reading;
 use crate::wire::Wire;
 
 const BATCH_BYTES: usize = 256 << 10;
-/// A table gets a new number whenever the source opens it anew.
-const KEPT_MAPS: usize = 10_000;
 /// Of an event's header: a reader that does not know it may pass over it.
 const IGNORABLE: u16 = 0x80;
 /// Of MariaDB's GTID.
@@ -49,12 +46,7 @@ struct Reader {
     /// What the head of the next file is to report.
     missed: Option<Gap>,
     is_durable: bool,
-    followed: Followed,
-    /// As they were when the transaction began.
-    tables: Vec<SourceTable>,
-    /// By the number in the log, each with its event. There is no shape for a table that is not followed.
-    maps: HashMap<u64, (Vec<u8>, Option<Arc<Shape>>)>,
-    ignores_case: bool,
+    tables: Tables,
     charsets: Charsets,
     reading: Reading,
 }
@@ -65,15 +57,14 @@ impl Feed {
         options: &Opts,
         slot: &Slot,
         from: u64,
-        mut followed: Followed,
+        followed: Followed,
         reading: Reading,
     ) -> Result<Self> {
         let tap = Tap::new(&mut wire, options, crc32fast::hash(slot.name.as_bytes())).await?;
-        let ignores_case = wire.rows("SELECT @@lower_case_table_names > 0").await? == [["1"]];
+        let tables = Tables::new(followed, wire.rows("SELECT @@lower_case_table_names > 0").await? == [["1"]]);
         let is_durable = settings::is_durable(&mut wire).await?;
         let (charsets, dump) = (Charsets::read(&mut wire).await?, tap.open(from).await?);
-        let (prepared, open, out, is_anchored, has_stopped, missed, tables, maps) = Default::default();
-        followed.mark_changed();
+        let (prepared, open, out, is_anchored, has_stopped, missed) = Default::default();
         let reader = Reader {
             tap,
             dump,
@@ -86,10 +77,7 @@ impl Feed {
             has_stopped,
             missed,
             is_durable,
-            followed,
             tables,
-            maps,
-            ignores_case,
             charsets,
             reading,
         };
@@ -135,12 +123,12 @@ impl Reader {
             kind::GTID | kind::ANONYMOUS_GTID | kind::TAGGED_GTID => self.begin(placed, STANDALONE),
             kind::MARIADB_GTID => data.get(12).and_then(|flags| self.begin(placed, *flags)),
             kind::PREVIOUS_GTIDS | kind::MARIADB_GTID_LIST => self.begin(placed, STANDALONE).and_then(|()| {
-                let gap = self.missed.take().map(|gap| self.gap(gap));
+                let gap = self.missed.take().map(|gap| self.tables.gap(gap));
                 self.end_statement(gap, end)
             }),
             kind::INCIDENT => {
                 self.begin(placed, STANDALONE);
-                self.end_statement(Some(self.gap(Gap::Incident)), end)
+                self.end_statement(Some(self.tables.gap(Gap::Incident)), end)
             }
             kind::ROTATE => {
                 self.rotate(placed);
@@ -148,14 +136,14 @@ impl Reader {
             }
             kind::XID => self.commit(end),
             kind::XA_PREPARE => data.first().and_then(|in_one_phase| self.prepare(*in_one_phase != 0, end)),
-            kind::LOAD => self.end_statement(Some(self.gap(Gap::Statement)), end),
+            kind::LOAD => self.end_statement(Some(self.tables.gap(Gap::Statement)), end),
             kind::QUERY | kind::COMPRESSED_QUERY => match Statement::read(placed, &self.charsets) {
                 Some(Meaning::XaCommit(xid)) if !self.prepared.contains_key(&xid) && self.look_back().await? => {
                     Some(())
                 }
                 meaning => meaning.and_then(|meaning| self.follow(meaning, end)),
             },
-            kind::TABLE_MAP => self.map(data),
+            kind::TABLE_MAP => self.tables.map(data, &self.charsets),
             _ if kind == kind::PARTIAL_UPDATE || kind::ROWS.contains(&kind) => self.rows(kind, data),
             _ if kind::IDLE.contains(&kind) || placed.event.header().flags_raw() & IGNORABLE != 0 => {
                 self.has_stopped |= kind == kind::STOP;
@@ -184,10 +172,7 @@ impl Reader {
 
     fn begin(&mut self, placed: &Placed, flags: u8) -> Option<()> {
         self.open.is_none().then_some(())?;
-        if self.followed.has_changed().unwrap_or(false) || self.maps.len() > KEPT_MAPS {
-            self.tables = self.followed.borrow_and_update().clone();
-            self.maps.clear();
-        }
+        self.tables.renew();
         self.open = Some(Transaction::new(placed, flags & STANDALONE != 0, flags & PREPARED_XA != 0));
         Some(())
     }
@@ -241,20 +226,19 @@ impl Reader {
             Meaning::XaEnd(xid) => transaction.xid = Some(xid),
             Meaning::XaCommit(xid) => match self.prepared.remove(&xid) {
                 Some(held) => transaction.held = held,
-                None => event = Some(self.gap(Gap::Outcome)),
+                None => event = Some(self.tables.gap(Gap::Outcome)),
             },
             Meaning::XaRollback(xid) => drop(self.prepared.remove(&xid)),
             Meaning::Nothing => {}
-            Meaning::Redefine(name) => event = self.table(&name).map(|own| LogEvent::Columns(own.id, [].into())),
-            Meaning::Truncate(name) => event = self.table(&name).map(|own| LogEvent::Truncate(vec![own.id])),
-            Meaning::Reload(names, gap) => {
-                event = Some(self.gap_in(|own| names.iter().any(|name| self.is_same(name, own)), gap));
+            // One hint brings a survey of all.
+            Meaning::Redefine(name) => {
+                event = self.tables.named(&[name]).pop().map(|part| LogEvent::Columns(part, [].into()));
             }
-            Meaning::DropDatabase(name) => {
-                event = Some(self.gap_in(|own| self.is_same(&TableName::new(&name, &own.name), own), Gap::Replaced));
-            }
+            Meaning::Truncate(name) => event = Some(LogEvent::Truncate(self.tables.named(&[name]))),
+            Meaning::Reload(names, gap) => event = Some(LogEvent::Gap(self.tables.named(&names), gap)),
+            Meaning::DropDatabase(name) => event = Some(LogEvent::Gap(self.tables.within(&name), Gap::Replaced)),
             // Triggers, views and functions can take it to any table.
-            Meaning::Unknown => event = Some(self.gap(Gap::Statement)),
+            Meaning::Unknown => event = Some(self.tables.gap(Gap::Statement)),
         }
         self.end_statement(event, end)
     }
@@ -265,43 +249,17 @@ impl Reader {
         if transaction.is_single { self.commit(end) } else { Some(()) }
     }
 
-    fn map(&mut self, data: &[u8]) -> Option<()> {
-        let map = Map::read(data)?;
-        if self.maps.get(&map.number).is_none_or(|(known, _)| known != data) {
-            let shape = self.table(&map.table).map(|table| Arc::new(Shape::new(&map, table, &self.charsets)));
-            self.maps.insert(map.number, (data.to_vec(), shape));
-        }
-        Some(())
-    }
-
     fn rows(&mut self, kind: u8, data: &[u8]) -> Option<()> {
         let (transaction, rows) = (self.open.as_mut().filter(|own| !own.is_single)?, Rows::read(kind, data)?);
         if rows.is_empty() || (transaction.stamp.position < self.from && !transaction.is_xa) {
             return Some(());
         }
-        let Some(shape) = &self.maps.get(&rows.number)?.1 else { return Some(()) };
-        match shape.changes(&rows, &self.reading)? {
-            Ok(changes) => changes.into_iter().for_each(|change| transaction.change(shape, change, &mut self.out)),
-            Err(gap) => transaction.note(LogEvent::Gap(vec![shape.part], gap)),
+        for shape in self.tables.shapes(rows.number)? {
+            match shape.changes(&rows, &self.reading)? {
+                Ok(changes) => changes.into_iter().for_each(|change| transaction.change(shape, change, &mut self.out)),
+                Err(gap) => transaction.note(LogEvent::Gap(vec![shape.part], gap)),
+            }
         }
         Some(())
-    }
-
-    fn is_same(&self, a: &TableName, b: &TableName) -> bool {
-        let folded = |own: &TableName| [own.schema.to_lowercase(), own.name.to_lowercase()];
-        a == b || (self.ignores_case && folded(a) == folded(b))
-    }
-
-    fn table(&self, name: &TableName) -> Option<&SourceTable> {
-        self.tables.iter().find(|table| table.parts.iter().any(|part| self.is_same(&part.name, name)))
-    }
-
-    fn gap_in(&self, is_meant: impl Fn(&TableName) -> bool, gap: Gap) -> LogEvent {
-        let parts = self.tables.iter().flat_map(|table| &table.parts).filter(|part| is_meant(&part.name));
-        LogEvent::Gap(parts.map(|part| part.id).collect(), gap)
-    }
-
-    fn gap(&self, gap: Gap) -> LogEvent {
-        self.gap_in(|_| true, gap)
     }
 }
