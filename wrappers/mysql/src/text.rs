@@ -58,13 +58,13 @@ impl<'a> Token<'a> {
 pub fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
     let is_letter = |letter: char| letter.is_alphanumeric() || matches!(letter, '_' | '$');
     std::iter::from_fn(move || {
-        let through = |end: &str| rest.find(end).map_or(rest.len(), |at| at + end.len());
-        let has_dashes = || matches!(rest.as_bytes(), [b'-', b'-'] | [b'-', b'-', ..=b' ', ..]);
+        let through = |from: usize, end: &str| rest[from..].find(end).map_or(rest.len(), |at| from + at + end.len());
+        let has_dashes = || matches!(rest.as_bytes(), [b'-', b'-'] | [b'-', b'-', ..=b' ' | 0x7f, ..]);
         let token = match rest.chars().next()? {
             '`' => Token::Name(&rest[..quoted_length(rest)]),
             '\'' | '"' => Token::Text(&rest[..quoted_length(rest)]),
-            _ if rest.starts_with("/*") => Token::Comment(&rest[..through("*/")]),
-            _ if rest.starts_with('#') || has_dashes() => Token::Comment(&rest[..through("\n")]),
+            _ if rest.starts_with("/*") => Token::Comment(&rest[..through(2, "*/")]),
+            _ if rest.starts_with('#') || has_dashes() => Token::Comment(&rest[..through(1, "\n")]),
             first if is_letter(first) => Token::Word(&rest[..rest.find(|own| !is_letter(own)).unwrap_or(rest.len())]),
             first => Token::Other(&rest[..first.len_utf8()]),
         };

@@ -57,7 +57,8 @@ impl Keeper {
         if let Some(layout) = before.filter(|own| own.definition == definition) {
             return Ok(layout);
         }
-        let (standing, words) = (describe::standing(wire, table).await?.ok_or_else(missing)?, tokens(&definition));
+        let standing = describe::standing(wire, table).await?.ok_or_else(missing)?;
+        let words = Vec::from_iter(tokens(&definition));
         let unfit = |state, cause: &str, mend: &str| Err(Error::new(state, cause).with_hint(mend));
         if standing.is_view {
             let mend = "Subscribe to the tables behind it, or use LOAD.";

@@ -11,6 +11,8 @@ use crate::text::{self, Token};
 
 /// Of an event's header: the statement uses a temporary table, which may have another's name.
 const USES_TEMPORARY: u16 = 4;
+/// What has more is not read, since each takes many times its bytes.
+const MOST_TOKENS: usize = 1 << 20;
 /// How the statements start that leave all rows alone, but for those that [`Statement::about_tables`] knows.
 const HARMLESS: &str = "ALTER, ANALYZE TABLE, ANALYZE TABLES, CREATE, DROP, FLUSH, GRANT, INSTALL, OPTIMIZE, RELEASE, \
     RENAME, REPAIR, REVOKE, SET DEFAULT ROLE, SET PASSWORD, UNINSTALL";
@@ -173,7 +175,11 @@ impl Statement<'_> {
 
 /// Unless its text `is_exact`, the names in it are not to be trusted.
 fn meaning(sql: &str, database: &str, is_exact: bool) -> Meaning {
-    let tokens = tokens(sql);
+    let tokens = Vec::from_iter(tokens(sql).take(MOST_TOKENS));
+    // In some character sets, this space parts words.
+    if tokens.len() == MOST_TOKENS || tokens.contains(&Token::Other("\u{a0}")) {
+        return Meaning::Unknown;
+    }
     let mut statement = Statement { tokens: &tokens, database };
     if let Some(meaning) = statement.clone().about_transactions() {
         return meaning;
@@ -225,6 +231,8 @@ mod tests {
             ("DROP SCHEMA IF EXISTS e", "DropDatabase(\"e\")"),
             ("ANALYZE DELETE FROM t", "Unknown"),
             ("SELECT f()", "Unknown"),
+            ("DROP\u{a0}DATABASE d", "Unknown"),
+            (&format!("CREATE VIEW v AS SELECT 1{}", "+1".repeat(MOST_TOKENS / 2)), "Unknown"),
         ] {
             assert_eq!(shown(sql), expected, "{sql}");
         }

@@ -6,17 +6,14 @@ use crate::text::{self, Token};
 pub const ACTIONS: &str = "ON DELETE CASCADE, ON DELETE SET, ON UPDATE CASCADE, ON UPDATE SET";
 
 /// The source runs what is in a comment that starts with `!`, and logs one that it has passed over without that.
-pub fn tokens(sql: &str) -> Vec<Token<'_>> {
-    let mut tokens = Vec::new();
-    for token in text::tokens(sql).filter(|token| !token.text().trim_ascii().is_empty()) {
-        let Token::Comment(comment) = token else {
-            tokens.push(token);
-            continue;
-        };
-        let code = ["/*!", "/*M!"].iter().find_map(|start| comment.strip_prefix(start)?.strip_suffix("*/"));
-        tokens.extend(self::tokens(code.unwrap_or_default().trim_start_matches(|own: char| own.is_ascii_digit())));
-    }
-    tokens
+pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> {
+    let is_word = |token: &Token| !matches!(token, Token::Comment(_)) && token.text().as_bytes()[0] > b' ';
+    text::tokens(sql).flat_map(|token| [token].into_iter().chain(text::tokens(code_in(token)))).filter(is_word)
+}
+
+fn code_in(token: Token<'_>) -> &str {
+    let code = ["/*!", "/*M!"].iter().find_map(|start| token.text().strip_prefix(start)?.strip_suffix("*/"));
+    code.unwrap_or_default().trim_start_matches(|own: char| own.is_ascii_digit())
 }
 
 /// How many tokens the first of the phrases has with which these start.
