@@ -34,6 +34,8 @@ pub struct Dump {
     position: u64,
     /// Until then the driver cannot tell whether an event ends with a checksum.
     has_format: bool,
+    /// The driver fails alike for a lost connection and for an event that it cannot read. Only the second has a sequel.
+    failure: Option<mysql_async::Error>,
 }
 
 impl Tap {
@@ -58,7 +60,7 @@ impl Tap {
             conn.get_binlog_stream(request).await
         };
         let events = opening.await.map_err(|cause| self.failed(&cause))?;
-        Ok(Dump { tap: self.clone(), events, position, has_format: false })
+        Ok(Dump { tap: self.clone(), events, position, has_format: false, failure: None })
     }
 
     /// Whether the transaction is still in its place, before `end`.
@@ -104,14 +106,22 @@ impl Dump {
     /// Nothing is lost if the future is dropped.
     pub async fn next(&mut self) -> Result<Placed> {
         loop {
-            let lost = |cause| Error::lost(&self.tap.server, cause);
+            let (before, lost) = (self.position, |cause| Error::lost(&self.tap.server, cause));
+            let damaged = || self.tap.stopped(SqlState::DATA_CORRUPTED, before, "a damaged event");
             let event = timeout(SILENCE, self.events.next()).await.map_err(|_| lost("its log has fallen silent"))?;
-            let event = event.ok_or_else(|| lost("it has ended its log"))?.map_err(|cause| self.tap.failed(&cause))?;
+            let event = match (event, self.failure.take()) {
+                (Some(Ok(event)), None) => event,
+                (Some(Ok(_)), Some(_)) => return Err(damaged()),
+                (Some(Err(cause @ mysql_async::Error::Io(_))), None) => {
+                    self.failure = Some(cause);
+                    continue;
+                }
+                (_, Some(cause)) | (Some(Err(cause)), None) => return Err(self.tap.failed(&cause)),
+                (None, None) => return Err(lost("it has ended its log")),
+            };
             let kind = event.header().event_type_raw();
             self.has_format |= kind == kind::FORMAT;
-            if self.has_format && !kind::HEARTBEATS.contains(&kind) {
-                let before = self.position;
-                let damaged = || self.tap.stopped(SqlState::DATA_CORRUPTED, before, "a damaged event");
+            if self.has_format && !(kind::HEARTBEATS.contains(&kind) && event.header().timestamp() == 0) {
                 let (start, end) = place(&event, before).ok_or_else(damaged)?;
                 self.position = end;
                 return Ok(Placed { event, kind, start, end });

@@ -25,13 +25,14 @@ pub mod kind {
     pub const TAGGED_GTID: u8 = 42;
     pub const MARIADB_GTID: u8 = 162;
     pub const MARIADB_GTID_LIST: u8 = 163;
+    pub const KEY: u8 = 164;
     pub const COMPRESSED_QUERY: u8 = 165;
     /// Each an insert, an update and a delete: in the first layout and the second, and the same compressed.
     pub const ROWS: [u8; 12] = [23, 24, 25, 30, 31, 32, 166, 167, 168, 169, 170, 171];
     pub const HEARTBEATS: [u8; 2] = [27, 41];
     /// They change nothing: a shutdown, what goes with a statement, comments, a cluster's and recovery's notes, a
     /// key, and the wrapping of a compressed transaction, whose events the driver gives next.
-    pub const IDLE: [u8; 16] = [STOP, 5, 9, 11, 13, 14, FORMAT, 17, 28, 29, 36, 37, PAYLOAD, 160, 161, 164];
+    pub const IDLE: [u8; 16] = [STOP, 5, 9, 11, 13, 14, FORMAT, 17, 28, 29, 36, 37, PAYLOAD, 160, 161, KEY];
 }
 
 /// An event that is in no file by itself starts where the last one ended. A rotation ends in the next file.
@@ -46,8 +47,14 @@ pub struct Placed {
 pub fn place(event: &Event, before: u64) -> Option<(u64, u64)> {
     let (header, footer, sum) = (event.header(), event.footer(), BinlogChecksumAlg::BINLOG_CHECKSUM_ALG_CRC32);
     let (kind, is_stored) = (header.event_type_raw(), header.log_pos() > 0 && footer.get_checksum_enabled());
-    let has_sum = is_stored && kind != kind::FORMAT && footer.get_checksum_alg() == Ok(Some(sum));
-    if has_sum && event.checksum() != Some(event.calc_checksum(sum).to_le_bytes()) {
+    // Newer versions of MariaDB give no offset to the events within a transaction.
+    let is_made_up = header.log_pos() == 0 && [kind::ROTATE, kind::KEY].contains(&kind);
+    let has_sum = footer.get_checksum_enabled() && footer.get_checksum_alg() == Ok(Some(sum));
+    if has_sum
+        && !is_made_up
+        && kind != kind::FORMAT
+        && event.checksum() != Some(event.calc_checksum(sum).to_le_bytes())
+    {
         return None;
     } else if kind == kind::ROTATE {
         let next = position::file_start(position::of(str::from_utf8(event.data().get(8..)?).ok()?, "0").ok()?);
