@@ -1,7 +1,5 @@
 //! Makes committed transactions of the log's events.
 
-use std::collections::HashMap;
-
 use async_trait::async_trait;
 use fedgate_api::{Error, Followed, Gap, LogEvent, LogStream, Result, Slot, SqlState};
 use futures::stream::{self, BoxStream};
@@ -16,7 +14,7 @@ use super::settings;
 use super::shape::Rows;
 use super::statement::{Meaning, Statement};
 use super::tables::Tables;
-use super::transaction::{Held, Output, Transaction};
+use super::transaction::{Output, Prepared, Transaction};
 use crate::read::Reading;
 use crate::wire::Wire;
 
@@ -37,7 +35,7 @@ struct Reader {
     from: u64,
     /// All that have been prepared since this are known.
     earliest: u64,
-    prepared: HashMap<String, Vec<Held>>,
+    prepared: Prepared,
     open: Option<Transaction>,
     out: Output,
     /// Whether it has given a transaction of the current file, and whether that ends with a shutdown.
@@ -138,9 +136,7 @@ impl Reader {
             kind::XA_PREPARE => data.first().and_then(|in_one_phase| self.prepare(*in_one_phase != 0, end)),
             kind::LOAD => self.end_statement(Some(self.tables.gap(Gap::Statement)), end),
             kind::QUERY | kind::COMPRESSED_QUERY => match Statement::read(placed, &self.charsets) {
-                Some(Meaning::XaCommit(xid)) if !self.prepared.contains_key(&xid) && self.look_back().await? => {
-                    Some(())
-                }
+                Some(Meaning::XaCommit(xid)) if !self.prepared.has(&xid) && self.look_back().await? => Some(()),
                 meaning => meaning.and_then(|meaning| self.follow(meaning, end)),
             },
             kind::TABLE_MAP => self.tables.map(data, &self.charsets),
@@ -188,9 +184,8 @@ impl Reader {
 
     /// Its changes are those of the transaction that commits it, if one does.
     fn prepare(&mut self, in_one_phase: bool, end: u64) -> Option<()> {
-        let transaction = self.open.as_mut()?;
         if !in_one_phase {
-            self.prepared.insert(transaction.xid.take()?, std::mem::take(&mut transaction.held));
+            self.prepared.keep(self.open.as_mut()?)?;
         }
         self.commit(end)
     }
@@ -224,11 +219,11 @@ impl Reader {
             Meaning::RollbackTo(name) => transaction.roll_back_to(&name),
             Meaning::XaStart => (transaction.is_single, transaction.is_xa) = (false, true),
             Meaning::XaEnd(xid) => transaction.xid = Some(xid),
-            Meaning::XaCommit(xid) => match self.prepared.remove(&xid) {
+            Meaning::XaCommit(xid) => match self.prepared.take(&xid) {
                 Some(held) => transaction.held = held,
                 None => event = Some(self.tables.gap(Gap::Outcome)),
             },
-            Meaning::XaRollback(xid) => drop(self.prepared.remove(&xid)),
+            Meaning::XaRollback(xid) => drop(self.prepared.take(&xid)),
             Meaning::Nothing => {}
             // One hint brings a survey of all.
             Meaning::Redefine(name) => {

@@ -1,6 +1,6 @@
 //! One transaction of the log. Its changes are held back, since the log may yet say that some were rolled back.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use fedgate_api::{Gap, LogEvent, Row, Stamp};
@@ -8,15 +8,19 @@ use fedgate_api::{Gap, LogEvent, Row, Stamp};
 use super::event::Placed;
 use super::shape::Shape;
 
-/// Past this, a transaction's changes are passed on, and to take any back is a gap. Those of an XA transaction cannot
-/// be passed on, and become one.
+/// Past this, a transaction's changes are passed on, and to take any back is a gap. Those of XA transactions cannot
+/// be passed on, and become one if they have as much together.
 const HELD_BYTES: usize = 64 << 20;
 /// What a change takes beside its values.
 const OVERHEAD: usize = 200;
 
+/// The log does not tell which have been released. A rollback to an older one is a gap.
+const KEPT_SAVEPOINTS: usize = 100_000;
+
 /// An event, with the names of the fields if it is a change.
 pub type Held = (LogEvent, Option<Arc<[String]>>);
 
+#[derive(Default)]
 pub struct Transaction {
     pub stamp: Stamp,
     /// Whether the stamp takes in further events.
@@ -29,10 +33,17 @@ pub struct Transaction {
     pub held: Vec<Held>,
     bytes: usize,
     /// Each with how many were held then.
-    savepoints: Vec<(String, usize)>,
+    savepoints: VecDeque<(String, usize)>,
     /// The parts that it has changed.
     parts: BTreeSet<u32>,
     has_begun: bool,
+}
+
+/// What the XA transactions hold whose outcome is open, by their names and with its bytes.
+#[derive(Default)]
+pub struct Prepared {
+    each: HashMap<String, (Vec<Held>, usize)>,
+    bytes: usize,
 }
 
 /// The events that are ready.
@@ -46,10 +57,9 @@ pub struct Output {
 
 impl Transaction {
     pub fn new(first: &Placed, is_single: bool, is_xa: bool) -> Self {
-        let (xid, held, bytes, savepoints, parts, has_begun) = Default::default();
         let mut stamp = first.stamp();
         let is_signing = first.sign(&mut stamp);
-        Self { stamp, is_signing, is_single, is_xa, xid, held, bytes, savepoints, parts, has_begun }
+        Self { stamp, is_signing, is_single, is_xa, ..Self::default() }
     }
 
     pub fn sign(&mut self, placed: &Placed) {
@@ -62,9 +72,7 @@ impl Transaction {
         self.parts.insert(part);
         self.held.push((LogEvent::Change { part, old, new, is_update }, Some(shape.fields.clone())));
         if self.bytes > HELD_BYTES && self.is_xa {
-            self.held.retain(|(_, fields)| fields.is_none());
-            self.bytes = 0;
-            self.doubt();
+            self.give_up();
         } else if self.bytes > HELD_BYTES {
             self.pass(out);
         }
@@ -78,15 +86,17 @@ impl Transaction {
     }
 
     pub fn save(&mut self, name: String) {
-        self.savepoints.retain(|(own, _)| *own != name);
-        self.savepoints.push((name, self.held.len()));
+        if self.savepoints.len() == KEPT_SAVEPOINTS {
+            self.savepoints.pop_front();
+        }
+        self.savepoints.push_back((name, self.held.len()));
     }
 
     /// The source logs this only where it could not drop the rows itself, as after a write to a MyISAM table. It
-    /// ignores accents in names, so only where all are ASCII is it sure which one is meant.
+    /// ignores accents in names, so only if it and all later ones are ASCII is it sure which one is meant.
     pub fn roll_back_to(&mut self, name: &str) {
-        let is_plain = self.savepoints.iter().all(|(own, _)| own.is_ascii());
-        match self.savepoints.iter().position(|(own, _)| own == name).filter(|_| is_plain) {
+        let found = self.savepoints.iter().rposition(|(own, _)| own == name || !own.is_ascii());
+        match found.filter(|place| name.is_ascii() && self.savepoints[*place].0 == name) {
             Some(place) => {
                 self.held.truncate(self.savepoints[place].1);
                 self.savepoints.truncate(place + 1);
@@ -100,6 +110,13 @@ impl Transaction {
         if self.has_begun {
             self.doubt();
         }
+    }
+
+    fn give_up(&mut self) {
+        self.roll_back();
+        self.held.shrink_to_fit();
+        self.bytes = 0;
+        self.doubt();
     }
 
     fn doubt(&mut self) {
@@ -128,6 +145,65 @@ impl Transaction {
                 _ => {}
             }
             out.events.push(event);
+        }
+    }
+}
+
+impl Prepared {
+    /// Leaves the transaction empty. `None` if it has no name.
+    pub fn keep(&mut self, transaction: &mut Transaction) -> Option<()> {
+        let xid = transaction.xid.take()?;
+        self.take(&xid);
+        if self.bytes + transaction.bytes > HELD_BYTES {
+            transaction.give_up();
+        }
+        self.bytes += transaction.bytes;
+        self.each.insert(xid, (std::mem::take(&mut transaction.held), std::mem::take(&mut transaction.bytes)));
+        Some(())
+    }
+
+    pub fn has(&self, xid: &str) -> bool {
+        self.each.contains_key(xid)
+    }
+
+    pub fn take(&mut self, xid: &str) -> Option<Vec<Held>> {
+        let (held, bytes) = self.each.remove(xid)?;
+        self.bytes -= bytes;
+        Some(held)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn changing(bytes: usize) -> Transaction {
+        let change = LogEvent::Change { part: 1, old: None, new: None, is_update: false };
+        Transaction { held: vec![(change, Some([].into()))], bytes, parts: [1].into(), ..Transaction::default() }
+    }
+
+    fn is_doubted(held: &[Held]) -> bool {
+        held.iter().any(|(event, _)| *event == LogEvent::Gap(vec![1], Gap::Outcome))
+    }
+
+    #[test]
+    fn only_the_latest_savepoints_are_kept() {
+        for (name, is_lost) in [("0", true), ("1", false)] {
+            let mut transaction = changing(0);
+            (0..=KEPT_SAVEPOINTS).for_each(|number| transaction.save(number.to_string()));
+            transaction.roll_back_to(name);
+            assert_eq!(is_doubted(&transaction.held), is_lost);
+        }
+    }
+
+    #[test]
+    fn prepared_transactions_share_one_limit() {
+        let mut prepared = Prepared::default();
+        for _ in 0..2 {
+            for xid in ["a", "b", "c"] {
+                prepared.keep(&mut Transaction { xid: Some(xid.to_owned()), ..changing(HELD_BYTES / 2) }).unwrap();
+            }
+            assert_eq!(["a", "b", "c"].map(|xid| is_doubted(&prepared.take(xid).unwrap())), [false, false, true]);
         }
     }
 }
