@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use fedgate_api::{Error, Part, Pool, Result, Scope, SourceTable, TableName, catch_panic};
+use fedgate_api::{Error, Part, Pool, Result, Scope, SourceTable, SqlState, TableName, catch_panic};
 use fedgate_catalog::{Id, Snapshot};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -133,12 +133,19 @@ impl Capture {
         let stored = self.recover()?;
         let (user, pool) = self.pool(&self.shared.catalog.borrow().clone(), scope)?;
         let mut log = pool.log().await?;
-        let (stored, trail, confirmed) = self.attach(&mut *log, stored, user).await?;
-        let (slot, surveys) = (stored.slot.clone(), survey::Surveys::new(&stored.tables));
-        tokio::select! {
-            outcome = self.survey(&mut *log, stored, &surveys, &pool, scope) => outcome,
-            outcome = self.read(&pool, &slot, &trail, confirmed, &surveys) => outcome,
+        let following = async {
+            let (stored, trail, confirmed) = self.attach(&mut *log, stored, user).await?;
+            let (slot, surveys) = (stored.slot.clone(), survey::Surveys::new(&stored.tables));
+            tokio::select! {
+                outcome = self.survey(&mut *log, stored, &surveys, &pool, scope) => outcome,
+                outcome = self.read(&pool, &slot, &trail, confirmed, &surveys) => outcome,
+            }
+        };
+        let outcome = following.await;
+        if outcome.as_ref().is_err_and(|error| error.state == SqlState::WRONG_STATE) {
+            self.give_up_if_lost(&mut *log).await?;
         }
+        outcome
     }
 
     /// That of the owner of the source's oldest queue, with that owner.

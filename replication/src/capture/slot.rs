@@ -145,10 +145,21 @@ impl Capture {
         self.sweep(&stored).map(|()| (stored, trail, floor))
     }
 
+    /// For a source whose settings are wrong. Once they are mended, nothing would tell what its log has missed.
+    pub(super) async fn give_up_if_lost(&self, log: &mut dyn Log) -> Result<()> {
+        let Some(mut stored) = self.recover()?.filter(|own| own.is_nominal) else { return Ok(()) };
+        let Some(end) = self.trail_of(&stored).map(|trail| *trail.end.borrow()) else { return Ok(()) };
+        match log.find(&stored.slot, end.position, end.last).await {
+            Ok(None) => self.renew(log, &mut stored, true).await,
+            _ => Ok(()),
+        }
+    }
+
     async fn renew(&self, log: &mut dyn Log, stored: &mut Stored, was_read: bool) -> Result<()> {
         log.remove(&stored.slot, true).await?;
         if was_read && stored.is_nominal {
-            self.record("fault", "The source has purged or reset its log, or has been turned back or replaced.");
+            let message = "The source has purged, reset or bypassed its log, or has been turned back or replaced.";
+            self.record("fault", message);
         } else if was_read {
             let message = format!(
                 "The slot is lost, or the source has been turned back, so a new one is made. {}",

@@ -80,6 +80,9 @@ impl Log for Keeper {
     }
 
     async fn find(&mut self, _slot: &Slot, read: u64, last: Stamp) -> Result<Option<u64>> {
+        if settings::omits(&mut self.wire).await? {
+            return Ok(None);
+        }
         let tap = self.tap().await?;
         let has_file = tap.ends().await?.iter().any(|end| (position::file_start(*end)..=*end).contains(&read));
         if !has_file || (last.position > 0 && !tap.has(last, read).await?) {

@@ -18,12 +18,11 @@ const NEEDED: [(&str, &str); 5] = [
 ];
 const OTHERS: [&str; 5] = ["log_bin", "log_replica_updates", "log_slave_updates", "gtid_slave_pos", "wsrep_on"];
 
+struct Variables(HashMap<String, String>);
+
 /// Returns the log's head.
 pub async fn check(wire: &mut Wire) -> Result<u64> {
-    let names = Vec::from_iter(NEEDED.iter().map(|(name, _)| name).chain(&OTHERS).map(|name| text::literal(name)));
-    let found = wire.rows(&format!("SHOW GLOBAL VARIABLES WHERE Variable_name IN ({})", names.join(", "))).await?;
-    let found: HashMap<_, _> = found.into_iter().map(|[name, value]| (name, value)).collect();
-    if let Some((cause, mend)) = obstacle(|name| found.get(name).map(String::as_str)) {
+    if let Some((cause, mend)) = Variables::read(wire).await?.obstacle() {
         return Err(unfit(wire, SqlState::WRONG_STATE, &cause, mend));
     }
     match position::status(wire).await {
@@ -37,27 +36,54 @@ pub async fn check(wire: &mut Wire) -> Result<u64> {
     }
 }
 
-fn obstacle<'a>(value: impl Fn(&str) -> Option<&'a str>) -> Option<(String, String)> {
-    let is_off = |name| value(name) == Some("OFF");
-    // MariaDB has it off by default, and shows whether it has ever been a replica.
-    let may_be_replica = value("gtid_slave_pos") != Some("") || value("wsrep_on") == Some("ON");
-    let wrong = Vec::from_iter(NEEDED.into_iter().filter(|(name, good)| value(name).is_some_and(|own| own != *good)));
-    let (cause, mend) = if value("binlog_row_metadata").is_none() {
-        ("its version does not log the names of columns", "Update it to MySQL 8.0 or MariaDB 10.5, or later.")
-    } else if is_off("log_bin") {
-        ("its log_bin is off", "Start the source with --log-bin --binlog-format=ROW --binlog-row-metadata=FULL.")
-    } else if may_be_replica && (is_off("log_replica_updates") || is_off("log_slave_updates")) {
-        ("it does not log what it gets as a replica", "Start the source with --log-slave-updates.")
-    } else if let [("gtid_mode", _)] = wrong[..] {
-        ("its gtid_mode is not ON", "Start the source with --gtid-mode=ON --enforce-gtid-consistency=ON.")
-    } else {
-        let (name, good) = wrong.first()?;
-        let settable = wrong.iter().filter(|(name, _)| *name != "gtid_mode");
-        let set = Vec::from_iter(settable.map(|(name, good)| format!("GLOBAL {name} = '{good}'"))).join(", ");
-        let mend = format!("At the source, run SET {set}, put that in its configuration, and reconnect its writers.");
-        return Some((format!("its {name} is not '{good}'"), mend));
-    };
-    Some((cause.to_owned(), mend.to_owned()))
+/// Whether there may be changes of which the log has no trace.
+pub async fn omits(wire: &mut Wire) -> Result<bool> {
+    Ok(Variables::read(wire).await?.omission().is_some() || position::status(wire).await?.is_filtered)
+}
+
+impl Variables {
+    async fn read(wire: &mut Wire) -> Result<Self> {
+        let names = Vec::from_iter(NEEDED.iter().map(|(name, _)| name).chain(&OTHERS).map(|name| text::literal(name)));
+        let found = wire.rows(&format!("SHOW GLOBAL VARIABLES WHERE Variable_name IN ({})", names.join(", "))).await?;
+        Ok(Self(found.into_iter().map(|[name, value]| (name, value)).collect()))
+    }
+
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// This and the next are a cause and its mend.
+    fn omission(&self) -> Option<(&'static str, &'static str)> {
+        let is_off = |name| self.get(name) == Some("OFF");
+        // MariaDB has it off by default, and shows whether it has ever been a replica.
+        let may_be_replica = self.get("gtid_slave_pos") != Some("") || self.get("wsrep_on") == Some("ON");
+        if is_off("log_bin") {
+            let mend = "Start the source with --log-bin --binlog-format=ROW --binlog-row-metadata=FULL.";
+            return Some(("its log_bin is off", mend));
+        }
+        (may_be_replica && (is_off("log_replica_updates") || is_off("log_slave_updates")))
+            .then_some(("it does not log what it gets as a replica", "Start the source with --log-slave-updates."))
+    }
+
+    fn obstacle(&self) -> Option<(String, String)> {
+        let wrong =
+            Vec::from_iter(NEEDED.into_iter().filter(|(name, good)| self.get(name).is_some_and(|own| own != *good)));
+        let (cause, mend) = if self.get("binlog_row_metadata").is_none() {
+            ("its version does not log the names of columns", "Update it to MySQL 8.0 or MariaDB 10.5, or later.")
+        } else if let Some(omission) = self.omission() {
+            omission
+        } else if let [("gtid_mode", _)] = wrong[..] {
+            ("its gtid_mode is not ON", "Start the source with --gtid-mode=ON --enforce-gtid-consistency=ON.")
+        } else {
+            let (name, good) = wrong.first()?;
+            let settable = wrong.iter().filter(|(name, _)| *name != "gtid_mode");
+            let set = Vec::from_iter(settable.map(|(name, good)| format!("GLOBAL {name} = '{good}'"))).join(", ");
+            let mend =
+                format!("At the source, run SET {set}, put that in its configuration, and reconnect its writers.");
+            return Some((format!("its {name} is not '{good}'"), mend));
+        };
+        Some((cause.to_owned(), mend.to_owned()))
+    }
 }
 
 /// Whether its tables and its log have the same transactions after a crash.
