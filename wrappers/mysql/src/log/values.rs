@@ -179,6 +179,8 @@ impl Logged {
             ENUM => label(self.labels.get(number() as usize - 1)?)?,
             SET => {
                 let members = self.labels.iter().zip(0..64).filter(|(_, bit)| number() >> bit & 1 == 1);
+                // The source puts a comma only after some text.
+                let members = members.skip_while(|(own, _)| own.is_empty());
                 members.map(|(own, _)| label(own)).collect::<Option<Vec<_>>>()?.join(",")
             }
             JSON => super::json::text(bytes)?,
