@@ -17,7 +17,7 @@ use super::{Gateway, PASSWORD, output, patiently, until};
 const SERVER: &str = r#"
     $PREPARE
     PATH=$MYSQL_BASE/bin:$MYSQL_BASE/sbin:$PATH
-    set -- --no-defaults --basedir="$MYSQL_BASE" --datadir="$PWD/data" --tmpdir="$PWD" --port="$1"
+    set -- --no-defaults --basedir="$MYSQL_BASE" --datadir="$PWD/data" --tmpdir="$PWD" --port="$1" ${birth:-}
     if [ -e "$MYSQL_BASE/bin/mariadb-install-db" ]; then
         mariadb-install-db "$@" --auth-root-authentication-method=normal --skip-test-db --skip-name-resolve >log 2>&1
         server=mariadbd
@@ -56,10 +56,16 @@ impl MysqlServer {
 
     /// The same, with a log that can be replicated.
     pub fn logged(flavor: Flavor, options: &str) -> Self {
+        Self::logged_from_birth(flavor, "", options)
+    }
+
+    /// For options that its data directory must be made with.
+    pub fn logged_from_birth(flavor: Flavor, birth: &str, options: &str) -> Self {
         let is_there = std::env::var("MYSQL8_BASE").is_ok_and(|base| Path::new(&base).join("bin/mysqld").exists());
         assert!(is_there || flavor == Flavor::Mariadb, "there is no MySQL: see tests/tools.sh");
         let mysql = "MYSQL_BASE=$MYSQL8_BASE binlog='--gtid-mode=ON --enforce-gtid-consistency=ON'";
-        Self::start(if flavor == Flavor::Mysql { mysql } else { "" }, &format!("{LOGGED} {options}"))
+        let prepare = format!("birth='{birth}' {}", if flavor == Flavor::Mysql { mysql } else { "" });
+        Self::start(&prepare, &format!("{LOGGED} {options}"))
     }
 
     /// One whose user may read the log.

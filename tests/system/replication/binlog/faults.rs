@@ -1,20 +1,15 @@
-//! A source that restarts, forgets, goes back in time, or logs what nobody knows.
+//! A source that restarts, forgets, or goes back in time.
 
-use std::os::unix::fs::FileExt;
-
+use super::end;
 use crate::replication::{Origin, Pair, for_each_flavor};
 use crate::rig::{Flavor, Mysql};
 
-for_each_flavor!(restarts_are_outlasted_and_a_log_that_is_not_the_same_is_found_out);
+for_each_flavor!(
+    restarts_are_outlasted_and_a_log_that_is_not_the_same_is_found_out,
+    a_source_that_was_seen_to_leave_changes_out_is_not_trusted
+);
 
 const CHANGE: &str = "UPDATE t SET n = n + 1";
-
-/// The log's last file, and its length.
-async fn end(source: &Mysql) -> (String, u64) {
-    let files = source.ask("SHOW BINARY LOGS").await;
-    let [file, length, ..] = Vec::from_iter(files.lines().last().unwrap().split('|'))[..] else { panic!("{files}") };
-    (file.to_owned(), length.parse().unwrap())
-}
 
 /// MariaDB keeps a file until its commits are synced, and its reader gone.
 async fn purge(source: &Mysql) {
@@ -90,17 +85,22 @@ async fn restarts_are_outlasted_and_a_log_that_is_not_the_same_is_found_out(flav
     writer.run("XA COMMIT 'x'").await;
     pair.agrees("t").await;
     assert!(pair.events("refresh").await.pop().unwrap().contains("XA transaction"));
+}
 
-    pair.after("SET GLOBAL binlog_checksum = NONE", &["t"]).await;
-    pair.gateway.stop("KILL").await;
-    let (file, offset) = end(&pair.source).await;
-    let path = pair.source.ask(&format!("{CHANGE}; SELECT concat(@@datadir, '{file}')")).await;
-    // An event's fifth byte is its type.
-    std::fs::File::options().write(true).open(path).unwrap().write_all_at(&[120], offset + 4).unwrap();
-    pair.admin = pair.gateway.start().await;
-    pair.is_stopped().await.is("0A000", &["type 120", &format!("{offset} in {file}"), "FLUSH BINARY LOGS"]);
-    pair.source.ask("FLUSH BINARY LOGS").await;
-    pair.admin.run("DROP SUBSCRIPTION t").await;
-    pair.subscribe("t", "").await;
-    pair.agrees("t").await;
+async fn a_source_that_was_seen_to_leave_changes_out_is_not_trusted(flavor: Flavor) {
+    let (mut pair, _server) = Pair::alone(flavor, "$(cat options 2>/dev/null)").await;
+    let filter = format!("--binlog-ignore-db={}", pair.source.name);
+    let replica = match flavor {
+        Flavor::Mariadb => ("", "SET GLOBAL gtid_slave_pos = '7-2-1'", "--log-slave-updates"),
+        Flavor::Mysql => ("--skip-log-bin", "", "log_bin is off"),
+    };
+    for (option, change, mend) in [(&*filter, CHANGE, "binlog_ignore_db"), replica] {
+        pair.source.restart("TERM", &format!("echo {option} >options")).await;
+        pair.source.ask(change).await;
+        let is_told = async || pair.admin.attempt("WAIT FOR QUEUE q").await.is_err_and(|own| own.text.contains(mend));
+        crate::rig::until("told", is_told).await;
+        pair.gateway.stop("KILL").await;
+        pair.source.restart("TERM", "echo --log-slave-updates >options").await;
+        demands_a_refresh(&mut pair).await;
+    }
 }

@@ -1,6 +1,8 @@
 //! MySQL and MariaDB as sources. A test that would leave gaps in others' logs has a server of its own.
 
+mod damage;
 mod faults;
+mod names;
 mod settings;
 mod statements;
 mod transactions;
@@ -25,6 +27,13 @@ pub fn filled() -> String {
 
 pub async fn pair(flavor: Flavor, source: &str, target: &str) -> Pair<Mysql> {
     Pair::with(Kind::Postgres, Mysql::logged(flavor, source).await, target, &[]).await
+}
+
+/// The log's last file, and its length.
+async fn end(source: &Mysql) -> (String, u64) {
+    let files = source.ask("SHOW BINARY LOGS").await;
+    let [file, length, ..] = Vec::from_iter(files.lines().last().unwrap().split('|'))[..] else { panic!("{files}") };
+    (file.to_owned(), length.parse().unwrap())
 }
 
 impl Pair<Mysql> {

@@ -37,10 +37,6 @@ async fn settings_are_checked_first_and_a_session_that_logs_less_causes_a_refres
         source.ask(&format!("GRANT LOCK TABLES ON {user}.* TO {user}; SET GLOBAL gtid_mode = ON_PERMISSIVE")).await;
         pair.admin.fails(QUEUE).await.is("55000", &["--gtid-mode=ON"]);
         source.ask("SET GLOBAL gtid_mode = ON").await;
-    } else {
-        source.ask("SET GLOBAL gtid_slave_pos = '7-2-1'").await;
-        pair.admin.fails(QUEUE).await.is("55000", &["--log-slave-updates"]);
-        source.ask("SET GLOBAL gtid_slave_pos = ''").await;
     }
     for (change, state) in refusals {
         source.ask(&change).await;

@@ -6,7 +6,8 @@ use crate::rig::{Flavor, Mysql};
 
 for_each_flavor!(
     what_may_change_rows_is_a_reload_and_the_rest_is_not,
-    columns_and_cascades_that_come_later_are_noticed
+    columns_and_cascades_that_come_later_are_noticed,
+    no_space_or_comment_hides_a_statement
 );
 
 async fn what_may_change_rows_is_a_reload_and_the_rest_is_not(flavor: Flavor) {
@@ -54,4 +55,12 @@ async fn columns_and_cascades_that_come_later_are_noticed(flavor: Flavor) {
     pair.is_stopped().await.is("55000", &["cascade", "RESTRICT"]);
     pair.after("DELETE FROM p; ALTER TABLE t DROP FOREIGN KEY k", &["t"]).await;
     assert_eq!(pair.target.run("TABLE t").await, "0|∅|x|5");
+}
+
+async fn no_space_or_comment_hides_a_statement(flavor: Flavor) {
+    let pair = Pair::flowing_from(Mysql::logged(flavor, &filled()).await).await;
+    pair.source.ask("CREATE TABLE u LIKE t").await;
+    for space in ["\x0b", " /*/ a */ ", " --\x7f\n"] {
+        pair.follows(&format!("RENAME{space}TABLE t TO v, u TO t, v TO u"), "t", Some("renamed")).await;
+    }
 }

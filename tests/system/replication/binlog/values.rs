@@ -57,6 +57,10 @@ const TYPES: &[(&str, &str)] = &[
     ("longblob", "X'005C'"),
     ("enum('a', 'it''s', 'é,', '') CHARACTER SET latin1", "'it''s'|'é,'|''|'none'"),
     ("set('a', 'b', 'c', 'd', 'e', 'f', 'g', 'h', '€')", "'€,a'|''|'b'"),
+    ("set('', 'a', 'b')", "3|5|1"),
+    ("enum('é', 'b') CHARACTER SET utf16", "1|2"),
+    ("set('é', 'b') CHARACTER SET ucs2", "3"),
+    ("decimal(6,2) zerofill", "1.5"),
     (
         "json",
         r#"'{"bb": [1, -70000, 18446744073709551615, true, null, {}], "c": "\"\\\n\u0001\u007f/é😀", "aaa": []}'|'null'|
@@ -123,4 +127,13 @@ async fn a_value_that_does_not_fit_stops_its_subscription(flavor: Flavor) {
         pair.source.ask("DELETE FROM t").await;
         pair.admin.run("REFRESH SUBSCRIPTION t").await;
     }
+}
+
+#[tokio::test]
+async fn an_empty_document_and_an_index_of_arrays_come_from_mysql() {
+    let source = "CREATE TABLE t (id int PRIMARY KEY, a json, b json NOT NULL, INDEX ((CAST(a AS char(9) ARRAY))))";
+    let pair = pair(Flavor::Mysql, source, "CREATE TABLE t (id int PRIMARY KEY, a json, b json)").await;
+    pair.subscribe("t", "").await;
+    pair.agrees("t").await;
+    pair.follows("INSERT IGNORE INTO t VALUES (1, '[\"x\"]', NULL); UPDATE t SET a = '[]'", "t", None).await;
 }
