@@ -4,9 +4,9 @@
 //! the head of each file as another. The trail then always ends with something that is in the file from which it goes
 //! on, and the source is the same as before if it has that at the same place, with the same GTID, time and first rows.
 //!
-//! `dump` gets the events, and `stream` makes a `transaction` of them. `shape` reads rows, and `statement` tells what
-//! SQL text means for a table. Wherever a table may have changed and its rows are not to be had, there is a
-//! [gap](fedgate_api::Gap).
+//! `dump` gets each `event`, and `stream` makes a `transaction` of them. `shape` reads rows by their `map`, `statement`
+//! tells what SQL text means, and `tables` whom either concerns. Wherever a table may have changed and its rows are not
+//! to be had, there is a [gap](fedgate_api::Gap).
 
 mod charsets;
 mod dump;
