@@ -1,11 +1,9 @@
 //! APPLY_AGENTS: a batch as several transactions at the target, side by side.
 //!
-//! Transactions that depend on each other go to the same agent, in their order. No agent commits before all have
-//! written, and the first, which moves the position, commits last. So the usual failure leaves nothing, and any other
-//! leaves agents' rows that say what is done. Whatever fails is then left to one agent, which finds the cause.
+//! No agent commits before all have written, and the first, which moves the position, commits last. So the usual
+//! failure leaves nothing, and any other leaves agents' rows that say what is done. Whatever fails is then left to one
+//! agent, which finds the cause.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -17,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Applier;
 use crate::journal::told;
 use crate::position;
-use crate::replay::{Change, Changes, Entry, Way, Work};
+use crate::replay::Share;
 use crate::target::Writing;
 
 /// An agent may wait for a lock of another, which waits for it to be done. The target cannot see that cycle. So once
@@ -46,21 +44,14 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// Takes the changes of a complete batch, if more than one agent can have some.
-    pub(super) fn shares(&mut self, work: &mut Work) -> Option<Vec<Changes>> {
+    /// How many may share the next batch.
+    pub(super) fn free_agents(&mut self) -> usize {
         let is_free = self.rest.until.is_none_or(|until| until < Instant::now()) && self.replay.done().is_empty();
-        let changes = work.changes().filter(|own| own.way == Way::Merged && is_free && !own.calls())?;
-        let agents = assign(changes, self.position.agents.len() + 1)?;
-        let mut shares = Vec::from_iter((0..=*agents.iter().max()?).map(|_| changes.with(Vec::new())));
-        std::mem::take(&mut changes.entries)
-            .into_iter()
-            .zip(agents)
-            .for_each(|(entry, agent)| shares[agent].entries.push(entry));
-        Some(shares)
+        if is_free { self.position.agents.len() + 1 } else { 1 }
     }
 
     /// Returns whether the batch is in the target. If not, it is to be read again.
-    pub(super) async fn spread(&mut self, shares: Vec<Changes>, until: u64) -> Result<bool> {
+    pub(super) async fn spread(&mut self, shares: Vec<Share>, until: u64) -> Result<bool> {
         match self.apply(shares, until).await {
             Ok(()) => self.rest.failures = 0,
             Err(error) if is_interruption(&error) => return Err(error),
@@ -76,20 +67,18 @@ impl Applier<'_> {
         Ok(true)
     }
 
-    async fn apply(&mut self, shares: Vec<Changes>, until: u64) -> Result<()> {
+    async fn apply(&mut self, shares: Vec<Share>, until: u64) -> Result<()> {
         let (reached, began, first_done) = (self.replay.position(), Instant::now(), SetOnce::new());
-        let (busy, largest) = (shares.len(), shares.iter().map(|own| own.entries.len()).max().unwrap_or(0));
+        let (busy, largest) = (shares.len(), shares.iter().map(|own| own.size).max().unwrap_or(0));
         let (link, table, position, standing, first_done) =
             (&self.link, &self.table, &self.position, self.standing, &first_done);
-        let write = |(agent, share): (usize, Changes)| async move {
-            let (size, mut done) = (share.entries.len(), Vec::from_iter(share.entries.iter().map(transaction)));
-            done.dedup();
+        let write = |(agent, Share { work, size, done }): (usize, Share)| async move {
             let first = match agent {
                 0 => table.advance(position, reached, None, busy)?,
                 _ => vec![table.record(position, agent, reached, done.clone())?],
             };
             let writing = Writing::begin(link, &position::role(agent)).await?;
-            crate::conflict::apply(share, first, &writing, standing).await?;
+            work.run(first, &writing, standing).await?;
             drop(first_done.set(began.elapsed() * (2 * largest / size).min(MOST_TIMES) as u32));
             Ok::<_, Error>((agent, writing, done))
         };
@@ -138,72 +127,4 @@ fn is_interruption(error: &Error) -> bool {
 fn stuck() -> Error {
     Error::new(SqlState::DEADLOCK, "the agents seem to wait for each other")
         .with_detail("A trigger or a constraint at the target may lock the same rows for different changes.")
-}
-
-fn transaction(entry: &Entry) -> u64 {
-    entry.origin.stamp.position
-}
-
-/// For each entry its agent, numbered without gaps. `None` if one would have them all.
-fn assign(Changes { lanes, entries, .. }: &Changes, agents: usize) -> Option<Vec<usize>> {
-    if agents == 1 || entries.iter().any(|entry| matches!(entry.change, Change::Clear(_))) {
-        return None;
-    }
-    // Inserts cannot take a value from each other.
-    let frees = entries.iter().filter(|entry| !matches!(entry.change, Change::Insert { .. }));
-    let mut is_serial = vec![false; lanes.len()];
-    frees.for_each(|Entry { lane, .. }| {
-        is_serial[*lane] = lanes[*lane].has_other_keys || lanes[*lane].route.key.is_empty()
-    });
-    let is_table_serial =
-        |lane: usize| (0..lanes.len()).any(|own| is_serial[own] && lanes[own].route.target == lanes[lane].route.target);
-    let (is_serial, hasher) = (Vec::from_iter((0..lanes.len()).map(is_table_serial)), RandomState::new());
-    let transactions = Vec::from_iter(entries.chunk_by(|a, b| transaction(a) == transaction(b)));
-    let (mut groups, mut users) = (Groups(Vec::from_iter(0..transactions.len())), HashMap::new());
-    for (index, entry) in
-        transactions.iter().enumerate().flat_map(|(index, own)| own.iter().map(move |entry| (index, entry)))
-    {
-        let (lane, mut uses) =
-            (&lanes[entry.lane], |hash: u64| groups.join(index, *users.entry(hash).or_insert(index)));
-        let table = (&lane.route.target.schema, &lane.route.target.name);
-        match () {
-            // Any row may be the one that another refers to.
-            () if lane.rules.is_tied => uses(0),
-            () if is_serial[entry.lane] => uses(hasher.hash_one(table)),
-            () if lane.route.key.is_empty() => {}
-            () => entry.change.keys().for_each(|key| uses(hasher.hash_one((table, key)))),
-        }
-    }
-    let mut sizes = vec![0; transactions.len()];
-    transactions.iter().enumerate().for_each(|(index, own)| sizes[groups.find(index)] += own.len());
-    let mut leaders = Vec::from_iter((0..sizes.len()).filter(|index| sizes[*index] > 0));
-    leaders.sort_by_key(|leader| std::cmp::Reverse(sizes[*leader]));
-    let (mut loads, mut chosen) = (vec![0; agents], vec![0; sizes.len()]);
-    for leader in &leaders {
-        chosen[*leader] = (0..agents).min_by_key(|agent| loads[*agent])?;
-        loads[chosen[*leader]] += sizes[*leader];
-    }
-    let each = transactions
-        .iter()
-        .enumerate()
-        .flat_map(|(index, own)| std::iter::repeat_n(chosen[groups.find(index)], own.len()));
-    (leaders.len() > 1).then(|| each.collect())
-}
-
-/// For each transaction an earlier one of its group, or else itself.
-struct Groups(Vec<usize>);
-
-impl Groups {
-    fn find(&mut self, mut index: usize) -> usize {
-        while self.0[index] != index {
-            self.0[index] = self.0[self.0[index]];
-            index = self.0[index];
-        }
-        index
-    }
-
-    fn join(&mut self, a: usize, b: usize) {
-        let (a, b) = (self.find(a), self.find(b));
-        self.0[a.max(b)] = a.min(b);
-    }
 }

@@ -123,10 +123,15 @@ impl Applier<'_> {
 
     /// By one batch, or else to where another can be tried.
     async fn advance(&mut self, until: u64) -> Result<()> {
-        let mut writing = None;
+        let (mut writing, agents) = (None, self.free_agents());
+        self.replay.share(agents);
         loop {
-            let (mut work, is_last) = match self.replay.gather(until) {
+            let (work, is_last) = match self.replay.gather(until) {
                 Ok(Piece::Work(work, is_last)) => (work, is_last),
+                Ok(Piece::Shares(shares)) => match self.spread(shares, until).await? {
+                    true => break,
+                    false => return Ok(()),
+                },
                 Ok(Piece::Outdated(subscription, cause)) => {
                     drop(writing);
                     self.replay.rewind();
@@ -140,12 +145,6 @@ impl Applier<'_> {
                 }
                 Err(error) => return self.refused(error),
             };
-            if let Some(shares) = (writing.is_none() && is_last).then(|| self.shares(&mut work)).flatten() {
-                if self.spread(shares, until).await? {
-                    break;
-                }
-                return Ok(());
-            }
             match self.write(&mut writing, work, is_last, until).await {
                 Ok(()) if is_last => break,
                 Ok(()) => {}

@@ -72,7 +72,6 @@ impl Applier<'_> {
         self.adopt(draft, steps).await?;
         let lanes = self.lanes(&subscriptions, tables).await?;
         self.replay.set_lanes(lanes);
-        self.replay.share(agents > 1);
         loads.run(plan(&subscriptions, &self.position.replicas, tables, &self.ties), &self.ties, &self.link);
         self.reviewed = Some(Basis { subscriptions, tables: tables.clone(), agents });
         Ok(())

@@ -319,6 +319,7 @@ impl Load {
                 Err(error) if error.state == SqlState::DATA_CORRUPTED => return Err(again(&error.message)),
                 Err(error) => return Ok(Err(error)),
                 Ok(Piece::Outdated(_, cause)) => return Err(again(cause)),
+                Ok(Piece::Shares(_)) => return Err(Error::internal("a load has several agents")),
                 Ok(Piece::Work(work, is_last)) => match work.run(Vec::new(), writing, &self.standing).await {
                     Ok(()) if !is_last => {}
                     outcome => return Ok(outcome),

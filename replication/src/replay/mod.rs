@@ -7,6 +7,7 @@
 mod follow;
 mod lane;
 mod script;
+mod share;
 mod work;
 
 use std::collections::{BTreeSet, HashMap};
@@ -17,7 +18,7 @@ use tokio::task::block_in_place;
 
 pub use lane::{Change, Entry, Lane, Origin};
 pub use script::Script;
-pub use work::{Changes, Work};
+pub use work::{Changes, Share, Work};
 
 use crate::trail::Reader;
 use follow::{Follower, Found, Open, Outdated};
@@ -41,8 +42,8 @@ pub enum Way {
 
 pub struct Replay {
     follower: Follower,
-    /// Whether several agents may share a batch.
-    is_shared: bool,
+    /// How many may share a batch.
+    agents: usize,
     place: Place,
     /// Where the batch began.
     start: Reader,
@@ -83,6 +84,8 @@ pub struct Tally {
 pub enum Piece {
     /// With whether the batch is complete.
     Work(Work, bool),
+    /// A complete batch, for several agents.
+    Shares(Vec<Share>),
     /// A subscription cannot follow what comes next, for this cause. The batch is to be given up.
     Outdated(Id, &'static str),
 }
@@ -90,10 +93,10 @@ pub enum Piece {
 impl Replay {
     /// It passes over the transactions that the snapshot has.
     pub fn new(reader: Reader, snapshot: Option<Visibility>) -> Self {
-        let (mut follower, is_shared, ahead, refusal) = <(Follower, _, _, _)>::default();
+        let (mut follower, ahead, refusal) = <(Follower, _, _)>::default();
         follower.snapshot = snapshot;
         let (place, limit, way) = (Place::at(&reader), u64::MAX, Way::Merged);
-        Self { follower, is_shared, place, start: reader, ahead, limit, way, refusal }
+        Self { follower, agents: 1, place, start: reader, ahead, limit, way, refusal }
     }
 
     /// Between batches, as are the next three. The lanes come parents first.
@@ -102,8 +105,9 @@ impl Replay {
         self.ahead = None;
     }
 
-    pub fn share(&mut self, is_shared: bool) {
-        self.is_shared = is_shared;
+    pub fn share(&mut self, agents: usize) {
+        self.ahead.take_if(|_| agents != self.agents);
+        self.agents = agents;
     }
 
     /// Has the changes of the transaction at that position become exceptions.
@@ -133,7 +137,8 @@ impl Replay {
             return Ok(piece);
         }
         block_in_place(|| {
-            let (mut draft, mut glances) = (Draft::new(&self.follower.lanes, self.way, self.is_shared), 0);
+            let agents = if self.way == Way::Merged && self.place.open.is_none() { self.agents } else { 1 };
+            let (mut draft, mut glances) = (Draft::new(&self.follower.lanes, self.way, agents), 0);
             let mut changes = vec![0; self.follower.lanes.len()];
             let is_last = loop {
                 match (&self.place.open, draft.weight() + glances) {
@@ -155,7 +160,7 @@ impl Replay {
             for (lane, count) in self.follower.lanes.iter().zip(changes).filter(|(_, count)| *count > 0) {
                 *self.place.batch.changes.entry(lane.route.subscription.id).or_default() += count;
             }
-            Ok(Piece::Work(draft.finish(), is_last))
+            Ok(draft.finish(is_last))
         })
     }
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use fedgate_api::Result;
 
 use super::follow::Found;
-use super::{Entry, Lane, Script, Way};
+use super::{Entry, Lane, Piece, Script, Way, share};
 use crate::conflict::{self, Exception};
 use crate::standing::Standing;
 use crate::target::{Step, Writing};
 
 /// What an entry takes in memory beside its rows, with its share of the steps that it will become.
-const OVERHEAD: usize = 500;
+const OVERHEAD: usize = 300;
 
 pub struct Work {
     steps: Vec<Step>,
@@ -28,20 +28,29 @@ pub struct Changes {
     pub entries: Vec<Entry>,
 }
 
-/// One that is being gathered.
+/// One agent's part of a batch.
+pub struct Share {
+    pub work: Work,
+    /// How many changes it has, and the positions of their transactions.
+    pub size: usize,
+    pub done: Vec<u64>,
+}
+
+/// Work that is being gathered.
 pub(super) struct Draft {
     /// Unless the changes are kept as they are.
     script: Option<Script>,
     work: Work,
+    agents: usize,
     weight: usize,
 }
 
 impl Draft {
-    pub fn new(lanes: &Arc<[Lane]>, way: Way, is_shared: bool) -> Self {
+    pub fn new(lanes: &Arc<[Lane]>, way: Way, agents: usize) -> Self {
         let changes = Changes { lanes: lanes.clone(), way, checks_all: way == Way::InOrder, entries: Vec::new() };
-        let keeps = is_shared || (0..lanes.len()).any(|lane| changes.is_checked(lane));
+        let keeps = agents > 1 || (0..lanes.len()).any(|lane| changes.is_checked(lane));
         let script = (!keeps).then(|| Script::new(lanes.len(), way));
-        Self { script, work: Work { steps: Vec::new(), changes, skipped: Vec::new() }, weight: 0 }
+        Self { script, work: Work { steps: Vec::new(), changes, skipped: Vec::new() }, agents, weight: 0 }
     }
 
     pub fn weight(&self) -> usize {
@@ -62,10 +71,19 @@ impl Draft {
         }
     }
 
-    pub fn finish(self) -> Work {
-        Work {
-            steps: self.script.map(|script| script.finish(&self.work.changes.lanes)).unwrap_or_default(),
-            ..self.work
+    pub fn finish(mut self, is_last: bool) -> Piece {
+        let Work { steps, changes, skipped } = &mut self.work;
+        *steps = self.script.map(|script| script.finish(&changes.lanes)).unwrap_or_default();
+        let may_share = self.agents > 1 && is_last && skipped.is_empty();
+        let share = |changes: Changes| {
+            let (size, mut done) =
+                (changes.entries.len(), Vec::from_iter(changes.entries.iter().map(|own| own.origin.stamp.position)));
+            done.dedup();
+            Share { work: Work { steps: Vec::new(), changes, skipped: Vec::new() }.scripted(), size, done }
+        };
+        match may_share.then(|| share::split(changes, self.agents)).flatten() {
+            Some(shares) => Piece::Shares(shares.into_iter().map(share).collect()),
+            None => Piece::Work(self.work.scripted(), is_last),
         }
     }
 }
@@ -80,9 +98,15 @@ impl Work {
         self.changes.lanes.iter().any(|lane| lane.route.calls())
     }
 
-    /// Its changes, if those are all that it has.
-    pub fn changes(&mut self) -> Option<&mut Changes> {
-        (self.steps.is_empty() && self.skipped.is_empty()).then_some(&mut self.changes)
+    /// With steps for its changes, unless one of them needs the target's row.
+    fn scripted(mut self) -> Self {
+        let Self { steps, changes, .. } = &mut self;
+        if !changes.entries.iter().any(|entry| changes.is_checked(entry.lane)) {
+            let mut script = Script::new(changes.lanes.len(), changes.way);
+            std::mem::take(&mut changes.entries).into_iter().for_each(|entry| script.add(&changes.lanes, entry));
+            steps.extend(script.finish(&changes.lanes));
+        }
+        self
     }
 
     /// The steps that come `first` share its round trip.
@@ -99,11 +123,6 @@ impl Changes {
         let route = &self.lanes[lane].route;
         let needs_rows = self.checks_all || route.table.has_old_rows || !matches!(route.rule, conflict::Rule::Stop);
         needs_rows && !route.key.is_empty() && route.handler.is_none()
-    }
-
-    /// Whether a procedure gets any. There is no telling what that does, or depends on.
-    pub fn calls(&self) -> bool {
-        self.entries.iter().any(|entry| self.lanes[entry.lane].route.calls())
     }
 
     pub fn with(&self, entries: Vec<Entry>) -> Self {
