@@ -26,6 +26,8 @@ use work::Draft;
 
 /// A batch ends with the transaction that takes it past this weight, which is about the memory that it takes.
 const BATCH: usize = 24 << 20;
+/// The same for one that the target is waiting for, since none was prepared.
+const FIRST_BATCH: usize = BATCH / 4;
 /// A transaction that takes it past this one goes to the target in pieces.
 const PIECE: usize = BATCH + (4 << 20);
 /// Of an event that is passed over, so that a batch also ends in time.
@@ -136,13 +138,17 @@ impl Replay {
             self.place = place;
             return Ok(piece);
         }
+        self.gather_up_to(FIRST_BATCH, until)
+    }
+
+    fn gather_up_to(&mut self, most: usize, until: u64) -> Result<Piece> {
         block_in_place(|| {
             let agents = if self.way == Way::Merged && self.place.open.is_none() { self.agents } else { 1 };
             let (mut draft, mut glances) = (Draft::new(&self.follower.lanes, self.way, agents), 0);
             let mut changes = vec![0; self.follower.lanes.len()];
             let is_last = loop {
                 match (&self.place.open, draft.weight() + glances) {
-                    (None, weight) if self.place.batch.transactions >= self.limit || weight >= BATCH => break true,
+                    (None, weight) if self.place.batch.transactions >= self.limit || weight >= most => break true,
                     (Some(_), PIECE..) => break false,
                     _ => glances += GLANCE,
                 }
@@ -169,7 +175,7 @@ impl Replay {
         if self.way == Way::Merged && self.place.open.is_none() && self.position() < until {
             let next = Place::at(&self.place.reader);
             let own = std::mem::replace(&mut self.place, next);
-            let piece = self.gather(until).ok();
+            let piece = self.gather_up_to(BATCH, until).ok();
             self.ahead = piece.zip(Some(std::mem::replace(&mut self.place, own)));
         }
     }

@@ -9,6 +9,9 @@ use crate::{
     Apply, Connection, Edit, Error, Reference, RelayEvent, Result, Row, TableName, Versioned, Versions, Visibility,
 };
 
+/// Freeing more takes so long that the target should not wait for it.
+const MANY_ROWS: usize = 5000;
+
 impl Lease {
     pub async fn begin_copy(&self, parts: Vec<TableName>) -> Result<Visibility> {
         self.open(parts, |connection, parts| connection.begin_copy(parts)).await
@@ -27,7 +30,17 @@ impl Lease {
     }
 
     pub async fn edit(&self, edits: Vec<Edit>) -> Result<Vec<u64>> {
-        self.call(|worker| async move { applier(&mut *worker.connection)?.edit(&edits).await }.boxed()).await
+        self.call(|worker| {
+            async move {
+                let counts = applier(&mut *worker.connection)?.edit(&edits).await;
+                if edits.iter().any(|edit| edit.rows.len() > MANY_ROWS) {
+                    tokio::task::spawn_blocking(|| drop(edits));
+                }
+                counts
+            }
+            .boxed()
+        })
+        .await
     }
 
     pub async fn fetch(&self, fetches: Vec<Edit>) -> Result<Vec<Vec<Option<Row>>>> {
