@@ -1,20 +1,22 @@
-//! Removes from the servers what a dropped queue or capture kept there. `before` is the catalog that still had it, and
-//! may be the only one with a way to the server.
+//! Removes from the servers what a dropped queue, subscription or capture kept there. `before` is the catalog that
+//! still had it, and may be the only one with a way to the server.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use fedgate_api::{Error, Result, Scope, SqlState};
-use fedgate_catalog::{Queue, Snapshot};
+use fedgate_api::{Error, Result, Scope, SqlState, TableName};
+use fedgate_catalog::{Id, Queue, Snapshot, Subscription};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use crate::capture::Dropped;
-use crate::host::Link;
+use crate::host::{Host, Link};
 use crate::journal::{Subject, told};
+use crate::peers::{ends, versioned, versions_table};
 use crate::position::PositionTable;
 use crate::standing::Memory;
 use crate::supervisor::Shared;
+use crate::target::WRITES;
 
 /// How long a DROP waits for a server.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -43,11 +45,7 @@ pub async fn remove_slot(
         let pool = |catalog| shared.host.client(catalog, user, scope)?.pool(server);
         let pool = pool(&now).or_else(|_| pool(before));
         let attempt = async { pool.clone()?.log().await?.remove(&slot, false).await };
-        let cause = match timeout(PATIENCE, attempt).await {
-            Ok(Ok(())) => break,
-            Ok(Err(error)) => error.message.clone(),
-            Err(_) => "it did not answer".to_owned(),
-        };
+        let Some(cause) = failure(attempt).await else { break };
         if let Some(report) = report.take() {
             let (name, publication) = (&slot.name, &slot.publication);
             let message = format!("server \"{server_name}\" still has the slot {name}, which keeps its log: {cause}");
@@ -65,4 +63,49 @@ pub async fn remove_slot(
         sleep(crate::backoff(failures)).await;
     }
     shared.journal.remove::<Dropped>(&slot.name)
+}
+
+/// The tables that kept versions for subscriptions which are gone, and need not any more. Each has a way to its server.
+pub fn unversioned(
+    host: &Arc<dyn Host>,
+    before: &Snapshot,
+    now: &Snapshot,
+    scope: &Scope,
+) -> Result<Vec<(Link, Id, TableName)>> {
+    let is_gone = |old: &&Arc<Subscription>| old.is_versioned() && now.subscriptions().all(|own| own.id != old.id);
+    let mut found = Vec::<(Link, Id, TableName)>::new();
+    for subscription in before.subscriptions().filter(is_gone) {
+        let queue = before.queue_by_id(subscription.queue)?;
+        for (server, table) in ends(subscription, queue) {
+            if !now.keeps_versions(before, server, table)? && found.iter().all(|own| (own.1, &own.2) != (server, table))
+            {
+                let link =
+                    Link { host: host.clone(), catalog: before.clone(), queue: queue.clone(), scope: scope.clone() };
+                found.push((link, server, table.clone()));
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// It is tried once, and its error is a warning.
+pub async fn discard_versions(link: &Link, server: Id, table: &TableName) -> Result<()> {
+    let discarding = async {
+        let client = link.client()?;
+        let lease = client.begin(server, WRITES).await?;
+        lease.discard_versions(versioned(table, Vec::new())).await?;
+        lease.commit().await
+    };
+    let Some(cause) = failure(discarding).await else { return Ok(()) };
+    let (server, versions) = (&link.catalog.server_by_id(server)?.name, versions_table(table));
+    Err(Error::new(SqlState::WARNING, format!("{table} on server \"{server}\" still keeps versions: {cause}"))
+        .with_hint(format!("There, run DROP FUNCTION {versions}() CASCADE; DROP TABLE {versions}.")))
+}
+
+/// Why the attempt has failed, if it has.
+async fn failure(attempt: impl Future<Output = Result<()>>) -> Option<String> {
+    match timeout(PATIENCE, attempt).await {
+        Ok(outcome) => outcome.err().map(|error| error.message.clone()),
+        Err(_) => Some("it did not answer".to_owned()),
+    }
 }

@@ -27,8 +27,8 @@ pub trait Host: Send + Sync {
 pub struct Formula {
     pub outputs: Vec<Output>,
     pub filter_reads: Vec<usize>,
-    /// Gives each row's outputs, or `None` if it does not pass the filter. A value that is not known counts as NULL. The
-    /// outputs at the places that come second are left out.
+    /// Gives each row's outputs, or `None` if it does not pass the filter. A value that is not known counts as NULL.
+    /// The outputs at the places that come second are left out.
     pub evaluate: Box<Evaluate>,
 }
 

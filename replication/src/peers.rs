@@ -4,13 +4,10 @@
 //! table, tells which queue has made a transaction. It tells each change's version by the table of versions.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
-use std::time::Duration;
 
 use fedgate_api::types::{NAME_BYTES, Type};
-use fedgate_api::{Error, Field, Result, Row, Scope, SourceTable, SqlState, TableName, Versioned};
+use fedgate_api::{Field, Result, Row, SourceTable, TableName, Versioned};
 use fedgate_catalog::{Id, Queue, Snapshot, Subscription};
-use tokio::time::timeout;
 
 use crate::capture::Tables;
 use crate::host::{Host, Link};
@@ -18,9 +15,6 @@ use crate::position::PositionTable;
 use crate::refresh::changed;
 use crate::route::Route;
 use crate::target::WRITES;
-
-/// How long a DROP waits for a server.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Version {
@@ -71,7 +65,7 @@ pub fn versions_table(table: &TableName) -> TableName {
     TableName::new(&table.schema, name)
 }
 
-fn versioned(table: &TableName, key: Vec<String>) -> Versioned {
+pub fn versioned(table: &TableName, key: Vec<String>) -> Versioned {
     Versioned { table: table.clone(), versions: versions_table(table), key }
 }
 
@@ -84,7 +78,7 @@ pub fn at_target(route: &Route) -> Versioned {
 }
 
 /// Its source and its target, each with its server.
-fn ends<'a>(subscription: &'a Subscription, queue: &Queue) -> [(Id, &'a TableName); 2] {
+pub fn ends<'a>(subscription: &'a Subscription, queue: &Queue) -> [(Id, &'a TableName); 2] {
     [(queue.source, &subscription.tables.source), (queue.target, &subscription.tables.target)]
 }
 
@@ -104,47 +98,6 @@ pub async fn keep_versions(link: &Link, route: &Route) -> Result<String> {
     };
     keep(link.queue.target, at_target(route)).await?;
     keep(link.queue.source, at_source(route)).await
-}
-
-/// The tables that kept versions for subscriptions which are gone, and need not any more. Each has a way to its server.
-pub fn unversioned(
-    host: &Arc<dyn Host>,
-    before: &Snapshot,
-    now: &Snapshot,
-    scope: &Scope,
-) -> Result<Vec<(Link, Id, TableName)>> {
-    let is_gone = |old: &&Arc<Subscription>| old.is_versioned() && now.subscriptions().all(|own| own.id != old.id);
-    let mut found = Vec::<(Link, Id, TableName)>::new();
-    for subscription in before.subscriptions().filter(is_gone) {
-        let queue = before.queue_by_id(subscription.queue)?;
-        for (server, table) in ends(subscription, queue) {
-            if !now.keeps_versions(before, server, table)? && found.iter().all(|own| (own.1, &own.2) != (server, table))
-            {
-                let link =
-                    Link { host: host.clone(), catalog: before.clone(), queue: queue.clone(), scope: scope.clone() };
-                found.push((link, server, table.clone()));
-            }
-        }
-    }
-    Ok(found)
-}
-
-/// It is tried once, and its error is a warning.
-pub async fn discard_versions(link: &Link, server: Id, table: &TableName) -> Result<()> {
-    let discarding = async {
-        let client = link.client()?;
-        let lease = client.begin(server, WRITES).await?;
-        lease.discard_versions(versioned(table, Vec::new())).await?;
-        lease.commit().await
-    };
-    let cause = match timeout(PATIENCE, discarding).await {
-        Ok(Ok(())) => return Ok(()),
-        Ok(Err(error)) => error.message.clone(),
-        Err(_) => "it did not answer".to_owned(),
-    };
-    let (server, versions) = (&link.catalog.server_by_id(server)?.name, versions_table(table));
-    Err(Error::new(SqlState::WARNING, format!("{table} on server \"{server}\" still keeps versions: {cause}"))
-        .with_hint(format!("There, run DROP FUNCTION {versions}() CASCADE; DROP TABLE {versions}.")))
 }
 
 /// The other tables that the log of its source must show.

@@ -16,7 +16,7 @@ use crate::capture::{Capture, Dropped, Stored};
 use crate::host::{Host, Link};
 use crate::journal::{Journal, failed, told};
 use crate::standing::Standing;
-use crate::{applier, cleanup, peers};
+use crate::{applier, cleanup};
 
 pub struct Settings {
     pub dir: PathBuf,
@@ -193,9 +193,9 @@ impl Replication {
             warning
         };
         let mut warnings = Vec::from_iter(dropped.into_iter().map(remove));
-        for (link, server, table) in peers::unversioned(&self.shared.host, &before, &catalog, &self.scope)? {
+        for (link, server, table) in cleanup::unversioned(&self.shared.host, &before, &catalog, &self.scope)? {
             let (report, warning) = oneshot::channel();
-            drop(peers::discard_versions(&link, server, &table).await.map_err(|error| report.send(error)));
+            drop(cleanup::discard_versions(&link, server, &table).await.map_err(|error| report.send(error)));
             warnings.push(warning);
         }
         Ok(warnings)

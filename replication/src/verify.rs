@@ -19,7 +19,7 @@ use crate::Replication;
 use crate::capture::Tables;
 use crate::position::PositionTable;
 use crate::refresh::Moment;
-use crate::replay::{Change, Lane};
+use crate::replay::Lane;
 use crate::replica::Layout;
 use crate::route::Route;
 use crate::ties::Ties;
@@ -130,16 +130,12 @@ impl Comparison {
     fn leave_out(&mut self, moment: &Moment, until: u64) -> Result<()> {
         let lane = Lane::new(self.route.clone(), &Layout::new(moment.tables[0].clone()), true, &[], &Ties::default());
         let mut replay = moment.replay(vec![lane]);
-        let (identity, mut in_flux, mut is_cleared) = (self.route.identity(), HashSet::new(), false);
-        let mut note = |key: &Row| {
-            in_flux.insert(self.hasher.hash_one(self.route.normal(key, identity.iter().copied(), &self.utc)))
-        };
-        let followed = replay.each(until, |change| {
-            is_cleared |= matches!(change, Change::Clear(_));
-            change.keys().for_each(|key| _ = note(key));
+        let (identity, mut in_flux) = (self.route.identity(), HashSet::new());
+        let is_whole = replay.keys(until, |key| {
+            in_flux.insert(self.hasher.hash_one(self.route.normal(key, identity.iter().copied(), &self.utc)));
         })?;
         self.in_flux = in_flux;
-        if followed && !is_cleared { Ok(()) } else { Err(again()) }
+        if is_whole { Ok(()) } else { Err(again()) }
     }
 
     /// Gives each row's side, its key, and the hashes of that and of all of it.

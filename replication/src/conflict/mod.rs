@@ -18,7 +18,7 @@ pub use exception::{Exception, Kept};
 pub use rule::Rule;
 
 use crate::peers;
-use crate::replay::{Change, Changes, Entry, Lane, Script, Way};
+use crate::replay::{Change, Changes, Entry, Script, Way};
 use crate::route::Route;
 use crate::standing::Standing;
 use crate::target::{Step, Writing};
@@ -46,13 +46,13 @@ pub async fn apply(mut changes: Changes, mut first: Vec<Step>, writing: &Writing
 /// from one lane to another. Versions leave only a run's net effect, so that the source's order takes a run for each.
 fn runs(entries: Vec<Entry>, Changes { lanes, way, .. }: &Changes) -> Vec<Vec<Entry>> {
     let is_singly = *way == Way::InOrder && lanes.iter().any(|own| matches!(own.route.rule, Rule::Latest));
-    let first_of_table = |own: &Lane| lanes.iter().position(|other| other.route.target == own.route.target);
-    let tables = Vec::from_iter(lanes.iter().map(first_of_table));
-    let is_shared = Vec::from_iter(tables.iter().map(|own| tables.iter().filter(|other| *other == own).count() > 1));
+    let tables = Vec::from_iter(lanes.iter().map(|own| (&own.route.target.schema, &own.route.target.name)));
+    let mut writers = HashMap::<_, usize>::new();
+    tables.iter().for_each(|table| *writers.entry(table).or_default() += 1);
+    let shared = Vec::from_iter(tables.iter().map(|table| (writers[table] > 1).then_some(table)));
     let (mut runs, mut run, mut holders) = (Vec::new(), Vec::<Entry>::new(), HashMap::new());
     for entry in entries {
-        let rows =
-            || entry.change.keys().filter(|_| is_shared[entry.lane]).map(|key| (tables[entry.lane], key.clone()));
+        let rows = || entry.change.keys().filter_map(|key| Some((shared[entry.lane]?, key.clone())));
         let has_passed = rows().any(|row| holders.get(&row).is_some_and(|lane| *lane != entry.lane));
         if has_passed || run.last().is_some_and(|last| is_singly || matches!(last.change, Change::Clear(_))) {
             runs.push(std::mem::take(&mut run));

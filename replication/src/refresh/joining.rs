@@ -17,7 +17,7 @@ use super::published;
 use crate::host::Link;
 use crate::peers;
 use crate::position::PositionTable;
-use crate::replay::{Change, Replay};
+use crate::replay::Replay;
 use crate::route::Route;
 use crate::standing::{Condition, Standing};
 use crate::target::Writing;
@@ -163,11 +163,7 @@ impl Sieve {
         let view = self.standing.capture.renewed().await?;
         let mut ends = view.epoch.ok_or_else(changed)?.trail.end.subscribe();
         ends.wait_for(|end| end.position >= view.head).await.map_err(Error::internal)?;
-        let mut is_cleared = false;
-        let note = |change: Change| {
-            is_cleared |= matches!(change, Change::Clear(_));
-            self.overtaken.extend(change.keys().cloned());
-        };
-        if block_in_place(|| self.echoes.each(view.head, note))? && !is_cleared { Ok(()) } else { Err(changed()) }
+        let note = |key: &Row| _ = self.overtaken.insert(key.clone());
+        if block_in_place(|| self.echoes.keys(view.head, note))? { Ok(()) } else { Err(changed()) }
     }
 }

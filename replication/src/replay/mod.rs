@@ -12,7 +12,7 @@ mod work;
 
 use std::collections::{BTreeSet, HashMap};
 
-use fedgate_api::{Error, LogEvent, Result, SqlState, Visibility};
+use fedgate_api::{Error, LogEvent, Result, Row, SqlState, Visibility};
 use fedgate_catalog::Id;
 use tokio::task::block_in_place;
 
@@ -180,21 +180,22 @@ impl Replay {
         }
     }
 
-    /// Gives each change before `until` as it is. Returns whether the lanes could follow them all.
-    pub fn each(&mut self, until: u64, mut take: impl FnMut(Change)) -> Result<bool> {
+    /// Gives the keys of each change before `until`. Returns whether those are all the rows that have changed, which
+    /// they are not if the lanes could not follow, or after a TRUNCATE.
+    pub fn keys(&mut self, until: u64, mut take: impl FnMut(&Row)) -> Result<bool> {
+        let mut is_cleared = false;
         while let Some(event) = self.place.reader.next(until)? {
-            if self
-                .read(event, |found| {
-                    if let Found::Entry(entry) = found {
-                        take(entry.change)
-                    }
-                })?
-                .is_some()
-            {
+            let note = |found| {
+                if let Found::Entry(Entry { change, .. }) = found {
+                    is_cleared |= matches!(change, Change::Clear(_));
+                    change.keys().for_each(&mut take);
+                }
+            };
+            if self.read(event, note)?.is_some() {
                 return Ok(false);
             }
         }
-        Ok(true)
+        Ok(!is_cleared)
     }
 
     /// A transaction concerns the queue once it has given a change, or failed to.

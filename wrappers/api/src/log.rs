@@ -22,7 +22,8 @@ pub trait Log: Send {
     fn has_slots(&self) -> bool;
 
     /// The position from which the source can still give the log, or `None` if it has lost the slot, has kept changes
-    /// out of its log, or has been turned back to before `read`. `last` is the last transaction that was read, or zeros.
+    /// out of its log, or has been turned back to before `read`. `last` is the last transaction that was read, or
+    /// zeros.
     async fn find(&mut self, slot: &Slot, read: u64, last: Stamp) -> Result<Option<u64>>;
 
     /// Returns the position at which the slot starts. It may wait for open transactions.

@@ -1,9 +1,8 @@
 //! A row as replication carries it: each value in PostgreSQL's text form, laid out as the body of a DataRow.
 
-use arrow::array::RecordBatch;
 use bytes::{Buf, BufMut, Bytes};
 
-use crate::types::{ColumnReader, Type, Value, Zone};
+use crate::types::{Type, Value, Zone};
 use crate::{Column, Result, Rows};
 
 const NULL: i32 = -1;
@@ -51,13 +50,6 @@ impl Row {
     pub fn of_values<'a>(values: impl Iterator<Item = Result<(Value<'a>, Type)>>, utc: &Zone) -> Result<Self> {
         let text = |(value, ty): (Value, Type)| (value != Value::Null).then(|| ty.to_text(&value, utc)).transpose();
         Ok(Self::of_options(&values.map(|value| text(value?)).collect::<Result<Vec<_>>>()?))
-    }
-
-    /// Those of a batch whose columns have the types.
-    pub fn of_batch(batch: &RecordBatch, types: &[Type]) -> Result<Vec<Self>> {
-        let (readers, utc) = (ColumnReader::of_batch(batch)?, Zone::utc());
-        let row = |row| Self::of_values(readers.iter().zip(types).map(|(own, ty)| Ok((own.get(row), *ty))), &utc);
-        (0..batch.num_rows()).map(row).collect()
     }
 
     /// Those of an answer in text format.

@@ -8,13 +8,13 @@ use fedgate_api::{
 };
 
 use crate::dialect::shown;
-use crate::read::Reader;
+use crate::read::Reading;
 use crate::replace::lock_name;
 use crate::rows::MOST_STATEMENTS;
 use crate::session::Session;
 use crate::text;
 use crate::types::{Declared, declaration, stored};
-use crate::wire::{Answer, Consumer};
+use crate::wire::Answer;
 use crate::write::{STATEMENT_BYTES, require_room};
 
 const REFERENCES: &str = "
@@ -71,23 +71,16 @@ impl Apply for Session {
         self.require_transaction().await?;
         self.wire.pin().await?;
         let (mut found, utc) = (Vec::new(), Zone::utc());
+        let reading = Reading::new(&self.wire.server, self.dialect.nulls_zero_dates);
         for Edit { shape, rows } in fetches {
             let list = Vec::from_iter(shape.columns.iter().map(|own| shown(&text::name(&own.name), own))).join(", ");
             let start = format!("SELECT {list} FROM {}", text::table(&shape.table));
             self.wire.monitor.running(&format!("{start} ..."));
             let query = |row| Ok(statement(&start, shape, &constants(shape, row, &utc)?) + " FOR UPDATE");
             let answers = self.run_each(rows.iter().map(query).collect::<Result<_>>()?).await?;
-            let outputs = shape.columns.iter().map(|own| (own.ty, Some((shape.table.clone(), own.clone()))));
-            let mut reader = Reader::new(&self.wire.server, outputs.collect(), self.dialect.nulls_zero_dates);
-            let (mut batches, mut are_there) = (Vec::new(), Vec::new());
-            for row in answers.into_iter().map(|answer| answer.rows.into_iter().next()) {
-                are_there.push(row.is_some());
-                batches.extend(row.map(|row| reader.push(row)).transpose()?.flatten());
-            }
-            let types = Vec::from_iter(shape.columns.iter().map(|own| own.ty));
-            let stored = batches.into_iter().chain(reader.flush()?).map(|batch| Row::of_batch(&batch, &types));
-            let mut stored = stored.collect::<Result<Vec<_>>>()?.into_iter().flatten();
-            found.push(are_there.into_iter().map(|is_there| is_there.then(|| stored.next()).flatten()).collect());
+            let stored = |row| Ok(Row::of_options(&reading.texts(&shape.table, &shape.columns, row)?));
+            found
+                .push(answers.iter().map(|answer| answer.rows.first().map(stored).transpose()).collect::<Result<_>>()?);
         }
         Ok(found)
     }

@@ -55,8 +55,19 @@ impl Reading {
         }
     }
 
+    /// The same for a row of an answer, which has these columns of the table.
+    pub fn texts(&self, table: &TableName, columns: &[Column], row: &Row) -> Result<Vec<Option<String>>> {
+        let text = |(place, column): (usize, &Column)| match row.as_ref(place) {
+            Some(mysql_async::Value::Bytes(bytes)) => {
+                self.text(bytes, column).map_err(|cause| self.misfit(table, column, bytes, &cause))
+            }
+            _ => Ok(None),
+        };
+        columns.iter().enumerate().map(text).collect()
+    }
+
     /// For a value that could not be read.
-    pub fn misfit(&self, table: &TableName, column: &Column, bytes: &[u8], cause: &Error) -> Error {
+    fn misfit(&self, table: &TableName, column: &Column, bytes: &[u8], cause: &Error) -> Error {
         if is_zero_date(bytes, column) {
             return zero_date(&self.server, &[(table, column)]);
         }

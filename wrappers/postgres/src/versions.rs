@@ -76,8 +76,8 @@ END",
     )
 }
 
-/// The node; whether both triggers fire; whether the table of versions or the function is a stranger's, whose code would
-/// then run with our rights; and whether the former has another key.
+/// The node; whether both triggers fire; whether the table of versions or the function is a stranger's, whose code
+/// would then run with our rights; and whether the former has another key.
 const STANDING: &str = "
 SELECT coalesce((SELECT split_part(pg_get_expr(adbin, adrelid), chr(39), 2)
                  FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)

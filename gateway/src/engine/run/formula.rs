@@ -5,8 +5,8 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use fedgate_api::Result;
 
-use super::terms::{Computed, cheapest_first, evaluate};
-use super::{Compiler, batches, short_circuit};
+use super::terms::{Computed, evaluate};
+use super::{Compiler, batches};
 use crate::engine::Planned;
 use crate::engine::plan::{ColumnId, Planner, Term};
 
@@ -20,8 +20,7 @@ impl Compiled {
     pub fn new(planner: &Planner, inputs: &[ColumnId], conditions: &[Term], outputs: &[Term]) -> Result<Self> {
         let compiler = Compiler { planner, outer: Vec::new(), working: Default::default(), kept: Vec::new() };
         let inputs = compiler.schema(inputs);
-        let test = |term| compiler.physical(short_circuit::lazy(compiler.typed(term)?.expr), &inputs);
-        let tests = cheapest_first(conditions.iter()).into_iter().map(test).collect::<Result<_>>()?;
+        let tests = compiler.tests(conditions, &inputs)?;
         let outputs = outputs.iter().map(|term| compiler.physical(compiler.typed(term)?.expr, &inputs));
         Ok(Self { tests, outputs: outputs.collect::<Result<_>>()?, inputs })
     }

@@ -271,11 +271,14 @@ impl Compiler<'_, '_> {
     }
 
     /// Each condition sees only the rows that have passed those before it.
+    /// The conditions, in the order in which they are to be tested.
+    fn tests(&self, conditions: &[Term], schema: &SchemaRef) -> Result<Vec<terms::Computed>> {
+        let test = |term| self.physical(short_circuit::lazy(self.typed(term)?.expr), schema);
+        terms::cheapest_first(conditions.iter()).into_iter().map(test).collect()
+    }
+
     fn filter(&self, input: Rows, conditions: &[Term]) -> Result<Rows> {
-        let tests: Vec<_> = terms::cheapest_first(conditions.iter())
-            .into_iter()
-            .map(|term| self.physical(short_circuit::lazy(self.typed(term)?.expr), &input.schema))
-            .collect::<Result<_>>()?;
+        let tests = self.tests(conditions, &input.schema)?;
         let filtered = input.clone().map(input.schema.clone(), move |batch| {
             tests.iter().try_fold(batch, |batch, test| match batch.num_rows() {
                 0 => Ok(batch),

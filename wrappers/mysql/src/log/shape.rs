@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use fedgate_api::{Column, Field, Gap, Row, SourceTable};
+use fedgate_api::{Column, Gap, Row, SourceTable};
 use mysql_common::io::ParseBuf;
 
 use super::charsets::Charsets;
@@ -79,9 +79,7 @@ impl Shape {
                         text => texts.extend(text.flatten()),
                     }
                 }
-                *row = Some(Row::new(
-                    texts.iter().map(|own| own.as_ref().map_or(Field::Null, |own| Field::Text(own.as_bytes()))),
-                ));
+                *row = Some(Row::of_options(&texts));
                 texts.clear();
             }
             changes.push(change);

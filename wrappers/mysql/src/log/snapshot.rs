@@ -7,7 +7,7 @@ use fedgate_api::{Column, Error, RelayEvent, RelaySink, Result, SqlState, TableN
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Row, Value};
+use mysql_async::{Conn, Row};
 
 use super::{position, settings};
 use crate::error::{self, DEADLOCK, LOCK_TIMEOUT};
@@ -136,13 +136,7 @@ impl Consumer for Copy {
 
     fn push(&mut self, row: Row) -> Result<Option<RelayEvent>> {
         let Self { table, columns, reading, rows } = self;
-        let text = |(place, column): (usize, &Column)| match row.as_ref(place) {
-            Some(Value::Bytes(bytes)) => {
-                reading.text(bytes, column).map_err(|cause| reading.misfit(table, column, bytes, &cause))
-            }
-            _ => Ok(None),
-        };
-        Ok(rows.push(&columns.iter().enumerate().map(text).collect::<Result<Vec<_>>>()?).map(RelayEvent::Rows))
+        Ok(rows.push(&reading.texts(table, columns, &row)?).map(RelayEvent::Rows))
     }
 
     fn flush(&mut self) -> Result<Option<RelayEvent>> {

@@ -1,6 +1,6 @@
 //! XPath 1.0 as PostgreSQL has it, and the part of XQuery that is XPath with element constructors.
 //!
-//! The XPath crates are not used: none can be stopped midway or bounds its depth, and none has the numbers, the errors
+//! It has an evaluator of its own, since it must stop at a cancel, bound its depth, and give the numbers, the errors
 //! and the CDATA nodes of PostgreSQL's answers.
 
 mod constructors;
